@@ -1,0 +1,118 @@
+"""Estimates of a state's value, subtracted from returns to cut the gradient's variance."""
+
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from goal_curriculum.algos.networks import (
+    Activation,
+    load_optimiser_state,
+    load_weights,
+    mlp,
+    optimiser_state,
+    weights_of,
+)
+from goal_curriculum.core.arrays import Snapshot
+from goal_curriculum.core.protocols import Resumable
+
+
+class Baseline(Resumable, Protocol):
+    """`inputs` are [state, input] as the policy sees them; `clock` counts steps in the episode."""
+
+    def predict(self, inputs: Tensor, clock: Tensor) -> Tensor: ...
+
+    def fit(self, inputs: Tensor, clock: Tensor, returns: Tensor) -> None: ...
+
+
+class ConstantBaseline:
+    """The same value everywhere: the last batch's mean return."""
+
+    def __init__(self) -> None:
+        self.value = 0.0
+
+    def predict(self, inputs: Tensor, clock: Tensor) -> Tensor:
+        return torch.full((len(inputs),), self.value)
+
+    def fit(self, inputs: Tensor, clock: Tensor, returns: Tensor) -> None:
+        self.value = returns.mean().item()
+
+    def snapshot(self) -> Snapshot:
+        return {"value": self.value}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self.value = snapshot["value"]
+
+
+def linear_features(inputs: Tensor, clock: Tensor) -> Tensor:
+    """[o, o², t, t², t³, 1], with o clipped to ±10 and t = step / 100 (Duan et al. 2016)."""
+    clipped, time = inputs.double().clamp(-10, 10), clock.double()[:, None] / 100
+    return torch.hstack([clipped, clipped**2, time, time**2, time**3, torch.ones_like(time)])
+
+
+class LinearBaseline:
+    """Ridge regression on `linear_features` X, fitted anew to each batch's returns y.
+
+    w = (XᵀX + 10⁻⁵ I)⁻¹ Xᵀy
+    """
+
+    def __init__(self, inputs: int) -> None:
+        self.weights = torch.zeros(2 * inputs + 4, dtype=torch.float64)
+
+    def predict(self, inputs: Tensor, clock: Tensor) -> Tensor:
+        return (linear_features(inputs, clock) @ self.weights).float()
+
+    def fit(self, inputs: Tensor, clock: Tensor, returns: Tensor) -> None:
+        features = linear_features(inputs, clock)
+        gram = features.T @ features + 1e-5 * torch.eye(len(self.weights))
+        # Repeated and constant inputs make the matrix singular to rounding.
+        self.weights = torch.linalg.pinv(gram, hermitian=True) @ (features.T @ returns.double())
+
+    def snapshot(self) -> Snapshot:
+        return {"weights": self.weights.numpy().copy()}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self.weights = torch.tensor(snapshot["weights"])
+
+
+class MlpBaseline:
+    """A value network, moved towards each batch's returns by a few passes of Adam."""
+
+    MINIBATCH = 512
+
+    def __init__(
+        self,
+        sizes: list[int],
+        activation: Activation,
+        learning_rate: float,
+        epochs: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self.network = mlp([*sizes, 1], activation, 0.0, rng)
+        self.optimiser = torch.optim.Adam(self.network.parameters(), learning_rate, fused=True)
+        self.epochs, self.rng = epochs, rng
+
+    @torch.no_grad()
+    def predict(self, inputs: Tensor, clock: Tensor) -> Tensor:
+        return self.network(inputs)[:, 0]
+
+    def fit(self, inputs: Tensor, clock: Tensor, returns: Tensor) -> None:
+        for _ in range(self.epochs):
+            for rows in torch.from_numpy(self.rng.permutation(len(inputs))).split(self.MINIBATCH):
+                predicted = self.network(inputs.index_select(0, rows))[:, 0]
+                self.optimiser.zero_grad()
+                torch.nn.functional.mse_loss(predicted, returns[rows]).backward()
+                self.optimiser.step()
+
+    def snapshot(self) -> Snapshot:
+        return {
+            "weights": weights_of(self.network),
+            "optimiser": optimiser_state(self.optimiser),
+            "rng": self.rng.bit_generator.state,
+        }
+
+    def restore(self, snapshot: Snapshot) -> None:
+        load_weights(self.network, snapshot["weights"])
+        load_optimiser_state(self.optimiser, snapshot["optimiser"])
+        self.rng.bit_generator.state = snapshot["rng"]

@@ -1,0 +1,93 @@
+"""Multi-layer perceptrons, the scaling of their inputs, and their weights as plain arrays."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from goal_curriculum.core.arrays import Snapshot
+
+Activation = Literal["relu", "tanh"]
+
+MIN_INPUT_STD = 0.1
+"""Inputs that have barely varied so far, such as a fixed goal, are not blown up."""
+
+
+def mlp(
+    sizes: Sequence[int], activation: Activation, output_gain: float, rng: np.random.Generator
+) -> nn.Sequential:
+    """Glorot-uniform weights from `rng` and zero biases. The output layer is linear."""
+    layers: list[nn.Module] = []
+    for index, (fan_in, fan_out) in enumerate(pairwise(sizes), start=2):
+        is_last = index == len(sizes)
+        bound = np.sqrt(6 / (fan_in + fan_out)) * (output_gain if is_last else 1)
+        weight = rng.uniform(-bound, bound, (fan_out, fan_in))
+        layer = nn.Linear(fan_in, fan_out, device="meta")  # Spares torch's global generator.
+        layer.weight = nn.Parameter(torch.tensor(weight, dtype=torch.float32))
+        layer.bias = nn.Parameter(torch.zeros(fan_out))
+        layers.append(layer)
+        if not is_last:
+            layers.append(nn.ReLU(inplace=True) if activation == "relu" else nn.Tanh())
+    return nn.Sequential(*layers)
+
+
+class Normaliser(nn.Module):
+    """Scales inputs by the mean and deviation of all that `update` has seen."""
+
+    count: Tensor
+    mean: Tensor
+    variance: Tensor
+    shift: Tensor
+    scale: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("count", torch.zeros((), dtype=torch.float64))
+        self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
+        self.register_buffer("variance", torch.zeros(size, dtype=torch.float64))
+        self.register_buffer("shift", torch.zeros(size))
+        self.register_buffer("scale", torch.ones(size))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return ((inputs - self.shift) * self.scale).clamp_(-10, 10)
+
+    def update(self, inputs: Tensor) -> None:
+        """Pool the moments. With w the batch's share of all rows and d the gap between the means:
+
+        mean ← mean + w d        variance ← (1 − w) variance + w Var(batch) + w (1 − w) d²
+        """
+        batch = inputs.double()
+        batch_mean = batch.mean(dim=0)
+        batch_variance = (batch - batch_mean).square_().mean(dim=0)
+        self.count += len(batch)
+        share, gap = len(batch) / self.count, batch_mean - self.mean
+        self.mean += share * gap
+        self.variance += share * (batch_variance - self.variance + (1 - share) * gap**2)
+        self.shift.copy_(self.mean)
+        self.scale.copy_(1 / self.variance.sqrt().clamp(min=MIN_INPUT_STD))
+
+
+def weights_of(module: nn.Module) -> Snapshot:
+    return {name: tensor.numpy().copy() for name, tensor in module.state_dict().items()}
+
+
+def load_weights(module: nn.Module, weights: Snapshot) -> None:
+    module.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+
+
+def optimiser_state(optimiser: torch.optim.Optimizer) -> Snapshot:
+    return {
+        str(index): {name: tensor.numpy().copy() for name, tensor in moments.items()}
+        for index, moments in optimiser.state_dict()["state"].items()
+    }
+
+
+def load_optimiser_state(optimiser: torch.optim.Optimizer, snapshot: Snapshot) -> None:
+    state = {
+        int(index): {name: torch.tensor(array) for name, array in moments.items()}
+        for index, moments in snapshot.items()
+    }
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})

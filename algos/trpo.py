@@ -1,0 +1,171 @@
+"""Trust region policy optimisation (Schulman et al. 2015)."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from goal_curriculum.algos.advantages import explained_variance, gae
+from goal_curriculum.algos.baselines import Baseline, ConstantBaseline, LinearBaseline, MlpBaseline
+from goal_curriculum.algos.natural_gradient import (
+    assign,
+    conjugate_gradient,
+    fisher_product,
+    flatten,
+    trust_region_step,
+)
+from goal_curriculum.algos.networks import load_weights, weights_of
+from goal_curriculum.algos.policy import GaussianPolicy, check_hidden
+from goal_curriculum.core.arrays import Floats, Snapshot
+from goal_curriculum.core.batched import Transitions
+from goal_curriculum.core.errors import require_between
+
+BACKTRACK_RATIO = 0.8
+MAX_BACKTRACKS = 15
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrpoSettings:
+    """Trust region policy optimisation."""
+
+    batch_steps: int = 8192
+    """Steps per update, rounded up to a whole number for each simulation."""
+    max_kl: float = 0.02
+    """How far one update may move the policy, as a mean KL divergence."""
+    discount: float = 0.995
+    """γ. A reward 1 / (1 - γ) steps away counts about a third."""
+    gae_lambda: float = 0.95
+    """λ. At 1 advantages rest on real returns alone; lower values lean on the baseline."""
+    baseline: Literal["mlp", "linear", "constant"] = "mlp"
+    """The value estimate. The two simple ones need λ near 1 and long stretches per simulation."""
+    value_hidden: tuple[int, ...] = (64, 64)
+    """Hidden layers of the MLP baseline."""
+    value_learning_rate: float = 1e-3
+    """Adam's step size for the MLP baseline."""
+    value_epochs: int = 2
+    """Passes of the MLP baseline over each batch."""
+    cg_iterations: int = 10
+    """Conjugate gradient iterations for the natural gradient."""
+    damping: float = 0.01
+    """Added to the Fisher matrix's diagonal, which keeps the step off its flat directions."""
+    fisher_share: float = 0.125
+    """Share of the batch that estimates the Fisher matrix. The KL bound is checked on all of it."""
+
+    def __post_init__(self) -> None:
+        require_between(2, 2_000_000, self, "batch_steps")
+        require_between(0, 1, self, "discount", "gae_lambda")
+        require_between(1e-8, 10, self, "max_kl", "damping", "value_learning_rate")
+        require_between(1e-3, 1, self, "fisher_share")
+        require_between(1, 1000, self, "value_epochs", "cg_iterations")
+        check_hidden("value_hidden", self.value_hidden)
+
+
+class Trpo:
+    """Maximises mean(π(a|s) / π_old(a|s) · A) subject to mean KL(π_old ‖ π) ≤ max_kl."""
+
+    diagnostics = ("kl", "surrogate_gain", "backtracks", "explained_variance", "action_std")
+
+    def __init__(
+        self, policy: GaussianPolicy, settings: TrpoSettings, seed: np.random.SeedSequence
+    ) -> None:
+        self.policy, self.settings = policy, settings
+        self.batch_steps = settings.batch_steps
+        self.rng, baseline_rng = map(np.random.default_rng, seed.spawn(2))
+        self.baseline = _make_baseline(policy, settings, baseline_rng)
+        self._parameters = [p for p in policy.parameters() if p.requires_grad]
+
+    def update(self, batch: Transitions) -> dict[str, float]:
+        kept = ~batch.diverged
+        if kept.sum() < 2:
+            return {}
+        raw_inputs = batch.inputs[kept]
+        inputs, clock = self.policy.scale(raw_inputs), torch.from_numpy(batch.clock[kept])
+        values = np.zeros(kept.shape)
+        values[kept] = self.baseline.predict(inputs, clock).numpy()
+        advantages = gae(
+            batch.rewards,
+            values,
+            self._next_values(batch, values),
+            batch.terminated,
+            batch.truncated,
+            batch.diverged,
+            discount=self.settings.discount,
+            gae_lambda=self.settings.gae_lambda,
+        )[kept]
+        returns = advantages + values[kept]
+        standardised = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+
+        diagnostics = self.improve_policy(
+            inputs, torch.from_numpy(batch.actions[kept]), torch.from_numpy(standardised).float()
+        )
+        self.baseline.fit(inputs, clock, torch.from_numpy(returns).float())
+        # Last, so that the update above saw the very policy that drew the actions.
+        self.policy.normaliser.update(torch.from_numpy(raw_inputs))
+        return diagnostics | {"explained_variance": explained_variance(values[kept], returns)}
+
+    def _next_values(self, batch: Transitions, values: Floats) -> Floats:
+        """V(sₜ₊₁). Within an episode it is the next row of `values`; only the rest is computed."""
+        next_values = np.roll(values, -1, axis=0)
+        unknown = batch.truncated | np.roll(batch.diverged, -1, axis=0)
+        unknown[-1] = True
+        next_values[unknown] = self.baseline.predict(
+            self.policy.scale(batch.next_inputs[unknown]),
+            torch.from_numpy(batch.clock[unknown] + 1),
+        ).numpy()
+        return next_values
+
+    def improve_policy(
+        self, inputs: Tensor, actions: Tensor, advantages: Tensor
+    ) -> dict[str, float]:
+        """Gradient, natural direction, step size, line search."""
+        settings, parameters = self.settings, self._parameters
+        current = self.policy(inputs)
+        log_prob = current.log_prob(actions)
+        gradient = flatten(torch.autograd.grad((log_prob * advantages).mean(), parameters))
+        old, old_log_prob = current.detach(), log_prob.detach()
+
+        sample_size = max(1, round(settings.fisher_share * len(inputs)))
+        sample = torch.from_numpy(self.rng.choice(len(inputs), sample_size, replace=False))
+        fisher = fisher_product(self.policy(inputs[sample]), parameters, settings.damping)
+        direction = conjugate_gradient(fisher, gradient, settings.cg_iterations)
+        step = trust_region_step(direction, fisher, settings.max_kl)
+
+        with torch.no_grad():
+            start = flatten(parameters)
+            for backtracks in range(MAX_BACKTRACKS):
+                assign(parameters, start + BACKTRACK_RATIO**backtracks * step)
+                new = self.policy(inputs)
+                ratio = torch.exp(new.log_prob(actions) - old_log_prob)
+                gain, kl = ((ratio - 1) * advantages).mean().item(), old.kl_to(new).mean().item()
+                if gain > 0 and kl <= settings.max_kl:  # False for NaN too.
+                    break
+            else:
+                assign(parameters, start)
+                gain, kl, backtracks = 0.0, 0.0, MAX_BACKTRACKS
+        std = old.log_std.exp().mean().item()
+        return {"kl": kl, "surrogate_gain": gain, "backtracks": backtracks, "action_std": std}
+
+    def snapshot(self) -> Snapshot:
+        return {
+            "policy": weights_of(self.policy),
+            "baseline": self.baseline.snapshot(),
+            "rng": self.rng.bit_generator.state,
+        }
+
+    def restore(self, snapshot: Snapshot) -> None:
+        load_weights(self.policy, snapshot["policy"])
+        self.baseline.restore(snapshot["baseline"])
+        self.rng.bit_generator.state = snapshot["rng"]
+
+
+def _make_baseline(
+    policy: GaussianPolicy, settings: TrpoSettings, rng: np.random.Generator
+) -> Baseline:
+    if settings.baseline == "constant":
+        return ConstantBaseline()
+    if settings.baseline == "linear":
+        return LinearBaseline(policy.input_size)
+    sizes = [policy.input_size, *settings.value_hidden]
+    return MlpBaseline(sizes, "relu", settings.value_learning_rate, settings.value_epochs, rng)

@@ -1,0 +1,36 @@
+"""Array type names, and a base for records whose fields are arrays of equal length."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Bools = NDArray[np.bool_]
+Rows = Ints | Bools | slice
+
+Snapshot = dict[str, Any]
+"""Nested dictionaries of arrays and JSON values: all that an object needs to carry on."""
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Columns that are indexed and joined together. Row i of each field describes one thing."""
+
+    def columns(self) -> dict[str, NDArray[Any]]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __len__(self) -> int:
+        return len(next(iter(vars(self).values())))
+
+    def __getitem__(self, rows: Rows) -> Self:
+        return type(self)(*(column[rows] for column in vars(self).values()))
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """The rows of all parts, in order. Empty parts may have columns of any width."""
+        filled = [part for part in parts if len(part)] or parts[:1]
+        return cls(*(np.concatenate([getattr(p, f.name) for p in filled]) for f in fields(cls)))

@@ -1,0 +1,58 @@
+"""One episode on each of a list of tasks, apart from training: for tests and fresh labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from goal_curriculum.core.arrays import Floats
+from goal_curriculum.core.protocols import Policy, TaskSpace, policy_inputs, rules_for
+from goal_curriculum.core.tasks import Episodes, Tasks
+
+PATH_POINTS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Attempts:
+    episodes: Episodes
+    first_actions: Floats
+    paths: Floats
+    """[task, point, goal]: achieved goals at even times. After its end a path stays put."""
+    diverged: int
+
+
+def attempt(
+    space: TaskSpace, policy: Policy, tasks: Tasks, rng: np.random.Generator | None = None
+) -> Attempts:
+    """Try each task once in fresh simulators: with sampled actions given `rng`, else the mean."""
+    rules = rules_for(space)
+    simulators = space.simulators(len(tasks))
+    simulators.set_state(tasks.starts)
+    observation, achieved = simulators.observe()
+    first_actions = policy.act(policy_inputs(observation, achieved, tasks.goals))
+    success = np.zeros(len(tasks), dtype=bool)
+    lengths = np.zeros(len(tasks), dtype=np.int64)
+    places = achieved.copy()
+    paths = np.repeat(places[:, None], PATH_POINTS, axis=1)
+    stride = -(-space.horizon // (PATH_POINTS - 1))
+    running, point, divergences = np.arange(len(tasks)), 0, 0
+
+    for step in range(space.horizon):
+        goals = tasks.goals[running]
+        actions = policy.act(policy_inputs(observation, achieved, goals), rng)
+        _, failed, diverged = simulators.step(actions, running)
+        observation, achieved = simulators.observe(running)
+        verdict = rules.judge(achieved, goals, failed=failed)
+        success[running] = verdict.reached & ~diverged
+        lengths[running] += 1
+        divergences += int(diverged.sum())
+        places[running[~diverged]] = achieved[~diverged]
+        point = 1 + step // stride
+        paths[:, point] = places
+        going = ~(verdict.terminated | diverged)
+        running, observation, achieved = running[going], observation[going], achieved[going]
+        if len(running) == 0:
+            break
+
+    paths[:, point:] = places[:, None]
+    episodes = Episodes.on(tasks, success, lengths, success)
+    return Attempts(episodes, first_actions, paths, divergences)

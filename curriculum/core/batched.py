@@ -1,0 +1,134 @@
+"""`GoalStartExploration` for a batch of simulators: how the built-in tasks train."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
+from goal_curriculum.core.generator import StateGenerator
+from goal_curriculum.core.protocols import (
+    Policy,
+    TaskSpace,
+    policy_input_size,
+    policy_inputs,
+    rules_for,
+)
+from goal_curriculum.core.rules import RewardSettings
+from goal_curriculum.core.tasks import Episodes, Tasks
+
+
+class Transitions(NamedTuple):
+    """Consecutive steps of every simulation. Each array starts with [time, simulation]."""
+
+    inputs: Floats
+    actions: Floats
+    """As the policy drew them, before clipping."""
+    rewards: Floats
+    next_inputs: Floats
+    """The state that the step reached, never the one that a reset put in its place."""
+    terminated: Bools
+    truncated: Bools
+    diverged: Bools
+    """Steps that a learner must leave out. They are truncated, and hold harmless values."""
+    clock: Ints
+    """Steps since the episode began."""
+
+
+class BatchedGoalStartExploration:
+    """Runs episodes side by side, each on a task from the generator.
+
+    Episodes carry on from one `collect` to the next, so long ones are not lost at a batch's end.
+    """
+
+    _EPISODE_STATE = ("_ids", "_starts", "_goals", "_inputs", "_clock", "_returns", "_success")
+
+    def __init__(
+        self,
+        space: TaskSpace,
+        generator: StateGenerator,
+        simulations: int,
+        reward: RewardSettings | None = None,
+    ) -> None:
+        self.generator = generator
+        self.rules = rules_for(space, reward)
+        self.horizon = space.horizon
+        self.simulators = space.simulators(simulations)
+        self._nominal = space.nominal_task()
+        self._ids = np.zeros(simulations, dtype=np.int64)
+        self._starts = np.zeros((simulations, self._nominal.starts.shape[1]))
+        self._goals = np.zeros((simulations, space.goal_size))
+        self._inputs: Floats = np.zeros((simulations, policy_input_size(space)), dtype=np.float32)
+        self._clock = np.zeros(simulations, dtype=np.int64)  # Zero while waiting for a task.
+        self._returns = np.zeros(simulations)
+        self._success = np.zeros(simulations, dtype=bool)
+
+    def collect(
+        self, policy: Policy, rng: np.random.Generator, length: int
+    ) -> tuple[Transitions, Episodes]:
+        """Take `length` steps in every simulation, and tell the generator of finished episodes."""
+        steps, finished = [], [Episodes.none()]
+        for _ in range(length):
+            self._begin_episodes(np.flatnonzero(self._clock == 0))
+            step = self._step(policy.act(self._inputs, rng))
+            steps.append(step)
+            ended = np.flatnonzero(step.terminated | step.truncated)
+            if len(ended):
+                finished.append(self._end_episodes(ended))
+        episodes = Episodes.join(finished)
+        self.generator.update(episodes)
+        return Transitions(*map(np.stack, zip(*steps, strict=True))), episodes
+
+    def _begin_episodes(self, rows: Ints) -> None:
+        if len(rows) == 0:
+            return
+        tasks = self.generator.propose(len(rows))
+        self._ids[rows] = tasks.ids
+        self._starts[rows] = self._or_nominal("starts", tasks)
+        self._goals[rows] = self._or_nominal("goals", tasks)
+        self.simulators.set_state(self._starts[rows], rows)
+        self._inputs[rows] = policy_inputs(*self.simulators.observe(rows), self._goals[rows])
+
+    def _or_nominal(self, part: str, tasks: Tasks) -> Floats:
+        proposed, nominal = getattr(tasks, part), getattr(self._nominal, part)
+        if proposed.shape[1] not in (0, nominal.shape[1]):
+            raise ValueError(f"{part} need {nominal.shape[1]} values, got {proposed.shape[1]}")
+        return proposed if proposed.shape[1] else nominal
+
+    def _step(self, actions: Floats) -> Transitions:
+        """One step of every simulation, without the time axis."""
+        inputs, clock = self._inputs, self._clock
+        inner_reward, failed, diverged = self.simulators.step(actions)
+        observation, achieved = self.simulators.observe()
+        next_inputs = policy_inputs(observation, achieved, self._goals)
+        rewards, terminated, reached, _ = self.rules.judge(
+            achieved, self._goals, inner_reward, failed
+        )
+        if diverged.any():
+            next_inputs[diverged] = inputs[diverged]
+            rewards[diverged], terminated[diverged], reached[diverged] = 0.0, False, False
+        self._inputs, self._clock = next_inputs.copy(), clock + 1
+        self._returns += rewards
+        self._success |= reached
+        truncated = ((self._clock >= self.horizon) | diverged) & ~terminated
+        return Transitions(inputs, actions, rewards, next_inputs, terminated, truncated, diverged, clock)
+
+    def _end_episodes(self, rows: Ints) -> Episodes:
+        episodes = Episodes(
+            self._ids[rows],
+            self._starts[rows],
+            self._goals[rows],
+            self._success[rows],
+            self._clock[rows],
+            self._returns[rows],
+        )
+        self._success[rows], self._clock[rows], self._returns[rows] = False, 0, 0.0
+        return episodes
+
+    def snapshot(self) -> Snapshot:
+        episodes = {name.lstrip("_"): getattr(self, name).copy() for name in self._EPISODE_STATE}
+        return episodes | {"simulators": self.simulators.snapshot()}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        for name in self._EPISODE_STATE:
+            getattr(self, name)[:] = snapshot[name.lstrip("_")]
+        self.simulators.restore(snapshot["simulators"])

@@ -1,0 +1,141 @@
+"""Stores of tasks that were once worth practising, replayed against forgetting."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
+from goal_curriculum.core.errors import require
+from goal_curriculum.core.labels import Label, Labelled
+from goal_curriculum.core.tasks import Tasks
+
+
+def spaced_apart(points: Floats, existing: Floats, spacing: float) -> Bools:
+    """Keep, in order, each point that is over `spacing` from `existing` and from those kept."""
+    keep = np.ones(len(points), dtype=bool)
+    if spacing == 0 or len(points) == 0:
+        return keep
+    if len(existing):
+        keep = KDTree(existing).query(points)[0] > spacing
+    tree = KDTree(points)
+    for row in range(len(points)):
+        if keep[row]:
+            keep[tree.query_ball_point(points[row], spacing)] = False
+            keep[row] = True
+    return keep
+
+
+def _start_and_goal(tasks: Tasks) -> Floats:
+    return np.hstack([tasks.starts, tasks.goals])
+
+
+class StateCollection:
+    """Tasks that lie more than `spacing` apart, measured between the points that `locate` gives.
+
+    Past `capacity` the oldest leave.
+    """
+
+    def __init__(
+        self,
+        spacing: float = 0.0,
+        locate: Callable[[Tasks], Floats] = _start_and_goal,
+        capacity: int = 100_000,
+    ) -> None:
+        require(spacing >= 0, f"spacing must not be negative, got {spacing}")
+        require(capacity >= 1, f"capacity must be at least 1, got {capacity}")
+        self.spacing, self.locate, self.capacity = spacing, locate, capacity
+        self.tasks = Tasks.none()
+        self._points: Floats = np.empty((0, 0))
+
+    def __len__(self) -> int:
+        return len(self.tasks)
+
+    def append(self, tasks: Tasks) -> None:
+        """Store the tasks that are new, by id, and far enough from the others."""
+        first_of_each_id = np.sort(np.unique(tasks.ids, return_index=True)[1])
+        new = tasks[first_of_each_id]
+        new = new[~np.isin(new.ids, self.tasks.ids)]
+        if len(new) == 0:
+            return
+        points = self.locate(new)
+        keep = spaced_apart(points, self._points, self.spacing)
+        stored_points = self._points.reshape(len(self), points.shape[1])
+        self.tasks = Tasks.join([self.tasks, new[keep]])[-self.capacity :]
+        self._points = np.vstack([stored_points, points[keep]])[-self.capacity :]
+
+    def update(self, labelled: Labelled) -> None:
+        """Learn from a round of labels: the good tasks are stored."""
+        self.append(labelled.having(Label.GOOD).tasks)
+
+    def sample(self, count: int, rng: np.random.Generator, replace: bool = False) -> Tasks:
+        """Uniform draws. There are fewer than `count` if the collection runs out."""
+        if not replace or len(self) == 0:
+            count = min(count, len(self))
+        return self.tasks[rng.choice(len(self), count, replace=replace)]
+
+    def snapshot(self) -> Snapshot:
+        return {"tasks": self.tasks.columns(), "points": self._points}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self.tasks, self._points = Tasks(**snapshot["tasks"]), snapshot["points"]
+
+
+class ProgressCollection(StateCollection):
+    """Replays the tasks whose success rate p has lately changed most, up or down.
+
+        Q ← α (p − p_before) + (1 − α) Q,    from Q = 0 and p_before = 0
+
+    A sample is `random_share` uniform; the rest are the other tasks of greatest |Q|.
+    """
+
+    def __init__(
+        self,
+        spacing: float = 0.0,
+        locate: Callable[[Tasks], Floats] = _start_and_goal,
+        capacity: int = 100_000,
+        random_share: float = 0.5,
+        smoothing: float = 0.3,
+    ) -> None:
+        super().__init__(spacing, locate, capacity)
+        require(0 <= random_share <= 1, f"random_share must be from 0 to 1, got {random_share}")
+        require(0 < smoothing <= 1, f"smoothing must be over 0 and at most 1, got {smoothing}")
+        self.random_share, self.smoothing = random_share, smoothing
+        self.progress: Floats = np.empty(0)
+        self._rates: Floats = np.empty(0)
+
+    def _match(self, ids: Ints) -> tuple[Ints, Ints]:
+        """Rows of the collection and of `ids` that hold the same task."""
+        return np.intersect1d(self.tasks.ids, ids, return_indices=True)[1:]
+
+    def append(self, tasks: Tasks) -> None:
+        ids_before = self.tasks.ids
+        super().append(tasks)
+        rows, rows_before = self._match(ids_before)
+        progress, rates = np.zeros((2, len(self)))
+        progress[rows], rates[rows] = self.progress[rows_before], self._rates[rows_before]
+        self.progress, self._rates = progress, rates
+
+    def update(self, labelled: Labelled) -> None:
+        super().update(labelled)
+        tried = labelled[labelled.labels != Label.UNTRIED]
+        rows, seen = self._match(tried.ids)
+        change = tried.rates[seen] - self._rates[rows]
+        self.progress[rows] += self.smoothing * (change - self.progress[rows])
+        self._rates[rows] = tried.rates[seen]
+
+    def sample(self, count: int, rng: np.random.Generator, replace: bool = False) -> Tasks:
+        ranked = np.argsort(-np.abs(self.progress), kind="stable")
+        best = ranked[: count - int(self.random_share * count)]
+        others = ranked if replace else ranked[len(best) :]
+        missing = count - len(best)
+        if not replace or len(self) == 0:
+            missing = min(missing, len(others))
+        return self.tasks[np.concatenate([best, rng.choice(others, missing, replace=replace)])]
+
+    def snapshot(self) -> Snapshot:
+        return super().snapshot() | {"progress": self.progress.copy(), "rates": self._rates.copy()}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        super().restore(snapshot)
+        self.progress, self._rates = snapshot["progress"].copy(), snapshot["rates"].copy()

@@ -1,0 +1,51 @@
+"""The base class of every curriculum."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from goal_curriculum.core.arrays import Snapshot
+from goal_curriculum.core.labels import Labelled, label_episodes
+from goal_curriculum.core.tasks import Episodes, Tasks
+
+Seed = int | np.random.SeedSequence | None
+
+RECENT_EPISODES = 500
+
+
+class StateGenerator(ABC):
+    """Chooses the task of every training episode, and hears how each one went.
+
+    A trainer calls `prepare`, then `propose` as episodes begin and `update` as they end, and so
+    on in batches of any size. A subclass needs only `propose`.
+    """
+
+    def __init__(self, seed: Seed = None) -> None:
+        self.rng = np.random.default_rng(seed)
+        self._recent = Episodes.none()
+
+    def planned_steps(self) -> int:
+        """The most simulator steps that `prepare` would take now, so a budget is never passed."""
+        return 0
+
+    def prepare(self) -> None:  # noqa: B027 (optional to override)
+        """Do any work that is due and needs a simulator, such as walks."""
+
+    @abstractmethod
+    def propose(self, count: int) -> Tasks:
+        """Tasks for the next `count` episodes."""
+
+    def update(self, episodes: Episodes) -> None:
+        """Hear of finished episodes, each once."""
+        self._recent = Episodes.join([self._recent, episodes])[-RECENT_EPISODES:]
+
+    def labelled(self) -> Labelled:
+        """The tasks now in play and how hard they seem, for the report. Changes nothing."""
+        return label_episodes(self._recent)
+
+    def snapshot(self) -> Snapshot:
+        return {"rng": self.rng.bit_generator.state, "recent": self._recent.columns()}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self.rng.bit_generator.state = snapshot["rng"]
+        self._recent = Episodes(**snapshot["recent"])

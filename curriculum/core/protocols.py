@@ -1,0 +1,106 @@
+"""The interfaces between simulators, curricula and learners."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot
+from goal_curriculum.core.rules import GoalRules, RewardSettings
+from goal_curriculum.core.scene import Scene
+from goal_curriculum.core.tasks import Tasks
+
+ALL = slice(None)
+
+
+class Resumable(Protocol):
+    def snapshot(self) -> Snapshot:
+        """A copy of all that changes during training."""
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Carry on from `snapshot` exactly as the object that made it would."""
+
+
+class StepEffects(NamedTuple):
+    inner_reward: Floats
+    failed: Bools
+    """The episode is over whatever its goal: the ant fell."""
+    diverged: Bools
+    """The physics broke down, so the new state means nothing."""
+
+
+class Simulators(Resumable, Protocol):
+    """Many copies of one body in one scene. They know nothing of goals or episodes."""
+
+    def get_state(self, rows: Rows = ALL) -> Floats: ...
+
+    def set_state(self, states: Floats, rows: Rows = ALL) -> None:
+        """What follows depends on `states` alone, not on what these simulations did before."""
+
+    def observe(self, rows: Rows = ALL) -> tuple[Floats, Floats]:
+        """Observations and achieved goals."""
+
+    def step(self, actions: Floats, rows: Ints | slice = ALL) -> StepEffects:
+        """Advance `rows` (ascending) by one action each. Actions are clipped to [-1, 1]."""
+
+
+class TaskSpace(Protocol):
+    """All that a generator may know about an env. The test set is not part of it."""
+
+    horizon: int
+    step_seconds: float
+    goal_radius: float
+    observation_size: int
+    goal_size: int
+    action_size: int
+
+    def simulators(self, count: int) -> Simulators: ...
+
+    def solved_task(self) -> Tasks:
+        """The goal and a state that achieves it: the root of a reverse curriculum."""
+
+    def nominal_task(self) -> Tasks:
+        """The one task that the env stands for, such as "from the origin to the goal"."""
+
+    def sample_tasks(self, count: int, rng: np.random.Generator) -> Tasks:
+        """Draws from the distribution behind the test set. Baselines use it; curricula do not."""
+
+    def achieved_goals(self, states: Floats) -> Floats: ...
+
+    def at_rest(self, states: Floats) -> Floats:
+        """The same poses with no velocity."""
+
+    def valid_starts(self, states: Floats) -> Bools: ...
+
+    def feasible_goals(self, goals: Floats) -> Bools: ...
+
+
+class World(TaskSpace, Protocol):
+    """A task space with its test set, its picture, and its columns in task lists."""
+
+    start_columns: tuple[str, ...]
+    goal_columns: tuple[str, ...]
+
+    def starts_from_columns(self, values: Floats) -> Floats:
+        """Whole states from rows of `start_columns`."""
+
+    def test_tasks(self) -> Tasks: ...
+
+    def scene(self) -> Scene: ...
+
+
+class Policy(Protocol):
+    def act(self, inputs: Floats, rng: np.random.Generator | None = None) -> Floats:
+        """Actions for rows of `policy_inputs`: sampled with `rng`, or the mean without."""
+
+
+def policy_inputs(observation: Floats, achieved: Floats, desired: Floats) -> Floats:
+    """What a policy sees. Some envs keep the position out of `observation`, hence all three."""
+    return np.concatenate([observation, achieved, desired], axis=-1, dtype=np.float32)
+
+
+def policy_input_size(space: TaskSpace) -> int:
+    return space.observation_size + 2 * space.goal_size
+
+
+def rules_for(space: TaskSpace, settings: RewardSettings | None = None) -> GoalRules:
+    return GoalRules(space.goal_radius, settings or RewardSettings(), space.feasible_goals)

@@ -1,0 +1,82 @@
+"""What reaching a goal means and pays. Every wrapper, env and evaluation uses these rules."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from goal_curriculum.core.arrays import Bools, Floats
+from goal_curriculum.core.errors import require, require_between
+
+
+@dataclass(frozen=True, kw_only=True)
+class RewardSettings:
+    """The reward and the end of a training episode. The test always uses the defaults."""
+
+    metric: Literal["l2", "l1"] = "l2"
+    """Distance between the achieved and the desired goal."""
+    goal_weight: float = 1.0
+    """Paid on each step that ends within the success radius."""
+    distance_weight: float = 0.0
+    """Charged per step and unit of distance to the goal."""
+    inner_weight: float = 0.0
+    """Weight of the env's own reward."""
+    only_feasible: bool = True
+    """A goal that the task calls infeasible, such as one inside a wall, is never reached."""
+    terminate_at_goal: bool = True
+    """End the episode when the goal is reached."""
+
+    def __post_init__(self) -> None:
+        require(self.metric in ("l2", "l1"), f"metric must be l2 or l1, got {self.metric!r}")
+        require_between(0, 10**6, self, "goal_weight", "distance_weight", "inner_weight")
+
+
+class Verdict(NamedTuple):
+    reward: Floats
+    terminated: Bools
+    reached: Bools
+    distance: Floats
+
+
+@dataclass(frozen=True)
+class GoalRules:
+    """Reward settings bound to a goal space. Its functions take goals along the last axis."""
+
+    radius: float
+    settings: RewardSettings = field(default_factory=RewardSettings)
+    feasible: Callable[[Floats], Bools] | None = None
+    distance: Callable[[Floats, Floats], Floats] | None = None
+    """A distance of your own between achieved and desired goals, used instead of the metric."""
+
+    def __post_init__(self) -> None:
+        require(self.radius > 0, f"radius must be positive, got {self.radius}")
+
+    def judge(
+        self,
+        achieved: Floats,
+        desired: Floats,
+        inner_reward: Floats | float = 0.0,
+        failed: Bools | bool = False,
+    ) -> Verdict:
+        """Score steps, one or a batch. `failed` marks endings that no goal explains (a fall).
+
+        reached    = d < radius, and the goal is feasible
+        reward     = w_goal · reached − w_distance · d + w_inner · inner_reward
+        terminated = failed, or reached
+        """
+        settings = self.settings
+        if self.distance is not None:
+            distance = np.asarray(self.distance(achieved, desired))
+        else:
+            order = 1 if settings.metric == "l1" else 2
+            distance = np.linalg.norm(np.subtract(achieved, desired), ord=order, axis=-1)
+        reached = distance < self.radius
+        if settings.only_feasible and self.feasible is not None and reached.any():
+            reached = reached & self.feasible(desired)
+        reward = (
+            settings.goal_weight * reached
+            - settings.distance_weight * distance
+            + settings.inner_weight * inner_reward
+        )
+        return Verdict(reward, (reached & settings.terminate_at_goal) | failed, reached, distance)

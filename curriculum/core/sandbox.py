@@ -1,0 +1,103 @@
+"""Where a generator may simulate for itself. Every step taken here is counted."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+
+from goal_curriculum.core.arrays import Bools, Floats, Ints
+from goal_curriculum.core.attempts import attempt
+from goal_curriculum.core.protocols import Policy, TaskSpace, policy_inputs
+from goal_curriculum.core.tasks import Episodes, Tasks
+
+Actor = Callable[[int, Ints, Floats], Floats]
+"""Chooses actions given the step number, the walks still going and their policy inputs."""
+
+
+def random_actor(
+    shape: tuple[int, int],
+    rng: np.random.Generator,
+    hold_steps: int = 1,
+    noise: Literal["uniform", "gaussian"] = "uniform",
+    scale: float = 1.0,
+) -> Actor:
+    """Actions of `shape` [walk, action] from U(−scale, scale) or N(0, scale²), each held a while.
+
+    Independent actions mostly cancel. Holding each for k steps carries a walk about √k times as
+    far, as long as the body can keep responding to one action.
+    """
+    held = np.zeros(shape)
+
+    def choose(step: int, rows: Ints, inputs: Floats) -> Floats:
+        if step % hold_steps == 0:
+            unit = rng.uniform(-1, 1, shape) if noise == "uniform" else rng.normal(size=shape)
+            held[:] = scale * unit
+        return held[rows]
+
+    return choose
+
+
+class Sandbox:
+    """Walks, filters and trial episodes, each in fresh simulators."""
+
+    def __init__(self, space: TaskSpace, policy: Policy | None = None) -> None:
+        self.space = space
+        self._policy = policy
+        self.steps = {"walks": 0, "filters": 0, "labelling": 0}
+        self.diverged = 0
+
+    @property
+    def policy(self) -> Policy:
+        if self._policy is None:
+            raise ValueError("this generator runs the policy: pass one to Sandbox(space, policy)")
+        return self._policy
+
+    def policy_actor(self, rng: np.random.Generator) -> Actor:
+        return lambda step, rows, inputs: self.policy.act(inputs, rng)
+
+    def walk(
+        self, origins: Tasks, steps: int, actor: Actor, kill_radius: float = np.inf
+    ) -> Floats:
+        """The states visited after leaving each origin.
+
+        Reaching the goal does not stop a walk. Failing does, and so does straying further than
+        `kill_radius` from the goal; the state that stopped it is left out.
+        """
+        return self._run(origins, steps, actor, kill_radius, "walks")[0]
+
+    def survives(self, tasks: Tasks, steps: int) -> Bools:
+        """Which starts last `steps` zero actions without failing. Success is no failure."""
+        idle = np.zeros((len(tasks), self.space.action_size))
+        _, rows = self._run(tasks, steps, lambda step, rows, inputs: idle[rows], np.inf, "filters")
+        return np.bincount(rows, minlength=len(tasks)) == steps
+
+    def attempt(self, tasks: Tasks, rollouts: int, rng: np.random.Generator) -> Episodes:
+        """Fresh episodes of the exploring policy, `rollouts` on each task."""
+        repeated = tasks[np.repeat(np.arange(len(tasks)), rollouts)]
+        attempts = attempt(self.space, self.policy, repeated, rng)
+        self.steps["labelling"] += int(attempts.episodes.lengths.sum())
+        self.diverged += attempts.diverged
+        return attempts.episodes
+
+    def _run(
+        self, origins: Tasks, steps: int, actor: Actor, kill_radius: float, purpose: str
+    ) -> tuple[Floats, Ints]:
+        """The states visited, and for each the row of its origin."""
+        simulators = self.space.simulators(len(origins))
+        simulators.set_state(origins.starts)
+        rows = np.arange(len(origins))
+        inputs = policy_inputs(*simulators.observe(), origins.goals)
+        states, sources = [origins.starts[:0]], [rows[:0]]
+        for step in range(steps):
+            _, failed, diverged = simulators.step(actor(step, rows, inputs), rows)
+            self.steps[purpose] += len(rows)
+            self.diverged += int(diverged.sum())
+            observation, achieved = simulators.observe(rows)
+            goals = origins.goals[rows]
+            going = ~(failed | diverged) & (np.linalg.norm(achieved - goals, axis=1) <= kill_radius)
+            rows, inputs = rows[going], policy_inputs(observation, achieved, goals)[going]
+            if len(rows) == 0:
+                break
+            states.append(simulators.get_state(rows))
+            sources.append(rows)
+        return np.concatenate(states), np.concatenate(sources)

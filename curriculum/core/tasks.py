@@ -1,0 +1,78 @@
+"""Batches of tasks, and of the episodes played on them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from goal_curriculum.core.arrays import Bools, Floats, Ints, Table
+from goal_curriculum.core.errors import require
+
+
+@dataclass(frozen=True, eq=False)
+class Tasks(Table):
+    """A start state and a goal in each row.
+
+    A generator gives each task an id and knows it again by that id alone. Starts or goals of
+    width zero mean "whatever the env's own reset chooses".
+    """
+
+    ids: Ints
+    starts: Floats
+    goals: Floats
+
+    @classmethod
+    def of(
+        cls, starts: ArrayLike | None = None, goals: ArrayLike | None = None, first_id: int = 0
+    ) -> Self:
+        """Number the given tasks. A single start or goal serves every row of the other."""
+        parts = [
+            np.atleast_2d(np.asarray([] if part is None else part, dtype=np.float64))
+            for part in (starts, goals)
+        ]
+        require(all(part.ndim == 2 for part in parts), "starts and goals need one row per task")
+        require(all(np.isfinite(part).all() for part in parts), "starts and goals must be finite")
+        lengths = {len(part) for part in parts} - {1}
+        require(len(lengths) < 2, f"got {len(parts[0])} starts but {len(parts[1])} goals")
+        count = lengths.pop() if lengths else 1
+        filled = [np.broadcast_to(part, (count, part.shape[1])).copy() for part in parts]
+        return cls(first_id + np.arange(count), *filled)
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls.of()[:0]
+
+
+@dataclass(frozen=True, eq=False)
+class Episodes(Table):
+    """How finished episodes went, each beside the task that it was given."""
+
+    ids: Ints
+    starts: Floats
+    goals: Floats
+    success: Bools
+    """Whether the goal was reached at any step."""
+    lengths: Ints
+    returns: Floats
+
+    @classmethod
+    def on(cls, tasks: Tasks, success: ArrayLike, lengths: ArrayLike, returns: ArrayLike) -> Self:
+        """Episodes on `tasks`, one each. A single outcome serves all of them."""
+        count = len(tasks)
+        return cls(
+            tasks.ids,
+            tasks.starts,
+            tasks.goals,
+            np.full(count, success, dtype=np.bool_),
+            np.full(count, lengths, dtype=np.int64),
+            np.full(count, returns, dtype=np.float64),
+        )
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls.on(Tasks.none(), False, 0, 0.0)
+
+    @property
+    def tasks(self) -> Tasks:
+        return Tasks(self.ids, self.starts, self.goals)

@@ -1,0 +1,1 @@
+"""Settings, the outer loop and the command line."""

@@ -1,0 +1,1 @@
+"""Curricula: one module for each method."""

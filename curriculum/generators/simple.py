@@ -1,0 +1,121 @@
+"""Generators that do not adapt: one task, fresh draws, or a list."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from goal_curriculum.core.arrays import Ints, Snapshot
+from goal_curriculum.core.errors import require
+from goal_curriculum.core.generator import Seed, StateGenerator
+from goal_curriculum.core.tasks import Tasks
+
+MAX_LIST_LENGTH = 100_000
+
+Sampler = Callable[[int, np.random.Generator], Tasks]
+Bounds = tuple[ArrayLike, ArrayLike]
+
+
+class FixedGenerator(StateGenerator):
+    """The same task every time."""
+
+    def __init__(self, task: Tasks) -> None:
+        super().__init__(seed=0)
+        require(len(task) == 1, f"a fixed generator takes one task, got {len(task)}")
+        self.task = task
+
+    def propose(self, count: int) -> Tasks:
+        return self.task[np.zeros(count, dtype=int)]
+
+
+def box(starts: Bounds | None = None, goals: Bounds | None = None) -> Sampler:
+    """A sampler that is uniform between (low, high) corners. A part left out is the env's own."""
+    corners = {
+        part: np.array(bounds, dtype=float).reshape(2, -1)
+        for part, bounds in (("starts", starts), ("goals", goals))
+        if bounds is not None
+    }
+    require(corners, "a box needs bounds for starts, for goals or for both")
+    require(all((low <= high).all() for low, high in corners.values()), "a box needs low ≤ high")
+
+    def sample(count: int, rng: np.random.Generator) -> Tasks:
+        drawn = {
+            part: rng.uniform(low, high, (count, len(low))) for part, (low, high) in corners.items()
+        }
+        return Tasks.of(drawn.get("starts"), drawn.get("goals"))
+
+    return sample
+
+
+class UniformGenerator(StateGenerator):
+    """A fresh draw from `sample` for every episode: the baseline that a curriculum must beat."""
+
+    def __init__(self, sample: Sampler, seed: Seed = None) -> None:
+        super().__init__(seed)
+        self.sample = sample
+        self._drawn = 0
+
+    def propose(self, count: int) -> Tasks:
+        tasks = self.sample(count, self.rng)
+        self._drawn += count
+        return Tasks(np.arange(self._drawn - count, self._drawn), tasks.starts, tasks.goals)
+
+    def snapshot(self) -> Snapshot:
+        return super().snapshot() | {"drawn": self._drawn}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        super().restore(snapshot)
+        self._drawn = snapshot["drawn"]
+
+
+class ListGenerator(StateGenerator):
+    """Draws from a list in proportion to `weights`.
+
+    Without replacement, each task of positive weight comes once per pass, the heavier ones
+    tending to come first; then a new pass begins.
+    """
+
+    def __init__(
+        self,
+        tasks: Tasks,
+        weights: ArrayLike | None = None,
+        replace: bool = True,
+        seed: Seed = None,
+    ) -> None:
+        super().__init__(seed)
+        require(
+            1 <= len(tasks) <= MAX_LIST_LENGTH,
+            f"a list holds 1 to {MAX_LIST_LENGTH:,} tasks, got {len(tasks):,}",
+        )
+        given = np.ones(len(tasks)) if weights is None else np.asarray(weights, dtype=float)
+        require(given.shape == (len(tasks),), f"got {given.size} weights for {len(tasks)} tasks")
+        require(
+            np.isfinite(given).all() and given.min() >= 0 and given.max() > 0,
+            "weights must be finite, none negative and at least one positive",
+        )
+        self.tasks, self.replace = tasks[given > 0], replace
+        self._weights = given[given > 0] / given.max()
+        self._cumulative = np.cumsum(self._weights)
+        self._queue: Ints = np.empty(0, dtype=np.int64)
+
+    def propose(self, count: int) -> Tasks:
+        if self.replace:
+            return self.tasks[weighted_rows(self._cumulative, count, self.rng)]
+        while len(self._queue) < count:
+            # A race of exponential clocks is a weighted draw without replacement.
+            arrivals = self.rng.exponential(size=len(self.tasks)) / self._weights
+            self._queue = np.concatenate([self._queue, np.argsort(arrivals)])
+        rows, self._queue = self._queue[:count], self._queue[count:]
+        return self.tasks[rows]
+
+    def snapshot(self) -> Snapshot:
+        return super().snapshot() | {"queue": self._queue}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        super().restore(snapshot)
+        self._queue = snapshot["queue"]
+
+
+def weighted_rows(cumulative_weights: np.ndarray, count: int, rng: np.random.Generator) -> Ints:
+    """Draw rows with replacement, in time that grows with the logarithm of their number."""
+    return np.searchsorted(cumulative_weights, cumulative_weights[-1] * rng.random(count), "right")

@@ -1,0 +1,83 @@
+"""Maze geometry: which places are free, where the walls stand, how long the paths are."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from goal_curriculum.core.arrays import Bools, Floats, Ints
+from goal_curriculum.core.scene import Box
+
+CELL = 2.0
+"""The side of a cell in metres."""
+
+Cell = tuple[int, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Columns run along +x and rows along +y. The centre of the origin cell is (0, 0)."""
+
+    walls: Bools
+    origin: Cell
+    goal: Cell
+
+    def centres(self, cells: Ints | Floats | Cell) -> Floats:
+        """(x, y) of each (row, column)."""
+        return CELL * (np.asarray(cells) - self.origin)[..., ::-1]
+
+    def free_centres(self) -> Floats:
+        return self.centres(np.argwhere(~self.walls))
+
+    def is_wall(self, places: Floats) -> Bools:
+        """Whether each (x, y) is in a wall. All that lies outside the grid is, and so is NaN."""
+        cells = np.floor(places / CELL + 0.5) + self.origin[::-1]
+        # The border is all wall, so clamping to it answers for the outside. fmax drops NaN.
+        cells = np.fmin(np.fmax(cells, 0), np.array(self.walls.shape[::-1]) - 1).astype(np.intp)
+        return self.walls[cells[..., 1], cells[..., 0]]
+
+    def is_clear(self, places: Floats, margin: float) -> Bools:
+        """Whether a square that reaches `margin` (under half a cell) from each place is free."""
+        corners = margin * np.array([(-1, -1), (-1, 1), (1, -1), (1, 1)])
+        return ~self.is_wall(np.asarray(places)[..., None, :] + corners).any(axis=-1)
+
+    @cached_property
+    def moves_to_goal(self) -> Ints:
+        """Cell-to-cell moves on the shortest way to the goal; −1 for walls and cut-off cells."""
+        moves = np.full(self.walls.shape, -1)
+        moves[self.goal] = 0
+        queue = [self.goal]
+        for row, column in queue:
+            for near in (row - 1, column), (row + 1, column), (row, column - 1), (row, column + 1):
+                if not self.walls[near] and moves[near] < 0:
+                    moves[near] = moves[row, column] + 1
+                    queue.append(near)
+        return moves
+
+    def passages(self) -> Floats:
+        """[passage, end, xy]: the centres of each pair of neighbouring free cells."""
+        free = ~self.walls
+        across = np.argwhere(free[:, :-1] & free[:, 1:])
+        down = np.argwhere(free[:-1] & free[1:])
+        ends = np.vstack([np.add(across, (0, 1)), np.add(down, (1, 0))])
+        return self.centres(np.stack([np.vstack([across, down]), ends], axis=1))
+
+    def box(self, first: Cell, last: Cell) -> Box:
+        """The rectangle that covers the cells from `first` to `last`."""
+        low, high = self.centres(first) - CELL / 2, self.centres(last) + CELL / 2
+        return float(low[0]), float(low[1]), float(high[0]), float(high[1])
+
+    def bounds(self) -> Box:
+        return self.box((0, 0), (self.walls.shape[0] - 1, self.walls.shape[1] - 1))
+
+    def wall_boxes(self) -> list[Box]:
+        """The walls as few rectangles, since collision checks cost time for each."""
+        left = np.pad(self.walls, ((0, 1), (0, 1)))
+        boxes = []
+        for row, column in np.argwhere(self.walls).tolist():
+            if left[row, column]:
+                end_column = column + int(left[row, column:].argmin())
+                end_row = row + int(left[row:, column:end_column].all(axis=1).argmin())
+                left[row:end_row, column:end_column] = False
+                boxes.append(self.box((row, column), (end_row - 1, end_column - 1)))
+        return boxes

@@ -1,0 +1,93 @@
+"""Any built-in task as a single Gymnasium goal env."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import ArrayLike
+
+from goal_curriculum.core.arrays import Floats
+from goal_curriculum.core.errors import require
+from goal_curriculum.core.protocols import rules_for
+from goal_curriculum.core.rules import RewardSettings
+from goal_curriculum.core.wrapper import GOAL_KEYS, Info, Observation, inner_rewards
+from goal_curriculum.envs import TASKS, make_world
+
+
+class WorldEnv(gym.Env[Observation, Floats]):
+    """`reset` draws from the distribution behind the test set. The env keeps its own time limit,
+    since that depends on the maze."""
+
+    def __init__(
+        self,
+        task: str,
+        reward: RewardSettings | None = None,
+        render_mode: None = None,
+        **settings: Any,
+    ) -> None:
+        require(render_mode is None, f"this env does not render, got render_mode={render_mode!r}")
+        self.world = make_world(task, TASKS[task].settings(**settings))
+        self.rules = rules_for(self.world, reward)
+        sizes = self.world.observation_size, self.world.goal_size, self.world.goal_size
+        self.observation_space = gym.spaces.Dict(
+            {
+                key: gym.spaces.Box(-np.inf, np.inf, (size,), np.float64)
+                for key, size in zip(GOAL_KEYS, sizes, strict=True)
+            }
+        )
+        self.action_space = gym.spaces.Box(-1.0, 1.0, (self.world.action_size,), np.float32)
+        self._simulators = self.world.simulators(1)
+        self._goal = self.world.nominal_task().goals[0]
+        self._clock = 0
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, Info]:
+        super().reset(seed=seed)
+        task = self.world.sample_tasks(1, self.np_random)
+        self.set_state(task.starts[0])
+        self.set_goal(task.goals[0])
+        self._clock = 0
+        return self.observe(), {}
+
+    def step(self, action: Floats) -> tuple[Observation, float, bool, bool, Info]:
+        actions = np.reshape(action, (1, self.world.action_size))
+        before = self.get_state()
+        inner_reward, failed, diverged = self._simulators.step(actions)
+        if diverged[0]:
+            self.set_state(before)
+            return self.observe(), 0.0, False, True, {"is_success": False, "diverged": True}
+        self._clock += 1
+        observation = self.observe()
+        verdict = self.rules.judge(
+            observation["achieved_goal"], self._goal, inner_reward[0], failed[0]
+        )
+        info = {
+            "is_success": bool(verdict.reached),
+            "inner_reward": float(inner_reward[0]),
+            "failed": bool(failed[0]),
+        }
+        truncated = self._clock >= self.world.horizon
+        return observation, float(verdict.reward), bool(verdict.terminated), truncated, info
+
+    def observe(self) -> Observation:
+        observation, achieved = self._simulators.observe()
+        parts = observation[0], achieved[0], self._goal.copy()
+        return dict(zip(GOAL_KEYS, parts, strict=True))
+
+    def get_state(self) -> Floats:
+        return self._simulators.get_state()[0]
+
+    def set_state(self, state: ArrayLike) -> None:
+        self._simulators.set_state(np.asarray(state, dtype=np.float64)[None])
+
+    def solved_state(self) -> Floats:
+        return self.world.solved_task().starts[0]
+
+    def set_goal(self, goal: ArrayLike) -> None:
+        goal = np.array(goal, dtype=np.float64)
+        require(goal.shape == self._goal.shape, f"a goal needs {len(self._goal)} values: {goal}")
+        self._goal = goal
+
+    def compute_reward(self, achieved_goal: Floats, desired_goal: Floats, info: Any) -> Floats:
+        return self.rules.judge(achieved_goal, desired_goal, inner_rewards(info)).reward

@@ -1,0 +1,88 @@
+"""A ball pushed through a maze by a force of up to 2 N along each axis."""
+
+import numpy as np
+
+from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows
+from goal_curriculum.core.protocols import ALL, StepEffects
+from goal_curriculum.envs.grid import CELL, Grid
+from goal_curriculum.envs.maze import MAX_TEST_TASKS, Maze
+from goal_curriculum.envs.simulators import MujocoSimulators
+
+BALL_RADIUS = 0.1
+
+
+def blocked_axes(grid: Grid, before: Floats, after: Floats) -> Bools:
+    """[move, axis]: along which axes each straight move first enters a wall.
+
+    A move is shorter than a cell, so it crosses at most one cell border on each axis.
+    """
+    cells_before, cells_after = np.floor(before / CELL + 0.5), np.floor(after / CELL + 0.5)
+    crosses = cells_before != cells_after
+    border = CELL * (cells_before + cells_after) / 2
+    when = np.divide(border - before, after - before, np.full(before.shape, np.inf), where=crosses)
+    first = crosses & (np.arange(2) == when.argmin(axis=1)[:, None])
+    hits_first = grid.is_wall(np.where(first, after, before))[:, None]
+    return np.where(hits_first, first, crosses & ~first & grid.is_wall(after)[:, None])
+
+
+class PointSimulators(MujocoSimulators):
+    def __init__(self, maze: "PointMaze", count: int) -> None:
+        super().__init__(maze.model, count, maze.threads, maze.substeps)
+        self._grid = maze.grid
+
+    def observe(self, rows: Rows = ALL) -> tuple[Floats, Floats]:
+        state = self.get_state(rows)
+        return state, state[:, :2].copy()
+
+    def step(self, actions: Floats, rows: Ints | slice = ALL) -> StepEffects:
+        before = self.qpos.copy()
+        diverged = self.advance(actions, rows)
+        self._stop_at_walls(before)
+        return StepEffects(np.zeros(len(diverged)), np.zeros(len(diverged), bool), diverged)
+
+    def _stop_at_walls(self, before: Floats) -> None:
+        """Undo moves that took the centre into a wall, and cancel the velocity towards it.
+
+        Contacts are soft and the ball has no speed limit. Once its centre is inside a wall, the
+        shortest way out can be downwards, where it cannot go, and it would sail through.
+        """
+        changed_cell = np.floor(before / CELL + 0.5) != np.floor(self.qpos / CELL + 0.5)
+        rows = np.flatnonzero(changed_cell[:, 0] | changed_cell[:, 1])
+        if len(rows):
+            blocked = blocked_axes(self._grid, before[rows], self.qpos[rows])
+            stopped = rows[blocked.any(axis=1)]
+            self.qpos[stopped] = before[stopped]
+            self.qvel[rows] *= ~blocked
+
+
+class PointMaze(Maze):
+    """State and observation: x, y and their velocities."""
+
+    body = "point"
+    step_seconds = 0.02
+    goal_radius = 0.3
+    observation_size = 4
+    action_size = 2
+    steps_per_move = 30
+
+    def simulators(self, count: int) -> PointSimulators:
+        return PointSimulators(self, count)
+
+    def achieved_goals(self, states: Floats) -> Floats:
+        return states[:, :2]
+
+    def valid_starts(self, states: Floats) -> Bools:
+        return np.isfinite(states).all(axis=1) & self.feasible_goals(states[:, :2])
+
+    def _sample_places(self, count: int, rng: np.random.Generator) -> Floats:
+        places = rng.choice(self.grid.free_centres(), count)
+        places += rng.uniform(-CELL / 2, CELL / 2, (count, 2))
+        return places[self.grid.is_clear(places, BALL_RADIUS)]
+
+    def _test_places(self) -> tuple[Floats, float]:
+        """4 × 4 points in each free cell, or fewer in a maze too large for that."""
+        centres = self.grid.free_centres()
+        side = next((n for n in (4, 2) if n * n * len(centres) <= MAX_TEST_TASKS), 1)
+        ticks = CELL * ((np.arange(side) + 0.5) / side - 0.5)
+        offsets = np.stack(np.meshgrid(ticks, ticks), axis=-1).reshape(-1, 2)
+        return (centres[:, None] + offsets).reshape(-1, 2), CELL / side
