@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -11,9 +12,10 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from goal_curriculum.algos.networks import Activation, Normaliser, load_weights, mlp, weights_of
-from goal_curriculum.core.arrays import Floats, Snapshot
+from goal_curriculum.core.arrays import Floats
 from goal_curriculum.core.errors import require, require_between
-from goal_curriculum.core.protocols import policy_inputs
+from goal_curriculum.core.protocols import Sizes, policy_inputs
+from goal_curriculum.core.snapshots import load_snapshot, save_snapshot
 from goal_curriculum.core.wrapper import GOAL_KEYS
 
 MIN_LOG_STD = math.log(1e-6)
@@ -59,11 +61,18 @@ class PolicySettings:
     """Standard deviation at the start. Actions span [-1, 1]."""
     normalise: bool = True
     """Scale inputs by their running mean and deviation."""
+    waves: int = 16
+    """Sine and cosine pairs of the achieved goal, added to the inputs. They let the policy turn
+    one way here and another way round the corner. 0 is off."""
+    wave_scale: float = 1.5
+    """The distance, in the goal's units, over which those inputs change."""
 
     def __post_init__(self) -> None:
         check_hidden("hidden", self.hidden)
         require_between(0, 100, self, "output_gain")
         require_between(1e-3, 100, self, "initial_std")
+        require_between(0, 1024, self, "waves")
+        require_between(1e-4, 10_000, self, "wave_scale")
 
 
 def check_hidden(name: str, widths: tuple[int, ...]) -> None:
@@ -74,60 +83,67 @@ def check_hidden(name: str, widths: tuple[int, ...]) -> None:
 
 
 class GaussianPolicy(nn.Module):
-    """Calling it takes inputs that `scale` has already prepared, so an update scales them once."""
+    """Calling it takes `features`, which an update computes once and shares with the baseline."""
 
-    def __init__(
-        self, inputs: int, actions: int, settings: PolicySettings, rng: np.random.Generator
-    ) -> None:
+    frequencies: Tensor
+
+    def __init__(self, sizes: Sizes, settings: PolicySettings, rng: np.random.Generator) -> None:
         super().__init__()
-        self.settings, self.input_size, self.action_size = settings, inputs, actions
-        self.normaliser = Normaliser(inputs)
-        activation, gain = settings.activation, settings.output_gain
-        self.mean = mlp([inputs, *settings.hidden, actions], activation, gain, rng)
+        self.sizes, self.settings = sizes, settings
+        self.feature_size = sizes.inputs + 2 * settings.waves
+        self.normaliser = Normaliser(sizes.inputs)
+        frequencies = rng.normal(0, 1 / settings.wave_scale, (sizes.goal, settings.waves))
+        self.register_buffer("frequencies", torch.tensor(frequencies, dtype=torch.float32))
+
+        def network(hidden: tuple[int, ...], gain: float) -> nn.Sequential:
+            return mlp([self.feature_size, *hidden, sizes.action], settings.activation, gain, rng)
+
+        self.mean = network(settings.hidden, settings.output_gain)
         self.log_std = nn.Parameter(
-            torch.full((actions,), math.log(settings.initial_std)),
+            torch.full((sizes.action,), math.log(settings.initial_std)),
             requires_grad=settings.std == "learned",
         )
-        self.std_network = (
-            mlp([inputs, *STD_NETWORK, actions], activation, 0.0, rng)
-            if settings.std == "state"
-            else None
-        )
+        self.std_network = network(STD_NETWORK, 0.0) if settings.std == "state" else None
 
-    def scale(self, inputs: Floats) -> Tensor:
-        tensor = torch.from_numpy(inputs)
-        return self.normaliser.forward(tensor) if self.settings.normalise else tensor
+    def features(self, inputs: Floats) -> Tensor:
+        """[scaled inputs, sin(g W), cos(g W)] for the achieved goal g and a fixed, normal W.
 
-    def forward(self, scaled: Tensor) -> Gaussian:
-        mean = self.mean(scaled)
+        These are random Fourier features (Rahimi and Recht 2007). Without them a small network
+        carries what it learned in one corridor into the next, confidently and wrongly.
+        """
+        raw = torch.from_numpy(inputs)
+        scaled = self.normaliser.forward(raw) if self.settings.normalise else raw
+        if self.settings.waves == 0:
+            return scaled
+        phases = raw[..., self.sizes.observation : -self.sizes.goal] @ self.frequencies
+        return torch.cat([scaled, phases.sin(), phases.cos()], dim=-1)
+
+    def forward(self, features: Tensor) -> Gaussian:
+        mean = self.mean(features)
         log_std: Tensor = self.log_std
         if self.std_network is not None:
-            log_std = log_std + self.std_network(scaled)
+            log_std = log_std + self.std_network(features)
         return Gaussian(
             mean.tanh() if self.settings.bounded_mean else mean, log_std.clamp(min=MIN_LOG_STD)
         )
 
     def act(self, inputs: Floats, rng: np.random.Generator | None = None) -> Floats:
         with torch.inference_mode():
-            mean, log_std = (part.numpy() for part in self.forward(self.scale(inputs)))
+            mean, log_std = (part.numpy() for part in self.forward(self.features(inputs)))
         if rng is None:
             return mean
         return mean + np.exp(log_std) * rng.standard_normal(mean.shape, dtype=np.float32)
 
-    def export(self) -> Snapshot:
-        return {
-            "kind": "gaussian",
-            "inputs": self.input_size,
-            "actions": self.action_size,
-            "settings": asdict(self.settings),
-            "weights": weights_of(self),
-        }
+    def save(self, path: Path) -> None:
+        shape = {"sizes": self.sizes._asdict(), "settings": asdict(self.settings)}
+        save_snapshot(path, {"kind": "gaussian", **shape, "weights": weights_of(self)})
 
     @classmethod
-    def from_export(cls, saved: Snapshot) -> Self:
+    def load(cls, path: Path) -> Self:
+        saved = load_snapshot(path)
+        require(saved.get("kind") == "gaussian", f"{path}: not a saved policy")
         settings = saved["settings"] | {"hidden": tuple(saved["settings"]["hidden"])}
-        rng = np.random.default_rng(0)
-        policy = cls(saved["inputs"], saved["actions"], PolicySettings(**settings), rng)
+        policy = cls(Sizes(**saved["sizes"]), PolicySettings(**settings), np.random.default_rng(0))
         load_weights(policy, saved["weights"])
         return policy
 
@@ -147,7 +163,7 @@ class TrainedPolicy:
             f"an observation is a dict of {', '.join(GOAL_KEYS)}",
         )
         inputs = policy_inputs(*(np.asarray(observation[key]) for key in GOAL_KEYS))
-        expected = self.network.input_size
+        expected = self.network.sizes.inputs
         require(
             inputs.shape[-1] == expected,
             f"this policy takes {expected} values in all, got {inputs.shape[-1]}",

@@ -19,8 +19,8 @@ from goal_curriculum.algos.natural_gradient import (
 from goal_curriculum.algos.networks import load_weights, weights_of
 from goal_curriculum.algos.policy import GaussianPolicy, check_hidden
 from goal_curriculum.core.arrays import Floats, Snapshot
-from goal_curriculum.core.batched import Transitions
 from goal_curriculum.core.errors import require_between
+from goal_curriculum.core.protocols import Transitions
 
 BACKTRACK_RATIO = 0.8
 MAX_BACKTRACKS = 15
@@ -34,15 +34,15 @@ class TrpoSettings:
     """Steps per update, rounded up to a whole number for each simulation."""
     max_kl: float = 0.02
     """How far one update may move the policy, as a mean KL divergence."""
-    discount: float = 0.995
+    discount: float = 0.997
     """γ. A reward 1 / (1 - γ) steps away counts about a third."""
-    gae_lambda: float = 0.95
+    gae_lambda: float = 0.97
     """λ. At 1 advantages rest on real returns alone; lower values lean on the baseline."""
     baseline: Literal["mlp", "linear", "constant"] = "mlp"
     """The value estimate. The two simple ones need λ near 1 and long stretches per simulation."""
     value_hidden: tuple[int, ...] = (64, 64)
     """Hidden layers of the MLP baseline."""
-    value_learning_rate: float = 1e-3
+    value_learning_rate: float = 3e-3
     """Adam's step size for the MLP baseline."""
     value_epochs: int = 2
     """Passes of the MLP baseline over each batch."""
@@ -81,7 +81,7 @@ class Trpo:
         if kept.sum() < 2:
             return {}
         raw_inputs = batch.inputs[kept]
-        inputs, clock = self.policy.scale(raw_inputs), torch.from_numpy(batch.clock[kept])
+        inputs, clock = self.policy.features(raw_inputs), torch.from_numpy(batch.clock[kept])
         values = np.zeros(kept.shape)
         values[kept] = self.baseline.predict(inputs, clock).numpy()
         advantages = gae(
@@ -111,7 +111,7 @@ class Trpo:
         unknown = batch.truncated | np.roll(batch.diverged, -1, axis=0)
         unknown[-1] = True
         next_values[unknown] = self.baseline.predict(
-            self.policy.scale(batch.next_inputs[unknown]),
+            self.policy.features(batch.next_inputs[unknown]),
             torch.from_numpy(batch.clock[unknown] + 1),
         ).numpy()
         return next_values
@@ -166,6 +166,6 @@ def _make_baseline(
     if settings.baseline == "constant":
         return ConstantBaseline()
     if settings.baseline == "linear":
-        return LinearBaseline(policy.input_size)
-    sizes = [policy.input_size, *settings.value_hidden]
+        return LinearBaseline(policy.feature_size)
+    sizes = [policy.feature_size, *settings.value_hidden]
     return MlpBaseline(sizes, "relu", settings.value_learning_rate, settings.value_epochs, rng)

@@ -5,7 +5,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows
-from goal_curriculum.core.protocols import ALL, StepEffects
+from goal_curriculum.core.protocols import ALL, Sizes, StepEffects
 from goal_curriculum.envs.grid import CELL
 from goal_curriculum.envs.maze import Maze
 from goal_curriculum.envs.simulators import MujocoSimulators
@@ -66,8 +66,7 @@ class AntMaze(Maze):
     body = "ant"
     step_seconds = 0.05
     goal_radius = 1.0
-    observation_size = 41
-    action_size = 8
+    sizes = Sizes(observation=41, goal=2, action=8)
     steps_per_move = 120
 
     def simulators(self, count: int) -> AntSimulators:

@@ -39,7 +39,7 @@ class Grid:
     def is_clear(self, places: Floats, margin: float) -> Bools:
         """Whether a square that reaches `margin` (under half a cell) from each place is free."""
         corners = margin * np.array([(-1, -1), (-1, 1), (1, -1), (1, 1)])
-        return ~self.is_wall(np.asarray(places)[..., None, :] + corners).any(axis=-1)
+        return np.logical_not(self.is_wall(np.asarray(places)[..., None, :] + corners).any(axis=-1))
 
     @cached_property
     def moves_to_goal(self) -> Ints:

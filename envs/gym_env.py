@@ -28,14 +28,14 @@ class WorldEnv(gym.Env[Observation, Floats]):
         require(render_mode is None, f"this env does not render, got render_mode={render_mode!r}")
         self.world = make_world(task, TASKS[task].settings(**settings))
         self.rules = rules_for(self.world, reward)
-        sizes = self.world.observation_size, self.world.goal_size, self.world.goal_size
+        sizes = self.world.sizes.observation, self.world.sizes.goal, self.world.sizes.goal
         self.observation_space = gym.spaces.Dict(
             {
                 key: gym.spaces.Box(-np.inf, np.inf, (size,), np.float64)
                 for key, size in zip(GOAL_KEYS, sizes, strict=True)
             }
         )
-        self.action_space = gym.spaces.Box(-1.0, 1.0, (self.world.action_size,), np.float32)
+        self.action_space = gym.spaces.Box(-1.0, 1.0, (self.world.sizes.action,), np.float32)
         self._simulators = self.world.simulators(1)
         self._goal = self.world.nominal_task().goals[0]
         self._clock = 0
@@ -51,7 +51,7 @@ class WorldEnv(gym.Env[Observation, Floats]):
         return self.observe(), {}
 
     def step(self, action: Floats) -> tuple[Observation, float, bool, bool, Info]:
-        actions = np.reshape(action, (1, self.world.action_size))
+        actions = np.reshape(action, (1, self.world.sizes.action))
         before = self.get_state()
         inner_reward, failed, diverged = self._simulators.step(actions)
         if diverged[0]:

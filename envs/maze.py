@@ -6,8 +6,8 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
-from goal_curriculum.core.arrays import Bools, Floats
-from goal_curriculum.core.protocols import Simulators
+from goal_curriculum.core.arrays import Bools, Floats, evenly_spread
+from goal_curriculum.core.protocols import Simulators, Sizes
 from goal_curriculum.core.scene import Scene
 from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.envs.grid import Grid
@@ -36,11 +36,9 @@ class Maze(ABC):
     body: str
     step_seconds: float
     goal_radius: float
-    observation_size: int
-    action_size: int
+    sizes: Sizes
     steps_per_move: int
     """The horizon grants this many steps per cell of the longest way, and two thirds once more."""
-    goal_size = 2
     start_columns: tuple[str, ...] = ("x", "y")
     goal_columns: tuple[str, ...] = ("x", "y")
 
@@ -89,8 +87,7 @@ class Maze(ABC):
     def test_tasks(self) -> Tasks:
         places, _ = self._test_places()
         places = places[np.linalg.norm(places - self.goal, axis=1) >= self.goal_radius]
-        count = min(len(places), MAX_TEST_TASKS)
-        return self._tasks_from(places[np.arange(count) * len(places) // count])
+        return self._tasks_from(places[evenly_spread(len(places), MAX_TEST_TASKS)])
 
     def at_rest(self, states: Floats) -> Floats:
         return np.where(np.arange(states.shape[1]) < self.model.nq, states, 0.0)
@@ -106,5 +103,5 @@ class Maze(ABC):
             goal=(float(self.goal[0]), float(self.goal[1])),
             goal_radius=self.goal_radius,
             test_spacing=self._test_places()[1],
-            planar_actions=self.action_size == 2,
+            planar_actions=self.sizes.action == 2,
         )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows
-from goal_curriculum.core.protocols import ALL, StepEffects
+from goal_curriculum.core.protocols import ALL, Sizes, StepEffects
 from goal_curriculum.envs.grid import CELL, Grid
 from goal_curriculum.envs.maze import MAX_TEST_TASKS, Maze
 from goal_curriculum.envs.simulators import MujocoSimulators
@@ -61,8 +61,7 @@ class PointMaze(Maze):
     body = "point"
     step_seconds = 0.02
     goal_radius = 0.3
-    observation_size = 4
-    action_size = 2
+    sizes = Sizes(observation=4, goal=2, action=2)
     steps_per_move = 30
 
     def simulators(self, count: int) -> PointSimulators:

@@ -1,1 +1,1 @@
-"""x"""
+"""From a run folder to one HTML file that works offline."""

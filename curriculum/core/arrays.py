@@ -16,6 +16,11 @@ Snapshot = dict[str, Any]
 """Nested dictionaries of arrays and JSON values: all that an object needs to carry on."""
 
 
+def evenly_spread(count: int, most: int) -> Ints:
+    """Up to `most` of the rows 0 to count − 1, the first and the last among them."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """Columns that are indexed and joined together. Row i of each field describes one thing."""
@@ -28,6 +33,9 @@ class Table:
 
     def __getitem__(self, rows: Rows) -> Self:
         return type(self)(*(column[rows] for column in vars(self).values()))
+
+    def copy(self) -> Self:
+        return self[np.arange(len(self))]
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:

@@ -1,37 +1,18 @@
 """`GoalStartExploration` for a batch of simulators: how the built-in tasks train."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
+from goal_curriculum.core.arrays import Floats, Ints, Snapshot
 from goal_curriculum.core.generator import StateGenerator
 from goal_curriculum.core.protocols import (
     Policy,
     TaskSpace,
-    policy_input_size,
+    Transitions,
     policy_inputs,
     rules_for,
 )
 from goal_curriculum.core.rules import RewardSettings
 from goal_curriculum.core.tasks import Episodes, Tasks
-
-
-class Transitions(NamedTuple):
-    """Consecutive steps of every simulation. Each array starts with [time, simulation]."""
-
-    inputs: Floats
-    actions: Floats
-    """As the policy drew them, before clipping."""
-    rewards: Floats
-    next_inputs: Floats
-    """The state that the step reached, never the one that a reset put in its place."""
-    terminated: Bools
-    truncated: Bools
-    diverged: Bools
-    """Steps that a learner must leave out. They are truncated, and hold harmless values."""
-    clock: Ints
-    """Steps since the episode began."""
 
 
 class BatchedGoalStartExploration:
@@ -56,8 +37,8 @@ class BatchedGoalStartExploration:
         self._nominal = space.nominal_task()
         self._ids = np.zeros(simulations, dtype=np.int64)
         self._starts = np.zeros((simulations, self._nominal.starts.shape[1]))
-        self._goals = np.zeros((simulations, space.goal_size))
-        self._inputs: Floats = np.zeros((simulations, policy_input_size(space)), dtype=np.float32)
+        self._goals = np.zeros((simulations, space.sizes.goal))
+        self._inputs: Floats = np.zeros((simulations, space.sizes.inputs), dtype=np.float32)
         self._clock = np.zeros(simulations, dtype=np.int64)  # Zero while waiting for a task.
         self._returns = np.zeros(simulations)
         self._success = np.zeros(simulations, dtype=bool)
@@ -110,7 +91,9 @@ class BatchedGoalStartExploration:
         self._returns += rewards
         self._success |= reached
         truncated = ((self._clock >= self.horizon) | diverged) & ~terminated
-        return Transitions(inputs, actions, rewards, next_inputs, terminated, truncated, diverged, clock)
+        return Transitions(
+            inputs, actions, rewards, next_inputs, terminated, truncated, diverged, clock
+        )
 
     def _end_episodes(self, rows: Ints) -> Episodes:
         episodes = Episodes(

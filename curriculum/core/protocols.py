@@ -20,6 +20,17 @@ class Resumable(Protocol):
         """Carry on from `snapshot` exactly as the object that made it would."""
 
 
+class Sizes(NamedTuple):
+    observation: int
+    goal: int
+    action: int
+
+    @property
+    def inputs(self) -> int:
+        """The width of `policy_inputs`."""
+        return self.observation + 2 * self.goal
+
+
 class StepEffects(NamedTuple):
     inner_reward: Floats
     failed: Bools
@@ -49,9 +60,7 @@ class TaskSpace(Protocol):
     horizon: int
     step_seconds: float
     goal_radius: float
-    observation_size: int
-    goal_size: int
-    action_size: int
+    sizes: Sizes
 
     def simulators(self, count: int) -> Simulators: ...
 
@@ -93,13 +102,36 @@ class Policy(Protocol):
         """Actions for rows of `policy_inputs`: sampled with `rng`, or the mean without."""
 
 
+class Transitions(NamedTuple):
+    """Consecutive steps of every simulation. Each array starts with [time, simulation]."""
+
+    inputs: Floats
+    actions: Floats
+    """As the policy drew them, before clipping."""
+    rewards: Floats
+    next_inputs: Floats
+    """The state that the step reached, never the one that a reset put in its place."""
+    terminated: Bools
+    truncated: Bools
+    diverged: Bools
+    """Steps that a learner must leave out. They are truncated, and hold harmless values."""
+    clock: Ints
+    """Steps since the episode began."""
+
+
+class Learner(Resumable, Protocol):
+    batch_steps: int
+    """How many new steps it wants for each update."""
+    diagnostics: tuple[str, ...]
+    """The names of the figures that `update` returns."""
+
+    def update(self, batch: Transitions) -> dict[str, float]:
+        """Improve the policy in place. Returns nothing if the batch held nothing to learn from."""
+
+
 def policy_inputs(observation: Floats, achieved: Floats, desired: Floats) -> Floats:
     """What a policy sees. Some envs keep the position out of `observation`, hence all three."""
     return np.concatenate([observation, achieved, desired], axis=-1, dtype=np.float32)
-
-
-def policy_input_size(space: TaskSpace) -> int:
-    return space.observation_size + 2 * space.goal_size
 
 
 def rules_for(space: TaskSpace, settings: RewardSettings | None = None) -> GoalRules:

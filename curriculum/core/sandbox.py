@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Bools, Floats, Ints
+from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
 from goal_curriculum.core.attempts import attempt
 from goal_curriculum.core.protocols import Policy, TaskSpace, policy_inputs
 from goal_curriculum.core.tasks import Episodes, Tasks
@@ -55,9 +55,7 @@ class Sandbox:
     def policy_actor(self, rng: np.random.Generator) -> Actor:
         return lambda step, rows, inputs: self.policy.act(inputs, rng)
 
-    def walk(
-        self, origins: Tasks, steps: int, actor: Actor, kill_radius: float = np.inf
-    ) -> Floats:
+    def walk(self, origins: Tasks, steps: int, actor: Actor, kill_radius: float = np.inf) -> Floats:
         """The states visited after leaving each origin.
 
         Reaching the goal does not stop a walk. Failing does, and so does straying further than
@@ -67,7 +65,7 @@ class Sandbox:
 
     def survives(self, tasks: Tasks, steps: int) -> Bools:
         """Which starts last `steps` zero actions without failing. Success is no failure."""
-        idle = np.zeros((len(tasks), self.space.action_size))
+        idle = np.zeros((len(tasks), self.space.sizes.action))
         _, rows = self._run(tasks, steps, lambda step, rows, inputs: idle[rows], np.inf, "filters")
         return np.bincount(rows, minlength=len(tasks)) == steps
 
@@ -78,6 +76,12 @@ class Sandbox:
         self.steps["labelling"] += int(attempts.episodes.lengths.sum())
         self.diverged += attempts.diverged
         return attempts.episodes
+
+    def snapshot(self) -> Snapshot:
+        return {"steps": dict(self.steps), "diverged": self.diverged}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self.steps, self.diverged = dict(snapshot["steps"]), snapshot["diverged"]
 
     def _run(
         self, origins: Tasks, steps: int, actor: Actor, kill_radius: float, purpose: str

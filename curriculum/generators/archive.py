@@ -8,6 +8,7 @@ success rate, so the edge of the policy's skill is always known and is never los
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from goal_curriculum.core.arrays import Floats, Ints, Snapshot, Table
 from goal_curriculum.core.errors import require_between
@@ -18,6 +19,7 @@ from goal_curriculum.core.tasks import Episodes, Tasks
 from goal_curriculum.generators.simple import weighted_rows
 
 MAX_CELLS = 100_000
+PRIOR_EPISODES = 0.04
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,23 +32,27 @@ class ArchiveSettings:
     """States kept in each cell. New ones replace the oldest."""
     memory: float = 5.0
     """Episodes over which a cell's success rate forgets."""
-    rehearsal: float = 0.02
-    """Weight of a mastered or hopeless cell, where one solved half the time has 0.25 more."""
-    walks: int = 32
+    pooling: float = 0.3
+    """How much a neighbouring cell's episodes count towards a cell's success rate."""
+    focus: float = 2.0
+    """The higher, the more practice goes to cells that are solved half the time. 0 is even."""
+    rehearsal: float = 0.2
+    """Share of episodes spread evenly over all cells, mastered and hopeless ones included."""
+    walks: int = 24
     """Walks taken side by side in one expansion."""
-    walk_steps: int = 100
+    walk_steps: int = 120
     """Length of a walk."""
-    hold_steps: int = 25
+    hold_steps: int = 40
     """Steps for which each random action is held. Raise it if walks barely move."""
     walk_share: float = 0.1
     """Walking steps per training step."""
     keep_velocity: bool = False
     """Starts keep the velocity that the walk had, instead of being at rest."""
-    scale: float = 1.0
-    power: float = 2.0
 
     def __post_init__(self) -> None:
-        require_between(1e-4, 1000, self, "cell_size", "rehearsal", "walk_share")
+        require_between(1e-4, 1000, self, "cell_size", "walk_share")
+        require_between(0, 1, self, "pooling", "rehearsal")
+        require_between(0, 10, self, "focus")
         require_between(1, 256, self, "states_per_cell")
         require_between(1, 1000, self, "memory", "walks", "walk_steps", "hold_steps")
 
@@ -67,15 +73,40 @@ class Cells(Table):
     """Walks that began here."""
 
 
-def success_estimates(successes: Floats, trials: Floats) -> Floats:
-    """p = (successes + ¼) / (trials + ½): an untried cell counts as solved half the time."""
-    return (successes + 0.25) / (trials + 0.5)
+def pooled_rates(successes: Floats, trials: Floats, neighbours: Ints, pooling: float) -> Floats:
+    """Success rates that borrow from the cells next door. `neighbours` has a row for each pair.
+
+        pᵢ = (sᵢ + κ Σⱼ sⱼ + ε/2) / (nᵢ + κ Σⱼ nⱼ + ε),    j next to i
+
+    A policy often fails abruptly: one cell is always solved and the next one never. Only pooled
+    do such cells show as the edge that they are. With no evidence at all, p = ½.
+    """
+    cell, other = np.vstack([neighbours, neighbours[:, ::-1]]).T
+
+    def pool(counts: Floats) -> Floats:
+        return counts + pooling * np.bincount(cell, counts[other], len(counts))
+
+    return (pool(successes) + PRIOR_EPISODES / 2) / (pool(trials) + PRIOR_EPISODES)
 
 
-def practice_weights(rates: Floats, rehearsal: float) -> Floats:
-    """p (1 − p) + rehearsal. The first term is the variance of the outcome: a policy gradient
-    needs both successes and failures from a start to learn anything there."""
-    return rates * (1 - rates) + rehearsal
+def practice_shares(rates: Floats, focus: float, rehearsal: float) -> Floats:
+    """The probability of starting in each of N cells.
+
+        (1 − rehearsal) · wᵢ / Σ w + rehearsal / N,    wᵢ = (pᵢ (1 − pᵢ))^focus
+
+    p (1 − p) is the variance of the outcome: a policy gradient needs both successes and failures
+    from a start to learn anything there.
+    """
+    weights = (rates * (1 - rates)) ** focus
+    return (1 - rehearsal) * weights / weights.sum() + rehearsal / len(rates)
+
+
+def departure_weights(successes: Floats, trials: Floats, departures: Floats) -> Floats:
+    """Walks leave from solved cells that few have left: (s / (n + ½))² / (1 + departures)².
+
+    A small floor lets them go on while nothing is solved.
+    """
+    return ((successes / (trials + 0.5)) ** 2 + 1e-6) / (1 + departures) ** 2
 
 
 class ArchiveGenerator(StateGenerator):
@@ -88,9 +119,8 @@ class ArchiveGenerator(StateGenerator):
         self._root = self.space.solved_task()
         self._walk_cost = self.settings.walks * self.settings.walk_steps
         self._walk_credit = float(self._walk_cost)
-        self._rows: dict[tuple[int, ...], int] = {}
-        self.cells = self._blank_cells(np.empty((0, self.space.goal_size), dtype=np.int64))
-        self._store(self._root.starts, np.zeros(1, dtype=int))
+        self._set_cells(self._blank_cells(np.empty((0, self.space.sizes.goal), dtype=np.int64)))
+        self._store(self._root.starts)
 
     def propose(self, count: int) -> Tasks:
         return self._tasks_in(weighted_rows(self._cumulative, count, self.rng))
@@ -109,45 +139,49 @@ class ArchiveGenerator(StateGenerator):
         self._reweigh()
 
     def _reweigh(self) -> None:
-        rates = success_estimates(self.cells.successes, self.cells.trials)
-        self._cumulative = np.cumsum(practice_weights(rates, self.settings.rehearsal))
+        cells, settings = self.cells, self.settings
+        rates = pooled_rates(cells.successes, cells.trials, self._neighbours, settings.pooling)
+        self._cumulative = np.cumsum(practice_shares(rates, settings.focus, settings.rehearsal))
 
     def planned_steps(self) -> int:
         return self._walk_cost if self._walk_credit >= self._walk_cost else 0
 
     def prepare(self) -> None:
-        """Walk, when enough training has passed, from solved cells that few walks have left."""
+        """Walk to new states, when enough training has passed since the last walks."""
         if not self.planned_steps():
             return
         settings, cells = self.settings, self.cells
         # Credit does not pile up: episodes that time out together would cause a burst of walks.
         self._walk_credit = min(self._walk_credit - self._walk_cost, self._walk_cost / 2)
-        solved = cells.successes / (cells.trials + 0.5)
-        weights = (solved**settings.power + 1e-6) / (1 + cells.departures) ** 2
+        weights = departure_weights(cells.successes, cells.trials, cells.departures)
         rows = weighted_rows(np.cumsum(weights), settings.walks, self.rng)
         np.add.at(cells.departures, rows, 1)
-        shape = settings.walks, self.space.action_size
-        actor = random_actor(shape, self.rng, settings.hold_steps, scale=settings.scale)
+        shape = settings.walks, self.space.sizes.action
+        actor = random_actor(shape, self.rng, settings.hold_steps)
         states = self.sandbox.walk(self._tasks_in(rows), settings.walk_steps, actor)
         states = states[self.space.valid_starts(states)]
         if not settings.keep_velocity:
             states = self.space.at_rest(states)
-        self._store(states, None)
+        self._store(states)
 
     def _blank_cells(self, keys: Ints) -> Cells:
         count = len(keys)
         states = np.zeros((count, self.settings.states_per_cell, self._root.starts.shape[1]))
         return Cells(keys, states, np.zeros(count, dtype=np.int64), *np.zeros((3, count)))
 
-    def _store(self, states: Floats, _: object) -> None:
+    def _set_cells(self, cells: Cells) -> None:
+        self.cells = cells
+        self._rows = {tuple(key): row for row, key in enumerate(cells.keys.tolist())}
+        self._neighbours = KDTree(cells.keys).query_pairs(1.5, output_type="ndarray")
+
+    def _store(self, states: Floats) -> None:
         """Give each cell that `states` touch one of them, chosen at random."""
         states = self.rng.permutation(states)
         keys = np.rint(self.space.achieved_goals(states) / self.settings.cell_size).astype(np.int64)
         chosen = dict(zip(map(tuple, keys.tolist()), states, strict=True))
         new_keys = [key for key in chosen if key not in self._rows][: MAX_CELLS - len(self.cells)]
         if new_keys:
-            self._rows.update({key: row for row, key in enumerate(new_keys, len(self.cells))})
-            self.cells = Cells.join([self.cells, self._blank_cells(np.array(new_keys))])
+            self._set_cells(Cells.join([self.cells, self._blank_cells(np.array(new_keys))]))
         for key, state in chosen.items():
             if (row := self._rows.get(key)) is not None:
                 slot = self.cells.stored[row] % self.settings.states_per_cell
@@ -163,12 +197,11 @@ class ArchiveGenerator(StateGenerator):
         return label_rates(Tasks.of(newest, self._root.goals), rates)
 
     def snapshot(self) -> Snapshot:
-        cells = {name: column.copy() for name, column in self.cells.columns().items()}
+        cells = self.cells.copy().columns()
         return super().snapshot() | {"cells": cells, "walk_credit": self._walk_credit}
 
     def restore(self, snapshot: Snapshot) -> None:
         super().restore(snapshot)
-        self.cells = Cells(**{name: column.copy() for name, column in snapshot["cells"].items()})
-        self._rows = {tuple(key): row for row, key in enumerate(self.cells.keys.tolist())}
+        self._set_cells(Cells(**snapshot["cells"]).copy())
         self._walk_credit = snapshot["walk_credit"]
         self._reweigh()

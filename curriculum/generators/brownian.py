@@ -190,7 +190,7 @@ class BrownianGenerator(StateGenerator):
         if on_policy:
             actor = self.sandbox.policy_actor(self.rng)
         else:
-            shape = count, self.space.action_size
+            shape = count, self.space.sizes.action
             actor = random_actor(
                 shape, self.rng, settings.hold_steps, settings.noise, settings.noise_scale
             )

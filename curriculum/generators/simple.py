@@ -8,9 +8,8 @@ from numpy.typing import ArrayLike
 from goal_curriculum.core.arrays import Ints, Snapshot
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.generator import Seed, StateGenerator
+from goal_curriculum.core.task_files import MAX_LIST_LENGTH
 from goal_curriculum.core.tasks import Tasks
-
-MAX_LIST_LENGTH = 100_000
 
 Sampler = Callable[[int, np.random.Generator], Tasks]
 Bounds = tuple[ArrayLike, ArrayLike]

@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+SOURCE := curriculum envs algos reports
+
+.PHONY: demo test quick lint install benchmark-tools FORCE
+
+demo: install
+	$(BIN)/curriculum run point-maze
+
+test: install
+	$(BIN)/pytest
+
+quick: install
+	$(BIN)/pytest -m "not slow"
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy $(SOURCE)
+	$(BIN)/lint-imports
+
+install: $(VENV)/installed
+
+benchmark-tools: install
+	$(BIN)/pip install --quiet -c constraints.txt gymnasium-robotics sb3-contrib
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+# A strict editable install, which mypy and import-linter need, links each file into build/.
+# It is therefore repeated whenever the list of files changes, or build/ is gone.
+$(VENV)/files: FORCE | $(BIN)/pip
+	@find $(SOURCE) -type f ! -name '*.pyc' | sort > $@.new
+	@if test -d build && cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
+
+$(VENV)/installed: $(VENV)/files setup.cfg constraints.txt
+	$(BIN)/pip install --quiet -c constraints.txt -e ".[dev]" --config-settings editable_mode=strict
+	@touch $@

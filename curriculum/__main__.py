@@ -1,0 +1,3 @@
+from goal_curriculum.experiments.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,130 @@
+"""The run folder's format. Training writes it; reports and `evaluate` read it."""
+
+import csv
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from goal_curriculum.core.arrays import Bools, Floats, Ints
+from goal_curriculum.core.errors import InputError, require
+from goal_curriculum.core.scene import Scene
+from goal_curriculum.core.snapshots import load_snapshot, save_snapshot, write_text
+
+FORMAT = 1
+
+ProgressRow = dict[str, Any]
+"""Numbers by column. Blank cells, such as the learner's at iteration 0, are None."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Frame:
+    """What one evaluation saw. A place is a point in goal space."""
+
+    starts: Floats
+    """A sample of the generator's tasks, with the fields of `Labelled`."""
+    goals: Floats
+    rates: Floats
+    labels: Ints
+    places: Floats
+    """Where each of those starts lies."""
+    test_places: Floats
+    """Where each test task starts."""
+    test_success: Bools
+    test_lengths: Ints
+    arrows: Floats
+    """[test task, 2]: the first mean action, or the way the body first moves."""
+    path_tasks: Ints
+    """The test tasks whose paths were kept."""
+    paths: Floats
+
+
+class RunFolder:
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+        self.settings = self.path / "settings.toml"
+        self.progress = self.path / "progress.csv"
+        self.result = self.path / "result.json"
+        self.scene = self.path / "scene.json"
+        self.checkpoint = self.path / "checkpoint.npz"
+        self.policy = self.path / "policy.npz"
+        self.report = self.path / "report.html"
+        self.frames = self.path / "frames"
+        self.lock = self.path / ".lock"
+
+    @classmethod
+    def open(cls, path: Path | str) -> "RunFolder":
+        """An existing run, in a format that this release can read."""
+        folder = cls(path)
+        require(folder.path.is_dir(), f"{path}: no such folder")
+        require(folder.result.is_file(), f"{path}: not a run folder (it has no result.json)")
+        found = folder.read_result().get("format")
+        require(
+            found == FORMAT,
+            f"{path}: run format {found}, but this release reads {FORMAT}; upgrade goal-curriculum",
+        )
+        return folder
+
+    def read_result(self) -> dict[str, Any]:
+        return _read_json(self.result)
+
+    def write_result(self, result: Mapping[str, Any]) -> None:
+        write_text(self.result, json.dumps({"format": FORMAT, **result}, indent=2) + "\n")
+
+    def read_scene(self) -> Scene:
+        try:
+            return Scene(**_read_json(self.scene))
+        except TypeError:
+            raise InputError(f"{self.scene}: the file is damaged") from None
+
+    def write_scene(self, scene: Scene) -> None:
+        write_text(self.scene, json.dumps(asdict(scene)) + "\n")
+
+    def _frame_path(self, iteration: int) -> Path:
+        return self.frames / f"{iteration:07d}.npz"
+
+    def read_frame(self, iteration: int) -> Frame:
+        return Frame(**load_snapshot(self._frame_path(iteration)))
+
+    def append_evaluation(self, row: ProgressRow, frame: Frame) -> None:
+        """The frame goes first, so that every row has one."""
+        self.frames.mkdir(exist_ok=True)
+        save_snapshot(self._frame_path(row["iteration"]), vars(frame))
+        with self.progress.open("a", newline="", encoding="utf-8") as file:
+            writer = csv.DictWriter(file, list(row), lineterminator="\n")
+            if file.tell() == 0:
+                writer.writeheader()
+            writer.writerow(row)
+
+    def _progress_lines(self) -> list[str]:
+        """Whole lines only: a kill may have cut the last one short."""
+        text = self.progress.read_text("utf-8-sig") if self.progress.exists() else ""
+        return text[: text.rfind("\n") + 1].splitlines(keepends=True)
+
+    def read_progress(self) -> list[ProgressRow]:
+        try:
+            return [
+                {name: float(cell) if cell else None for name, cell in row.items()}
+                | {"iteration": int(row["iteration"])}
+                for row in csv.DictReader(self._progress_lines())
+            ]
+        except (ValueError, TypeError, KeyError):
+            raise InputError(f"{self.progress}: the file is damaged") from None
+
+    def keep_evaluations(self, count: int) -> None:
+        """Forget the evaluations that came after a checkpoint, since they will be made again."""
+        rows = self.read_progress()
+        require(len(rows) >= count, f"{self.progress}: rows are missing ({len(rows)} of {count})")
+        write_text(self.progress, "".join(self._progress_lines()[: count + 1 if count else 0]))
+        for row in rows[count:]:
+            self._frame_path(row["iteration"]).unlink(missing_ok=True)
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError:
+        content = None
+    require(isinstance(content, dict), f"{path}: the file is damaged")
+    return content

@@ -1,0 +1,61 @@
+"""Snapshots as `.npz` files, which load without running any code."""
+
+import json
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from goal_curriculum.core.arrays import Snapshot
+from goal_curriculum.core.errors import InputError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Write beside `path`, then swap: a reader or a kill sees the old file or the new one."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+def save_snapshot(path: Path, snapshot: Snapshot) -> None:
+    """Each array is an entry named by its path in the tree. The entry `tree` has the rest as
+    JSON, with {"array": name} in each array's place."""
+    arrays: dict[str, Any] = {}
+
+    def outline(node: Any, name: str) -> Any:
+        if isinstance(node, dict):
+            return {key: outline(child, f"{name}.{key}") for key, child in node.items()}
+        if isinstance(node, np.ndarray):
+            arrays[name] = node
+            return {"array": name}
+        return node
+
+    tree = json.dumps(outline(snapshot, "tree")).encode()
+    with replacing(path) as file:
+        np.savez(file, tree=np.frombuffer(tree, dtype=np.uint8), **arrays)
+
+
+def load_snapshot(path: Path) -> Snapshot:
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+            return json.loads(
+                arrays["tree"].tobytes(),
+                object_hook=lambda node: arrays[node["array"]] if set(node) == {"array"} else node,
+            )
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file") from None
+    except (zipfile.BadZipFile, ValueError, KeyError, EOFError):
+        raise InputError(f"{path}: the file is damaged") from None

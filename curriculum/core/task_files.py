@@ -1,0 +1,112 @@
+"""Lists of starts and goals from CSV files with named columns."""
+
+import csv
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from goal_curriculum.core.arrays import Bools, Floats
+from goal_curriculum.core.errors import InputError, read_user_text, require
+from goal_curriculum.core.protocols import World
+from goal_curriculum.core.tasks import Tasks
+
+MAX_LIST_LENGTH = 100_000
+MAX_BYTES = 50_000_000
+HEADER_WITHIN_LINES = 50
+WEIGHT = "weight"
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    path: Path
+    values: Floats
+    weights: Floats
+    lines: list[int]
+
+    def require_all(self, passed: Bools, problem: str) -> None:
+        if not passed.all():
+            row = int(passed.argmin())
+            values = ", ".join(f"{value:g}" for value in self.values[row])
+            raise InputError(f"{self.path}: line {self.lines[row]}: ({values}) {problem}")
+
+
+def read_tasks(world: World, starts: str = "", goals: str = "") -> tuple[Tasks, Floats]:
+    """Tasks and their weights. Row i of each file makes task i; a single row serves them all.
+
+    Without a file, the start or the goal is that of the world's nominal task.
+    """
+    nominal = world.nominal_task()
+    start_rows, goal_rows, weights = nominal.starts, nominal.goals, []
+    if starts:
+        listing = read_listing(Path(starts), world.start_columns)
+        start_rows = world.starts_from_columns(listing.values)
+        listing.require_all(world.valid_starts(start_rows), "is no valid start: in a wall?")
+        weights.append(listing.weights)
+    if goals:
+        listing = read_listing(Path(goals), world.goal_columns)
+        goal_rows = listing.values
+        listing.require_all(world.feasible_goals(goal_rows), "is no feasible goal: in a wall?")
+        weights.append(listing.weights)
+    tasks = Tasks.of(start_rows, goal_rows)
+    return tasks, math.prod(weights, start=np.ones(len(tasks)))
+
+
+def read_listing(path: Path, columns: tuple[str, ...]) -> Listing:
+    """The named columns, and `weight` if there is one. Other columns are ignored."""
+    lines = read_user_text(path, MAX_BYTES).splitlines()
+    header_line, delimiter, names = _find_header(path, lines, columns)
+    wanted = [*columns, WEIGHT] if WEIGHT in names else list(columns)
+    for name in wanted:
+        require(names.count(name) == 1, f"{path}: line {header_line}: two columns named {name}")
+
+    table: list[list[float]] = []
+    numbers = []
+    reader = csv.reader(lines[header_line:], delimiter=delimiter, skipinitialspace=True)
+    try:
+        for cells in reader:
+            if not "".join(cells).strip():
+                continue
+            numbers.append(header_line + reader.line_num)
+            where = f"{path}: line {numbers[-1]}"
+            require(len(table) < MAX_LIST_LENGTH, f"{where}: over {MAX_LIST_LENGTH:,} tasks")
+            require(
+                not "".join(cells[len(names) :]).strip(),
+                f"{where}: more cells than the header has names (a decimal comma?)",
+            )
+            row = dict(zip(names, cells, strict=False))
+            table.append([_number(row.get(name, ""), name, where) for name in wanted])
+    except csv.Error as error:
+        raise InputError(f"{path}: line {header_line + reader.line_num}: {error}") from None
+    require(table, f"{path}: no rows below the header")
+
+    values = np.array(table)
+    weights = values[:, -1] if WEIGHT in wanted else np.ones(len(values))
+    listing = Listing(path, values[:, : len(columns)], weights, numbers)
+    listing.require_all(weights >= 0, "has a negative weight")
+    return listing
+
+
+def _find_header(
+    path: Path, lines: list[str], columns: tuple[str, ...]
+) -> tuple[int, str, list[str]]:
+    """The first line that names all the columns; its separator is the file's."""
+    for number, line in enumerate(lines[:HEADER_WITHIN_LINES], start=1):
+        for delimiter in ",;\t| ":
+            cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
+            names = [cell.strip().lower() for cell in cells]
+            # A title such as "starts as x y" has the names too, but among other words.
+            if set(columns) <= set(names) and (delimiter != " " or {*names} <= {*columns, WEIGHT}):
+                return number, delimiter, names
+    raise InputError(f"{path}: no header row naming the columns {','.join(columns)}")
+
+
+def _number(cell: str, column: str, where: str) -> float:
+    # Coordinates have no thousands, so a comma inside a cell is a decimal mark.
+    try:
+        value = float(cell.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        value = math.nan
+    require(math.isfinite(value), f"{where}: {column} must be a number, got {cell[:40]!r}")
+    return value

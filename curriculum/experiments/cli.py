@@ -1,0 +1,160 @@
+"""The `curriculum` command."""
+
+import argparse
+import json
+import re
+import shlex
+import sys
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+from typing import NoReturn
+
+from goal_curriculum.core.errors import InputError, TrainingError, require, unknown_name
+from goal_curriculum.core.run_folder import RunFolder
+from goal_curriculum.experiments.evaluation import evaluate_run
+from goal_curriculum.experiments.flags import add_setting_flags, given_settings
+from goal_curriculum.experiments.settings import CHOICES, PRESETS, RunSettings, load_settings
+from goal_curriculum.experiments.training import resume_run, start_run
+from goal_curriculum.reports.page import write_report
+
+INTERRUPTED = 130
+
+
+def run(arguments: argparse.Namespace) -> int:
+    flags = given_settings(arguments)
+    require(
+        arguments.source or arguments.body or {"maze", "task"} & set(flags),
+        f"name a preset ({', '.join(PRESETS)}), a TOML file or --maze FILE",
+    )
+    body_task = arguments.body and f"{arguments.body}-maze"
+    settings = load_settings(arguments.source or body_task, flags)
+    require(
+        body_task in (None, settings.run.task),
+        f"--body {arguments.body} contradicts the task {settings.run.task}",
+    )
+    return _conclude(start_run(settings, arguments.out or _free_folder(settings.run)))
+
+
+def _free_folder(run: RunSettings) -> Path:
+    name = f"{run.task}-{run.generator}-seed{run.seed}"
+    paths = (Path("runs", name if n == 1 else f"{name}-{n}") for n in count(1))
+    return next(path for path in paths if not path.exists())
+
+
+def resume(arguments: argparse.Namespace) -> int:
+    return _conclude(resume_run(arguments.folder, arguments.steps))
+
+
+def _conclude(folder: RunFolder) -> int:
+    result = folder.read_result()
+    if not result["finished"]:
+        print(f"Interrupted. Continue with: curriculum resume {shlex.quote(str(folder.path))}")
+    print(f"Test success: {result['success']:.3f} after {result['steps']:,} steps")
+    print(f"Report: {folder.report.absolute()}")
+    return 0 if result["finished"] else INTERRUPTED
+
+
+def evaluate(arguments: argparse.Namespace) -> int:
+    result = evaluate_run(arguments.folder, arguments.starts, arguments.goals)
+    summary = f"success {result['success']:.3f} ({sum(result['solved'])} of {result['tasks']})"
+    print(json.dumps(result) if arguments.json else summary)
+    return 0
+
+
+def report(arguments: argparse.Namespace) -> int:
+    out = arguments.out
+    if out:
+        require(out.suffix.lower() in (".html", ".htm"), f"{out}: --out must end in .html")
+        require(out.parent.is_dir(), f"{out.parent}: no such folder")
+    print(f"Report: {write_report(RunFolder.open(arguments.folder), out).absolute()}")
+    return 0
+
+
+def list_choices(arguments: argparse.Namespace) -> int:
+    # A preset's first line is a comment that sums it up.
+    first_lines = {name: path.read_text("utf-8").splitlines()[0] for name, path in PRESETS.items()}
+    groups = {"preset": {name: line.lstrip("# ") for name, line in sorted(first_lines.items())}}
+    for kind, entries in CHOICES.items():
+        groups[kind] = {name: entry.summary for name, entry in entries.items()}
+    for kind, summaries in groups.items():
+        print(f"{kind.capitalize()}s")
+        for name, summary in summaries.items():
+            print(f"  {name:<22}{summary}")
+    return 0
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(message)
+
+
+def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
+    parser = _Parser(
+        prog="curriculum", description="Start-state and goal curricula for sparse rewards."
+    )
+    subparsers = parser.add_subparsers(dest="command", required=True)
+    commands = {}
+    for name, action, summary in [
+        ("run", run, "train, and write a report"),
+        ("resume", resume, "continue a run, to its budget or to a new total"),
+        ("evaluate", evaluate, "test a run's policy"),
+        ("report", report, "rebuild a run's report"),
+        ("list", list_choices, "show the presets, tasks, generators and learners"),
+    ]:
+        commands[name] = subparsers.add_parser(
+            name, help=summary, description=summary, allow_abbrev=False
+        )
+        commands[name].set_defaults(action=action)
+    for name in "resume", "evaluate", "report":
+        commands[name].add_argument("folder", metavar="DIR", help="a run folder")
+
+    commands["run"].usage = "curriculum run [PRESET|FILE.toml] [--maze FILE] [--SETTING VALUE ...]"
+    commands["run"].epilog = "A section's name can be left out: --max-kl for --trpo.max-kl."
+    add = commands["run"].add_argument
+    add("source", nargs="?", metavar="PRESET|FILE.toml", help="see `curriculum list`")
+    add("--out", type=Path, metavar="DIR", help="the run folder; by default a new one in runs/")
+    add("--body", type=str.lower, choices=["point", "ant"], help="what moves through --maze")
+    add_setting_flags(commands["run"])
+    commands["resume"].add_argument("--steps", metavar="N", help="a new total budget")
+    add = commands["evaluate"].add_argument
+    add("--starts", default="", metavar="FILE.csv", help="starts to test; columns x,y in a maze")
+    add("--goals", default="", metavar="FILE.csv", help="goals: one for each start, or one for all")
+    add("--json", action="store_true", help="print JSON, with each task's outcome")
+    commands["report"].add_argument("--out", type=Path, metavar="FILE", help="write it here")
+    return parser, commands
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser, commands = _parsers()
+    words = [re.sub(r"^--[^=]+", lambda flag: flag[0].replace("_", "-"), word) for word in argv]
+    for position in reversed(range(1, len(words))):
+        # argparse would take the value of `--start -4,0` for a flag.
+        if re.match(r"-[\d.]", words[position]) and re.fullmatch(r"--[^=]+", words[position - 1]):
+            words[position - 1] += "=" + words.pop(position)
+    arguments, unknown = parser.parse_known_args(words or ["--help"])
+    if unknown and unknown[0].startswith("--"):
+        flags = commands[arguments.command]._option_string_actions
+        raise unknown_name("flag", unknown[0].partition("=")[0], flags)
+    require(not unknown, f"unexpected argument: {' '.join(unknown)}")
+    return arguments
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        arguments = _parse(sys.argv[1:] if argv is None else argv)
+        return arguments.action(arguments)
+    except InputError as error:
+        return _fail(str(error), 2)
+    except TrainingError as error:
+        return _fail(f"{error}; the last checkpoint is intact", 1)
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+    except KeyboardInterrupt:
+        print("Stopped. A run can be resumed from its last checkpoint.", file=sys.stderr)
+        return INTERRUPTED
+
+
+def _fail(message: str, status: int) -> int:
+    print("error:", *message.splitlines(), file=sys.stderr)
+    return status

@@ -1,0 +1,34 @@
+"""Testing a saved policy, on its test set or on a user's tasks."""
+
+from pathlib import Path
+from typing import Any
+
+from goal_curriculum.core.attempts import attempt
+from goal_curriculum.core.run_folder import RunFolder
+from goal_curriculum.core.task_files import read_tasks
+from goal_curriculum.core.tasks import Episodes
+from goal_curriculum.experiments.experiment import saved_policy, world_for
+from goal_curriculum.experiments.settings import load_settings
+
+TASKS_AT_ONCE = 4096
+
+
+def evaluate_run(path: Path | str, starts: str = "", goals: str = "") -> dict[str, Any]:
+    """One rollout of the mean action on each task. With `starts` alone the goal is the task's
+    own; with `goals` alone the start is the maze's origin."""
+    folder = RunFolder.open(path)
+    world = world_for(load_settings(folder.settings))
+    policy = saved_policy(folder.policy, world)
+    tasks = read_tasks(world, starts, goals)[0] if starts or goals else world.test_tasks()
+    episodes = Episodes.join(
+        [
+            attempt(world, policy, tasks[first : first + TASKS_AT_ONCE]).episodes
+            for first in range(0, len(tasks), TASKS_AT_ONCE)
+        ]
+    )
+    return {
+        "success": float(episodes.success.mean()),
+        "tasks": len(episodes),
+        "solved": episodes.success.tolist(),
+        "lengths": episodes.lengths.tolist(),
+    }

@@ -1,0 +1,55 @@
+"""A command-line flag for every setting, explained by the docstring under its field."""
+
+import argparse
+import ast
+import inspect
+from dataclasses import fields
+from itertools import pairwise
+from typing import Any, Literal, get_origin
+
+from goal_curriculum.experiments.settings import Layer, full_name, section_types
+
+_PREFIX = "setting:"
+
+
+def field_docs(kind: type) -> dict[str, str]:
+    (definition,) = ast.parse(inspect.getsource(kind)).body
+    return {
+        ast.unparse(item.target): ast.literal_eval(below.value)
+        for item, below in pairwise(ast.iter_child_nodes(definition))
+        if isinstance(item, ast.AnnAssign) and isinstance(below, ast.Expr)
+    }
+
+
+def add_setting_flags(parser: argparse.ArgumentParser) -> None:
+    """Add `--section.key` for every setting, and the short form `--key`."""
+    added: set[str] = set()
+    for section, kind in section_types().items():
+        group = parser.add_argument_group(section or "run", inspect.getdoc(kind))
+        docs = field_docs(kind)
+        for item in fields(kind):
+            options: dict[str, Any] = {"default": argparse.SUPPRESS, "metavar": _metavar(item.type)}
+            if item.type is bool:
+                options |= {"nargs": "?", "const": "true"}
+            texts = {item.name: argparse.SUPPRESS, full_name(section, item.name): docs[item.name]}
+            for name, text in texts.items():
+                if name not in added:
+                    added.add(name)
+                    flag = "--" + name.replace("_", "-")
+                    group.add_argument(
+                        flag, dest=_PREFIX + name, help=text.replace("%", "%%"), **options
+                    )
+
+
+def _metavar(kind: Any) -> str:
+    if get_origin(kind) is Literal:
+        return "|".join(kind.__args__)
+    return {int: "N", float: "X", bool: "true|false", str: "NAME"}.get(kind, "A,B")
+
+
+def given_settings(arguments: argparse.Namespace) -> Layer:
+    return {
+        name.removeprefix(_PREFIX): value
+        for name, value in vars(arguments).items()
+        if name.startswith(_PREFIX)
+    }

@@ -1,0 +1,147 @@
+"""Testing the policy, and writing a run's progress into its folder."""
+
+import platform
+import time
+from collections import Counter
+from importlib.metadata import version
+
+import numpy as np
+
+from goal_curriculum.core.arrays import Snapshot, evenly_spread
+from goal_curriculum.core.attempts import Attempts, attempt
+from goal_curriculum.core.labels import Labelled
+from goal_curriculum.core.run_folder import Frame, ProgressRow, RunFolder
+from goal_curriculum.core.tasks import Episodes
+from goal_curriculum.experiments.experiment import Experiment
+
+FRAME_TASKS = 1000
+FRAME_PATHS = 12
+ARROW_PATH_POINT = 3
+PACKAGES = ("goal-curriculum", "gymnasium", "mujoco", "numpy", "torch")
+
+
+class Journal:
+    """Nothing here touches the generator, the normaliser or a random stream."""
+
+    def __init__(self, experiment: Experiment, folder: RunFolder) -> None:
+        self.experiment, self.folder = experiment, folder
+        self._test_tasks = experiment.world.test_tasks()
+        self._planar_actions = experiment.world.scene().planar_actions
+        self.rows = 0
+        self.last_row: ProgressRow = {}
+        self._evaluation_steps, self._evaluation_seconds = 0, 0.0
+        self._sums: Counter[str] = Counter()
+
+    @property
+    def is_current(self) -> bool:
+        """Whether the present policy has been tested."""
+        return self.last_row.get("iteration") == self.experiment.iteration
+
+    def is_due(self) -> bool:
+        """Tests come at iterations 0, 1, 2, 4, … up to the interval, then at its multiples."""
+        iteration, every = self.experiment.iteration, self.experiment.settings.run.evaluate_every
+        early = iteration < every and iteration.bit_count() == 1
+        return (early or iteration % every == 0) and not self.is_current
+
+    def note(self, episodes: Episodes, diagnostics: dict[str, float]) -> None:
+        """Add an iteration to the means in the next row."""
+        self._sums.update(
+            {
+                "episodes": len(episodes),
+                "training_success": int(episodes.success.sum()),
+                "episode_length": int(episodes.lengths.sum()),
+                "updates": bool(diagnostics),
+                **diagnostics,
+            }
+        )
+
+    def evaluate(self) -> None:
+        experiment, began = self.experiment, time.perf_counter()
+        test = attempt(experiment.world, experiment.policy, self._test_tasks)
+        self._evaluation_steps += int(test.episodes.lengths.sum())
+        self._evaluation_seconds += time.perf_counter() - began
+        labelled = experiment.generator.labelled()
+        self.last_row = self._row(test, labelled)
+        self.folder.append_evaluation(self.last_row, self._frame(test, labelled))
+        self.rows += 1
+        self._sums.clear()
+
+    def _row(self, test: Attempts, labelled: Labelled) -> ProgressRow:
+        experiment, sums = self.experiment, self._sums
+
+        def mean(name: str, over: str) -> float | None:
+            return sums[name] / sums[over] if sums[over] else None
+
+        seconds = experiment.seconds | {"evaluation": self._evaluation_seconds}
+        return {
+            "iteration": experiment.iteration,
+            "steps": experiment.steps,
+            "seconds": round(sum(experiment.seconds.values()), 3),
+            "success": float(test.episodes.success.mean()),
+            "episodes": sums["episodes"],
+            "training_success": mean("training_success", "episodes"),
+            "episode_length": mean("episode_length", "episodes"),
+            "diverged": experiment.diverged,
+            "evaluation_steps": self._evaluation_steps,
+            **{f"share_{label}": share for label, share in labelled.shares().items()},
+            **{f"steps_{purpose}": count for purpose, count in experiment.steps_by_purpose.items()},
+            **{f"seconds_{phase}": round(value, 3) for phase, value in seconds.items()},
+            **{f"learner_{name}": mean(name, "updates") for name in experiment.learner.diagnostics},
+        }
+
+    def _frame(self, test: Attempts, labelled: Labelled) -> Frame:
+        shown = labelled[evenly_spread(len(labelled), FRAME_TASKS)]
+        places = self.experiment.world.achieved_goals(shown.starts) if shown else np.empty((0, 2))
+        first_move = test.paths[:, ARROW_PATH_POINT] - test.paths[:, 0]
+        arrows = np.clip(test.first_actions, -1, 1) if self._planar_actions else first_move
+        # A few failures are always among the paths, because they are what a reader looks for.
+        failures = np.flatnonzero(~test.episodes.success)
+        path_tasks = np.union1d(
+            evenly_spread(len(test.paths), FRAME_PATHS),
+            failures[evenly_spread(len(failures), FRAME_PATHS // 3)],
+        )
+        return Frame(
+            starts=shown.starts.astype(np.float32),
+            goals=shown.goals.astype(np.float32),
+            rates=shown.rates.astype(np.float32),
+            labels=shown.labels.astype(np.int8),
+            places=places.astype(np.float32),
+            test_places=test.paths[:, 0].astype(np.float32),
+            test_success=test.episodes.success,
+            test_lengths=test.episodes.lengths.astype(np.int32),
+            arrows=arrows.astype(np.float32),
+            path_tasks=path_tasks,
+            paths=test.paths[path_tasks].astype(np.float32),
+        )
+
+    def write_result(self, status: str) -> None:
+        """`status` is running, finished, interrupted or failed. The figures are the last row's."""
+        row = self.last_row
+        self.folder.write_result(
+            {
+                "success": row.get("success"),
+                **{key: row.get(key, 0) for key in ("iteration", "steps", "evaluation_steps")},
+                "step_seconds": self.experiment.world.step_seconds,
+                "seconds": row.get("seconds", 0.0),
+                "diverged": row.get("diverged", 0),
+                "finished": status == "finished",
+                "status": status,
+                "versions": {"python": platform.python_version()}
+                | {name: version(name) for name in PACKAGES},
+            }
+        )
+
+    def snapshot(self) -> Snapshot:
+        return {
+            "rows": self.rows,
+            "last_row": self.last_row,
+            "evaluation_steps": self._evaluation_steps,
+            "evaluation_seconds": self._evaluation_seconds,
+            "sums": dict(self._sums),
+        }
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self.rows, self.last_row = snapshot["rows"], snapshot["last_row"]
+        self._evaluation_steps = snapshot["evaluation_steps"]
+        self._evaluation_seconds = snapshot["evaluation_seconds"]
+        self._sums = Counter(snapshot["sums"])

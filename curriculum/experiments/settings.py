@@ -1,0 +1,245 @@
+"""A run's settings: their sections, and how presets, files and flags combine into them."""
+
+import math
+import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import Field, asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any, get_origin
+
+import msgspec
+
+from goal_curriculum.algos.policy import PolicySettings
+from goal_curriculum.core.errors import (
+    InputError,
+    read_user_text,
+    require,
+    require_between,
+    unknown_name,
+)
+from goal_curriculum.core.rules import RewardSettings
+from goal_curriculum.envs import TASKS
+from goal_curriculum.experiments.registry import GENERATORS, LEARNERS
+
+PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
+MAX_BYTES = 1_000_000
+
+Layer = dict[str, Any]
+"""Values by name: `seed`, `trpo.max_kl`, or just `max_kl` where only one section in use has it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSettings:
+    """What is trained, and for how long."""
+
+    task: str = "point-maze"
+    """What to learn."""
+    generator: str = "archive"
+    """What chooses the starts and goals to practise."""
+    learner: str = "trpo"
+    """What improves the policy."""
+    seed: int = 0
+    """The same settings and seed give the same run."""
+    steps: int = 8_000_000
+    """The budget of simulator steps: training, walks, filters and labelling, but not the test."""
+    simulations: int = 128
+    """Episodes that run side by side."""
+    evaluate_every: int = 20
+    """Iterations (learner updates) between tests. The first few tests come sooner."""
+    threads: int = 0
+    """Threads for the physics; 0 is one per core, up to 8. They do not change the result."""
+    init_from: str = field(
+        default="", metadata={"copy_as": "initial-policy.npz", "in_folder": "policy.npz"}
+    )
+    """A run folder whose policy this run starts from."""
+
+    def __post_init__(self) -> None:
+        require_between(0, 2**63 - 1, self, "seed")
+        require_between(1, 10**12, self, "steps", "evaluate_every")
+        require_between(1, 4096, self, "simulations")
+        require_between(0, 256, self, "threads")
+
+
+CHOICES: dict[str, Mapping[str, Any]] = {
+    "task": TASKS,
+    "generator": GENERATORS,
+    "learner": LEARNERS,
+}
+
+
+def section_types() -> dict[str, type]:
+    """Every section by name. The run's own settings have the empty name."""
+    named = {name: entry.settings for each in CHOICES.values() for name, entry in each.items()}
+    return {"": RunSettings, **named, "policy": PolicySettings, "reward": RewardSettings}
+
+
+def full_name(section: str, key: str) -> str:
+    return f"{section}.{key}" if section else key
+
+
+@dataclass(frozen=True)
+class Settings:
+    run: RunSettings
+    task: Any
+    generator: Any
+    learner: Any
+    policy: PolicySettings
+    reward: RewardSettings
+
+    def sections(self) -> dict[str, Any]:
+        return dict(zip(_sections_in_use(asdict(self.run)), vars(self).values(), strict=True))
+
+    def files(self) -> dict[str, tuple[Path, str]]:
+        """For each setting that names a user's file: the file, and its name in a run folder."""
+        return {
+            full_name(name, item.name): (
+                Path(getattr(section, item.name)),
+                item.metadata["copy_as"],
+            )
+            for name, section in self.sections().items()
+            for item in fields(section)
+            if _names_a_file(item, getattr(section, item.name))
+        }
+
+    def as_table(self) -> dict[str, Any]:
+        """The content of a run's `settings.toml`, with files named by their copies."""
+        table = {name: asdict(section) for name, section in self.sections().items()}
+        for name, (_, copy) in self.files().items():
+            section, _, key = name.rpartition(".")
+            table[section][key] = copy
+        return table.pop("") | {name: values for name, values in table.items() if values}
+
+
+def load_settings(source: str | Path | None, flags: Layer | None = None) -> Settings:
+    """Resolve a preset's name or a TOML file: defaults < task < preset or file < flags."""
+    flags = {_tidy(name): value for name, value in (flags or {}).items()}
+    path = _settings_file(source)
+    chosen = {} if path is None else _read_layer(path)
+    names = asdict(RunSettings()) | chosen | flags
+    for kind, known in CHOICES.items():
+        names[kind] = str(names[kind]).lower()
+        if names[kind] not in known:
+            raise unknown_name(kind, names[kind], known)
+    in_use, task = _sections_in_use(names), names["task"]
+
+    values: dict[str, dict[str, Any]] = {section: {} for section in section_types()}
+    values[task] |= TASKS[task].defaults
+    # A task's tuned settings are the preset of its name.
+    task_layer = _read_layer(PRESETS[task]) if task in PRESETS else {}
+    for layer, origin in (task_layer, PRESETS.get(task)), (chosen, path), (flags, None):
+        for name, value in layer.items():
+            try:
+                section, item = _locate(name, in_use, may_be_unused=origin is not None)
+                values[section][item.name] = _convert(name, value, item, origin)
+            except InputError as error:
+                raise InputError(f"{origin}: {error}" if origin else str(error)) from None
+    built = {section: _build(section, given) for section, given in values.items()}
+    return Settings(*(built[section] for section in in_use))
+
+
+def _sections_in_use(names: Mapping[str, Any]) -> list[str]:
+    """In the order of the fields of `Settings`."""
+    return ["", *(names[kind] for kind in CHOICES), "policy", "reward"]
+
+
+def _settings_file(source: str | Path | None) -> Path | None:
+    if source is None or isinstance(source, Path):
+        return source
+    if source.lower() in PRESETS:
+        return PRESETS[source.lower()]
+    if Path(source).suffix or Path(source).is_file():
+        return Path(source)
+    raise unknown_name("preset", source, PRESETS)
+
+
+def _read_layer(path: Path) -> Layer:
+    def flatten(table: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+        for key, value in table.items():
+            if isinstance(value, dict):
+                yield from flatten(value, f"{prefix}{key}.")
+            else:
+                yield _tidy(prefix + key), value
+
+    try:
+        pairs = list(flatten(tomllib.loads(read_user_text(path, MAX_BYTES)), ""))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from None
+    names = [name for name, _ in pairs]
+    require(pairs, f"{path}: the file holds no settings")
+    require(len(set(names)) == len(names), f"{path}: {max(names, key=names.count)} is set twice")
+    return dict(pairs)
+
+
+def _tidy(name: str) -> str:
+    """Sections are spelled with hyphens and keys with underscores; either is accepted."""
+    section, _, key = name.lower().rpartition(".")
+    return full_name(section.replace("_", "-"), key.replace("-", "_"))
+
+
+def _locate(name: str, in_use: list[str], may_be_unused: bool) -> tuple[str, Field[Any]]:
+    """The section and field that a name means.
+
+    A file may keep sections for generators that it does not use, ready for `--generator`. A flag
+    for one would be silently ignored, so it is refused.
+    """
+    known = [(section, item) for section, kind in section_types().items() for item in fields(kind)]
+    matches = [(s, item) for s, item in known if name in (item.name, full_name(s, item.name))]
+    if not matches:
+        bare = [item.name for section, item in known if section in in_use]
+        raise unknown_name("setting", name, {*bare, *(full_name(s, i.name) for s, i in known)})
+    used = [match for match in matches if match[0] in in_use]
+    if not used and not (may_be_unused and "." in name):
+        section = matches[0][0]
+        kind = next(kind for kind, entries in CHOICES.items() if section in entries)
+        raise InputError(f"{name} has no effect here; it needs --{kind} {section}")
+    options = " or ".join(full_name(section, item.name) for section, item in used)
+    require(len(used) < 2, f"{name} is ambiguous; write {options}")
+    return (used or matches)[0]
+
+
+def _names_a_file(item: Field[Any], value: Any) -> bool:
+    is_built_in = str(value).lower() in item.metadata.get("names", ())
+    return "copy_as" in item.metadata and bool(value) and not is_built_in
+
+
+def _convert(name: str, value: Any, item: Field[Any], origin: Path | None) -> Any:
+    """The value in its field's type. Flags arrive as text, with commas between a list's items."""
+    if isinstance(value, str) and _names_a_file(item, value):
+        path = (origin.parent if origin else Path()) / Path(value).expanduser()
+        if path.is_dir() and "in_folder" in item.metadata:
+            path /= item.metadata["in_folder"]
+        return str(path.absolute())
+    given = value
+    if isinstance(value, str):
+        value = value.strip().lower()
+        if get_origin(item.type) is tuple:
+            value = value.strip("[]()").replace(",", " ").split()
+        elif item.type is int:
+            value = value.replace("_", "")
+        elif item.type is float and value.startswith("."):
+            value = "0" + value
+    try:
+        converted = msgspec.convert(value, item.type, strict=False)
+    except msgspec.ValidationError:
+        raise InputError(f"{name} must be {describe_type(item.type)}, got {given!r}") from None
+    numbers = converted if isinstance(converted, tuple) else [converted]
+    finite = all(math.isfinite(number) for number in numbers if isinstance(number, float))
+    require(finite, f"{name} must be finite, got {given!r}")
+    return converted
+
+
+def describe_type(kind: Any) -> str:
+    plain = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+    if kind in plain:
+        return plain[kind]
+    if get_origin(kind) is tuple:
+        count = "a list of" if ... in kind.__args__ else len(kind.__args__)
+        return f"{count} {'whole ' * (kind.__args__[0] is int)}numbers"
+    return "one of " + ", ".join(kind.__args__)
+
+
+def _build(section: str, values: dict[str, Any]) -> Any:
+    try:
+        return section_types()[section](**values)
+    except InputError as error:
+        raise InputError(full_name(section, str(error))) from None

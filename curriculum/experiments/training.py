@@ -1,0 +1,168 @@
+"""Starting, resuming and stopping a run, so that its folder is whole at every moment."""
+
+import shutil
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import filelock
+import tomli_w
+from tqdm import tqdm
+
+from goal_curriculum.core.errors import InputError, TrainingError, require
+from goal_curriculum.core.run_folder import RunFolder
+from goal_curriculum.core.snapshots import load_snapshot, save_snapshot, write_text
+from goal_curriculum.experiments.experiment import Experiment
+from goal_curriculum.experiments.journal import Journal
+from goal_curriculum.experiments.settings import Settings, load_settings
+from goal_curriculum.reports.page import write_report
+
+SAVE_SECONDS = 10.0
+"""The checkpoint and the report are written at a test, once this long has passed."""
+
+
+def start_run(settings: Settings, out: Path | str) -> RunFolder:
+    """Train into a new or empty folder. Every check comes before the first write."""
+    folder = RunFolder(out)
+    _require_unused(folder)
+    experiment = Experiment(settings)
+    if settings.run.init_from:
+        experiment.start_from(Path(settings.run.init_from))
+    require(
+        experiment.has_budget(),
+        f"steps must be at least {experiment.next_cost()} for one iteration,"
+        f" got {settings.run.steps}",
+    )
+    journal = Journal(experiment, folder)
+    folder.path.mkdir(parents=True, exist_ok=True)
+    with _locked(folder), _stop_requests() as stop:
+        _require_unused(folder)  # Another process may have taken it meanwhile.
+        for source, name in settings.files().values():
+            shutil.copyfile(source, folder.path / name)
+        _write_settings(folder, settings)
+        folder.write_scene(experiment.world.scene())
+        _save_checkpoint(journal)
+        _train(journal, stop)
+    return folder
+
+
+def resume_run(path: Path | str, steps: int | str | None = None) -> RunFolder:
+    """Carry on from the last checkpoint, to the run's budget or to a new total."""
+    folder = RunFolder.open(path)
+    with _locked(folder), _stop_requests() as stop:
+        settings = load_settings(folder.settings, {} if steps is None else {"steps": steps})
+        experiment = Experiment(settings)
+        journal = Journal(experiment, folder)
+        checkpoint = load_snapshot(folder.checkpoint)
+        try:
+            experiment.restore(checkpoint["experiment"])
+            journal.restore(checkpoint["journal"])
+        except (KeyError, ValueError, RuntimeError):
+            raise InputError(f"{folder.checkpoint}: it does not fit {folder.settings}") from None
+        require(
+            settings.run.steps >= experiment.steps,
+            f"steps is the new total, and this run has taken {experiment.steps} already",
+        )
+        folder.keep_evaluations(journal.rows)
+        _write_settings(folder, settings)
+        _train(journal, stop)
+    return folder
+
+
+def _train(journal: Journal, stop: threading.Event) -> None:
+    experiment, saved_at = journal.experiment, -SAVE_SECONDS
+    journal.write_result("running")
+    with _progress_bar(experiment) as bar:
+        while True:
+            if journal.is_due():
+                journal.evaluate()
+                if time.monotonic() - saved_at >= SAVE_SECONDS:
+                    _save_checkpoint(journal)
+                    _publish(journal, "running")
+                    saved_at = time.monotonic()
+            bar.set_description_str(f"success {journal.last_row['success']:.2f}", refresh=False)
+            bar.update(experiment.steps - bar.n)
+            if stop.is_set() or not experiment.has_budget():
+                break
+            try:
+                journal.note(*experiment.iterate())
+            except TrainingError:
+                _publish(journal, "failed")
+                raise
+
+        # The closing test comes after the checkpoint. A resume drops it, and so leaves the same
+        # rows as a run that never stopped.
+        _save_checkpoint(journal)
+        if not journal.is_current:
+            journal.evaluate()
+        bar.set_description_str(f"success {journal.last_row['success']:.2f}")
+    _publish(journal, "interrupted" if experiment.has_budget() else "finished")
+
+
+def _progress_bar(experiment: Experiment) -> tqdm:
+    return tqdm(
+        total=experiment.settings.run.steps,
+        initial=experiment.steps,
+        unit=" steps",
+        unit_scale=True,
+        mininterval=1.0,
+        smoothing=0.05,
+        bar_format="{desc} |{bar}| {n_fmt}/{total_fmt}, {rate_fmt}, {remaining} left",
+    )
+
+
+def _save_checkpoint(journal: Journal) -> None:
+    experiment, folder = journal.experiment, journal.folder
+    parts = {"experiment": experiment.snapshot(), "journal": journal.snapshot()}
+    save_snapshot(folder.checkpoint, parts)
+    experiment.policy.save(folder.policy)
+
+
+def _publish(journal: Journal, status: str) -> None:
+    journal.write_result(status)
+    write_report(journal.folder)
+
+
+def _write_settings(folder: RunFolder, settings: Settings) -> None:
+    write_text(folder.settings, tomli_w.dumps(settings.as_table()))
+
+
+def _require_unused(folder: RunFolder) -> None:
+    path = folder.path
+    require(not folder.result.exists(), f"{path}: holds a run; resume it, or choose another --out")
+    require(path.is_dir() or not path.exists(), f"{path}: is a file, not a folder")
+    require(set(path.glob("*")) <= {folder.lock}, f"{path}: is not empty; choose another --out")
+
+
+@contextmanager
+def _locked(folder: RunFolder) -> Iterator[None]:
+    try:
+        held = filelock.FileLock(folder.lock).acquire(timeout=0)
+    except filelock.Timeout:
+        raise InputError(f"{folder.path}: another process is training in this folder") from None
+    with held:
+        yield
+
+
+@contextmanager
+def _stop_requests() -> Iterator[threading.Event]:
+    """Ctrl-C and SIGTERM ask for a stop after this iteration. A second Ctrl-C stops at once."""
+    stop, received = threading.Event(), set()
+
+    def request(number: int, frame: object) -> None:
+        if number == signal.SIGINT and number in received:
+            raise KeyboardInterrupt
+        received.add(number)
+        stop.set()
+
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+    before = {number: signal.signal(number, request) for number in numbers}
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,66 @@
+// Line and area charts against steps, drawn at the size that the page gives them.
+
+const colour = (name) => `var(--${name})`;
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
+
+function draw(parent, tag, attributes, text) {
+  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  if (text !== undefined) node.textContent = text;
+  return parent.appendChild(node);
+}
+
+function canvasIn(container, viewBox) {
+  container.replaceChildren();
+  const label = container.parentNode.querySelector("h2").textContent;
+  return draw(container, "svg", { viewBox: viewBox.join(" "), role: "img", "aria-label": label });
+}
+
+function ticks(low, high, wanted) {
+  const rough = (high - low) / wanted;
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const gap = power * [1, 2, 2.5, 5, 10].find((factor) => factor * power >= rough);
+  const values = [];
+  for (let n = Math.ceil(low / gap); n * gap <= high + gap / 1e6; n++) values.push(n * gap + 0);
+  return values;
+}
+
+// `series` holds {values, colour, width}. Returns a function that marks a step count.
+function chart(container, steps, series, { range, stacked } = {}) {
+  const width = container.clientWidth, height = container.clientHeight;
+  const svg = canvasIn(container, [0, 0, width, height]);
+  const known = series.flatMap((line) => line.values).filter((value) => value !== null);
+  const [low, high] = range ?? [Math.min(0, ...known), 1.05 * Math.max(0, ...known) || 1];
+  const yTicks = ticks(low, high, height > 200 ? 5 : 3);
+  const left = 12 + 7 * Math.max(...yTicks.map((value) => compact(value).length));
+  const lastStep = steps.at(-1) || 1;
+  const x = (step) => left + (step / lastStep) * (width - left - 16);
+  const y = (value) => 6 + ((high - value) / (high - low)) * (height - 28);
+  const points = (values) =>
+    values.flatMap((value, row) => (value === null ? [] : [`${x(steps[row])},${y(value)}`]));
+
+  for (const value of yTicks) {
+    draw(svg, "line", { x1: left, x2: x(lastStep), y1: y(value), y2: y(value), stroke: colour("rule") });
+    draw(svg, "text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, compact(value));
+  }
+  for (const step of ticks(0, lastStep, 5)) {
+    const text = step ? compact(step) : "0 steps";
+    draw(svg, "text", { x: x(step), y: height - 5, "text-anchor": "middle" }, text);
+  }
+  let floor = steps.map(() => 0);
+  for (const line of series) {
+    if (stacked) {
+      const top = floor.map((value, row) => value + line.values[row]);
+      const outline = [...points(top), ...points(floor).reverse()].join(" ");
+      draw(svg, "polygon", { points: outline, fill: colour(line.colour) });
+      floor = top;
+    } else {
+      draw(svg, "polyline", {
+        points: points(line.values).join(" "), fill: "none", stroke: colour(line.colour),
+        "stroke-width": line.width ?? 1.5, "stroke-linejoin": "round",
+      });
+    }
+  }
+  const marker = draw(svg, "line", { y1: y(high), y2: y(low), stroke: colour("ink"), "stroke-dasharray": "3 3" });
+  return (step) => ["x1", "x2"].forEach((end) => marker.setAttribute(end, x(step)));
+}

@@ -1,0 +1,49 @@
+"""Writing `report.html`."""
+
+import time
+import tomllib
+from pathlib import Path
+
+import jinja2
+
+from goal_curriculum.core.errors import InputError, require
+from goal_curriculum.core.run_folder import RunFolder
+from goal_curriculum.core.snapshots import write_text
+from goal_curriculum.reports import summary
+from goal_curriculum.reports.data import page_data
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent / "assets"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+_TEMPLATES.filters |= {"compact": summary.compact, "duration": summary.duration}
+
+
+def write_report(folder: RunFolder, out: Path | None = None) -> Path:
+    """Build the page from the folder alone, and return where it was written."""
+    rows = folder.read_progress()
+    require(rows, f"{folder.path}: the run has no test result yet")
+    try:
+        settings = tomllib.loads(folder.settings.read_text("utf-8-sig"))
+    except ValueError as error:
+        raise InputError(f"{folder.settings}: not valid TOML: {error}") from None
+    scene, last_frame = folder.read_scene(), folder.read_frame(rows[-1]["iteration"])
+    page = _TEMPLATES.get_template("report.html").render(
+        name=folder.path.resolve().name,
+        settings=settings,
+        result=folder.read_result(),
+        first=rows[0],
+        last=rows[-1],
+        scene=scene,
+        solved=int(last_frame.test_success.sum()),
+        tests=len(last_frame.test_success),
+        failures=summary.failures(last_frame, scene),
+        spending={unit: summary.spending(rows[-1], unit) for unit in ("steps", "seconds")},
+        data=page_data(folder, rows) | {"writtenAt": time.time()},
+    )
+    write_text(out or folder.report, page)
+    return out or folder.report

@@ -1,0 +1,67 @@
+import contextlib
+import io
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from goal_curriculum.envs import MazeSettings, make_world
+from goal_curriculum.experiments.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    """Runs, and MuJoCo's log of warnings, land in the working directory."""
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def u_maze():
+    """The point in the U: origin (0, 0), goal (0, 4), a wall between them, horizon 200."""
+    return make_world("point-maze", MazeSettings(maze="u"))
+
+
+class Homing:
+    """Steers the point straight at its goal, so it solves just the starts that can see it."""
+
+    def act(self, inputs, rng=None):
+        return np.clip(2 * (inputs[:, 6:8] - inputs[:, :2]) - inputs[:, 2:4], -1, 1)
+
+
+class Idle:
+    def act(self, inputs, rng=None):
+        return np.zeros((len(inputs), 2), dtype=np.float32)
+
+
+@pytest.fixture
+def homing():
+    return Homing()
+
+
+@pytest.fixture
+def idle():
+    return Idle()
+
+
+@pytest.fixture(scope="session")
+def cli():
+    def call(*words):
+        out, err = io.StringIO(), io.StringIO()
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            status = main([str(word) for word in words])
+        return SimpleNamespace(status=status, out=out.getvalue(), err=err.getvalue())
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def trained_run(cli, tmp_path_factory):
+    """A short run on the U that has solved some starts. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("runs") / "trained"
+    result = cli("run", "--maze", "u", "--steps", 150_000, "--batch-steps", 4096, "--out", folder)
+    assert result.status == 0, result.err
+    return folder

@@ -1,0 +1,82 @@
+"""Task lists and snapshots."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from goal_curriculum import InputError
+from goal_curriculum.core.snapshots import load_snapshot, replacing, save_snapshot
+from goal_curriculum.core.task_files import MAX_LIST_LENGTH, read_tasks
+
+
+def saved(text, name="tasks.csv"):
+    Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return name
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x,y\n0.5,4\n4,-0.5\n",
+        "\ufeffX;Y\r\n0,5;4\r\n4;-0,5\r\n",
+        "My starts as x y\n\n y \t x \tnote\n4\t0.5\tnear\n\t\t\n-0.5\t4\tfar",
+        'sep=,\r,"x","y",\r0,"0,5",4,\r,,,\r1,4,−0.5,\r',
+        "x  y\n0.5 4\n4   -5e-1\n",
+    ],
+)
+def test_lists_as_people_save_them(u_maze, text):
+    tasks, weights = read_tasks(u_maze, saved(text))
+    assert tasks.starts.tolist() == [[0.5, 4, 0, 0], [4, -0.5, 0, 0]]
+    assert tasks.goals.tolist() == [[0, 4], [0, 4]]
+    assert weights.tolist() == [1, 1]
+
+
+def test_one_start_serves_weighted_goals(u_maze):
+    tasks, weights = read_tasks(u_maze, goals=saved("x,y,Weight\n4,4,3\n2,0,1\n"))
+    assert tasks.starts.tolist() == [[0, 0, 0, 0]] * 2
+    assert (tasks.goals.tolist(), weights.tolist()) == ([[4, 4], [2, 0]], [3, 1])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("0,4\n", "no header row naming the columns x,y"),
+        ("x,y\n", "no rows"),
+        ("x,y\n0,4\n\n1,four\n", "line 4: y must be a number, got 'four'"),
+        ("x,y\n0,nan\n", "line 2: y must be a number"),
+        ("x,y\n0\n", "line 2: y must be a number"),
+        ("x,y\n0,5,4,0\n", "line 2: more cells"),
+        ("x,y,x\n0,4,1\n", "two columns named x"),
+        ("x,y\n0,4\n0,2\n", r"line 3: \(0, 2\) is no valid start"),
+        ("x,y,weight\n0,4,-1\n", "line 2: .* negative weight"),
+        ("x,y\n0,4\n".encode("utf-16"), "save it as UTF-8"),
+        pytest.param("x,y\n" + "0,4\n" * (MAX_LIST_LENGTH + 1), "over 100,000 tasks", id="long"),
+    ],
+)
+def test_bad_lists_name_the_cause(u_maze, text, message):
+    with pytest.raises(InputError, match=message):
+        read_tasks(u_maze, saved(text))
+
+
+def test_snapshots_round_trip():
+    rng = np.random.default_rng(0).bit_generator.state
+    snapshot = {"a": {"b": np.eye(2, dtype=np.float32), "empty": {}}, "rng": rng, "none": None}
+    save_snapshot(Path("s.npz"), snapshot)
+    loaded = load_snapshot(Path("s.npz"))
+    np.testing.assert_equal(loaded, snapshot)
+    assert loaded["a"]["b"].dtype == np.float32
+
+
+def test_pickled_content_is_never_loaded():
+    np.savez("s.npz", tree=np.array([{}], dtype=object))
+    with pytest.raises(InputError, match="damaged"):
+        load_snapshot(Path("s.npz"))
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_litter():
+    path = Path(saved("old", "file"))
+    with pytest.raises(KeyboardInterrupt), replacing(path) as file:
+        file.write(b"new")
+        raise KeyboardInterrupt
+    assert [(p.name, p.read_text()) for p in Path().iterdir()] == [("file", "old")]

@@ -1,0 +1,75 @@
+"""What holds for every registered task."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+from goal_curriculum import Sandbox
+from goal_curriculum.envs import TASKS, make_world
+
+pytestmark = pytest.mark.parametrize("name", sorted(TASKS))
+
+
+def play(simulators, actions):
+    for action in actions:
+        simulators.step(action)
+    return simulators.observe()[0]
+
+
+def random_actions(world, steps, count):
+    return np.random.default_rng(0).uniform(-1, 1, (steps, count, world.sizes.action))
+
+
+@pytest.mark.filterwarnings("ignore:.*Box observation space m")  # Velocities have no bounds.
+def test_gymnasiums_checker_passes(name):
+    check_env(gym.make(TASKS[name].gym_id).unwrapped)
+
+
+def test_the_env_ends_at_the_horizon_and_its_batched_reward_agrees(name):
+    env = gym.make(TASKS[name].gym_id).unwrapped
+    env.reset(seed=0)
+    env.set_state(env.world.nominal_task().starts[0])
+    idle = np.zeros(env.action_space.shape)
+    ends = [env.step(idle)[2:4] for _ in range(env.world.horizon)]
+    assert ends == [(False, False)] * (env.world.horizon - 1) + [(False, True)]
+    env.set_state(env.solved_state())
+    seen, reward, terminated, _, info = env.step(idle)
+    assert (reward, terminated, info["is_success"]) == (1, True, True)
+    achieved = np.stack([seen["achieved_goal"], seen["achieved_goal"] + 9])
+    assert env.compute_reward(achieved, seen["desired_goal"], [info, info]).tolist() == [1, 0]
+
+
+def test_test_and_sampled_tasks_are_valid_unsolved_and_not_doomed(name):
+    world = make_world(name)
+    for tasks in world.test_tasks(), world.sample_tasks(100, np.random.default_rng(0)):
+        distances = np.linalg.norm(world.achieved_goals(tasks.starts) - tasks.goals, axis=1)
+        assert distances.min() >= world.goal_radius - 1e-9
+        assert world.valid_starts(tasks.starts).all()
+        assert world.feasible_goals(tasks.goals).all()
+        assert Sandbox(world).survives(tasks, 40).all()
+
+
+def test_a_state_decides_what_follows_whatever_came_before_and_at_any_thread_count(name):
+    world = make_world(name)
+    actions, used = random_actions(world, 30, 4), world.simulators(4)
+    used.set_state(world.sample_tasks(4, np.random.default_rng(0)).starts)
+    play(used, actions)
+    states, fresh = used.get_state(), make_world(name, threads=2).simulators(4)
+    np.testing.assert_array_equal(world.achieved_goals(states), used.observe()[1])
+    used.set_state(states)
+    fresh.set_state(states)
+    np.testing.assert_array_equal(play(used, actions), play(fresh, actions))
+
+
+def test_actions_are_clipped_and_observations_share_no_memory(name):
+    world = make_world(name)
+    simulators, signs = world.simulators(2), np.sign(random_actions(world, 10, 1))
+    simulators.set_state(world.solved_task().starts)
+    first = simulators.observe()[0]
+    kept = first.copy()
+    last = play(simulators, signs * [[1], [50]])
+    np.testing.assert_array_equal(last[0], last[1])
+    np.testing.assert_array_equal(first, kept)
+    assert last.shape == (2, world.sizes.observation)
+    assert not np.array_equal(first, last)

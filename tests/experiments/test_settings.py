@@ -1,0 +1,78 @@
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+
+from goal_curriculum import InputError
+from goal_curriculum.experiments.flags import field_docs
+from goal_curriculum.experiments.settings import PRESETS, load_settings, section_types
+
+
+def from_file(text, **flags):
+    Path("folder").mkdir(exist_ok=True)
+    Path("folder/run.toml").write_bytes(text.encode())
+    return load_settings("folder/run.toml", flags)
+
+
+def test_flags_beat_the_file_which_beats_the_task_which_beats_the_defaults():
+    settings = from_file('task = "ant-maze"\nseed = 1\n[archive]\nwalks = 7\nmemory = 2', seed="2")
+    assert (settings.run.seed, settings.generator.walks, settings.generator.memory) == (2, 7, 2)
+    assert settings.generator.hold_steps == 3
+    assert (settings.task.maze, settings.learner.cg_iterations) == ("u", 10)
+
+
+def test_flag_text_becomes_the_fields_type():
+    flags = {"steps": "2e6", "seed": "1_000", "hidden": "32, 8", "max-kl": ".5", "std": "State"}
+    settings = load_settings("Point-Maze", flags | {"archive.keep_velocity": "True"})
+    assert (settings.run.steps, settings.run.seed, settings.learner.max_kl) == (
+        2_000_000,
+        1000,
+        0.5,
+    )
+    assert (settings.policy.hidden, settings.policy.std) == ((32, 8), "state")
+    assert settings.generator.keep_velocity is True
+
+
+def test_a_file_as_people_type_it_with_paths_relative_to_itself():
+    text = '\ufeffGenerator = "Uniform"\r\nsteps = 1e6\r\n[Point_Maze]\r\nmaze = "My Maze.txt"\r\n'
+    settings = from_file(text + "[TRPO]\r\nmax-kl = 1\r\n[brownian]\r\nwalk_steps = 9")
+    assert (settings.run.generator, settings.run.steps) == ("uniform", 1_000_000)
+    assert settings.learner.max_kl == 1
+    assert settings.task.maze == str(Path("folder/My Maze.txt").absolute())
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("stpes = 1", "run.toml: unknown setting 'stpes'; did you mean 'steps'"),
+        ("[trpo]\nmaxkl = 1", "did you mean 'trpo.max_kl'"),
+        ("generator = 'brownain'", "did you mean 'brownian'"),
+        ("steps = 1.5", "steps must be a whole number"),
+        ("steps = true", "steps must be a whole number"),
+        ("seed = -1", "seed must be from 0"),
+        ("[trpo]\ndiscount = nan", "must be finite"),
+        ("[trpo]\ndiscount = 2", "trpo.discount must be from 0 to 1, got 2"),
+        ("[trpo]\nbaseline = 'deep'", "one of mlp, linear, constant"),
+        ("[policy]\nhidden = [0]", "policy.hidden takes"),
+        ("[brownian]\nsuccess_band = [0.9, 0.1]", "brownian.success_band needs"),
+        ("origins = 'on_policy'", "it needs --generator brownian"),
+        ("seed = 1\nSeed = 2", "seed is set twice"),
+        ("steps 5", "not valid TOML.*line 1"),
+        ("", "holds no settings"),
+    ],
+)
+def test_bad_settings_name_the_cause(text, message):
+    with pytest.raises(InputError, match=message):
+        from_file(text)
+
+
+@pytest.mark.parametrize("kind", set(section_types().values()), ids=lambda kind: kind.__name__)
+def test_every_setting_is_explained(kind):
+    assert list(field_docs(kind)) == [item.name for item in fields(kind)]
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_preset_names_its_task_and_only_a_published_one_uses_brownian(preset):
+    run = load_settings(preset).run
+    assert preset.removesuffix("-published") == run.task
+    assert run.generator == ("brownian" if preset.endswith("-published") else "archive")

@@ -1,0 +1,138 @@
+"""The page, in a real browser."""
+
+import os
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+from goal_curriculum.core.run_folder import RunFolder
+from goal_curriculum.reports import summary
+from goal_curriculum.reports.page import write_report
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if path is None and not os.environ.get("CI"):
+        pytest.skip("needs Chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def page(browser):
+    """A page that must load no other file and raise no error."""
+    page, problems = browser.new_page(offline=True), []
+    page.on("pageerror", problems.append)
+    page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+    page.on("request", lambda sent: sent.is_navigation_request() or problems.append(sent.url))
+    yield page
+    page.close()
+    assert problems == []
+
+
+def copy_of(run, name="run"):
+    return RunFolder(shutil.copytree(run, Path(name).absolute()))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("width", "height"), [(1280, 720), (390, 800)], ids=["desktop", "phone"])
+def test_the_first_screen_has_the_verdict_the_curve_and_the_map(page, trained_run, width, height):
+    page.set_viewport_size({"width": width, "height": height})
+    page.goto((trained_run / "report.html").as_uri())
+    solved = round(112 * RunFolder(trained_run).read_result()["success"])
+    assert f"{solved} of 112" in page.inner_text("h1")
+    assert f"{112 - solved} still fail" in page.inner_text("#verdict")
+    for figure in "#curve svg", "#heat svg":
+        box = page.locator(figure).bounding_box()
+        assert box["height"] > 100
+        assert box["y"] + box["height"] <= height
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.locator("#diagnostics polyline").count() == 6
+    assert "max_kl" in page.inner_text("#settings")
+
+
+@pytest.mark.slow
+def test_the_slider_drives_every_map(page, trained_run):
+    folder = RunFolder(trained_run)
+    page.goto(folder.report.as_uri())
+    for index, row in enumerate(folder.read_progress()):
+        page.fill("#slider", str(index))
+        frame = folder.read_frame(row["iteration"])
+        assert f"iteration {row['iteration']:.0f} " in page.inner_text("#moment")
+        assert page.locator("#heat .solved").count() == frame.test_success.sum()
+        assert page.locator("#states .marks circle").count() == len(frame.places)
+        assert page.locator("#paths polyline").count() == len(frame.paths)
+        assert page.locator("#arrows polyline[stroke*=hard]").count() == (~frame.test_success).sum()
+    page.click("#play")
+    assert "iteration 0 " in page.inner_text("#moment")
+    page.wait_for_function("document.getElementById('slider').value > 0")
+
+
+@pytest.mark.slow
+def test_a_running_report_with_one_row_reloads_itself(page, trained_run):
+    folder = copy_of(trained_run)
+    finished = folder.report.read_bytes()
+    folder.keep_evaluations(1)
+    folder.write_result(folder.read_result() | {"status": "running"})
+    page.clock.install()
+    page.goto(write_report(folder).as_uri())
+    assert page.inner_text(".status") == "running"
+    folder.report.write_bytes(finished)
+    page.clock.fast_forward(11_000)
+    page.wait_for_selector(".status.finished")
+
+
+@pytest.mark.slow
+def test_users_text_stays_text(page, trained_run):
+    markup = "<img src=x onerror=alert(1)>"
+    folder = copy_of(trained_run, markup)
+    with folder.settings.open("a") as file:
+        file.write(f'\n[notes]\ntext = "</script>{markup}"\n')
+    page.goto(write_report(folder).as_uri())
+    assert page.locator("img").count() == 0
+    assert markup in page.inner_text(".run")
+    assert markup in page.inner_text("#settings")
+
+
+@pytest.mark.slow
+def test_five_thousand_of_the_fullest_frames_stay_under_ten_megabytes(trained_run, monkeypatch):
+    folder, rng = copy_of(trained_run), np.random.default_rng(0)
+    row = folder.read_progress()[-1]
+    rows = [row | {"iteration": n, "steps": 8192 * n, "success": rng.random()} for n in range(5001)]
+    places = rng.uniform(-100, 0, (1024, 2))
+    frame = replace(
+        folder.read_frame(0),
+        places=places[:1000],
+        labels=np.zeros(1000, dtype=int),
+        test_places=places,
+        test_success=np.ones(1024, dtype=bool),
+        test_lengths=np.full(1024, 12_345),
+        arrows=places / 100,
+        paths=places.reshape(16, 64, 2),
+    )
+    monkeypatch.setattr(folder, "read_progress", lambda: rows)
+    monkeypatch.setattr(folder, "read_frame", lambda iteration: frame)
+    assert 1e6 < write_report(folder).stat().st_size < 10e6
+
+
+def test_report_rebuilds_the_page_elsewhere(cli, trained_run):
+    assert cli("report", trained_run, "--out", "copy.html").status == 0
+    assert "of 112 test starts" in Path("copy.html").read_text("utf-8")
+
+
+def test_the_verdict_points_at_the_densest_failures(trained_run):
+    folder = RunFolder(trained_run)
+    places = np.array([[0, 4], [3, 0], [4, 0], [5, 0], [0, 0]])
+    frame = replace(folder.read_frame(0), test_places=places, test_success=np.arange(5) == 4)
+    assert summary.failures(frame, folder.read_scene()) == (
+        "4 still fail, most densely around (4, 0)."
+    )
+
+
+def test_numbers_are_short():
+    assert [summary.compact(n) for n in (0, 999, 999_999, 8192)] == ["0", "999", "1M", "8.19k"]
