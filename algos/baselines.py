@@ -79,7 +79,7 @@ class LinearBaseline:
 class MlpBaseline:
     """A value network, moved towards each batch's returns by a few passes of Adam."""
 
-    MINIBATCH = 512
+    MINIBATCH = 1024
 
     def __init__(
         self,

@@ -1,5 +1,6 @@
 """Trust region policy optimisation (Schulman et al. 2015)."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Literal
 
@@ -30,7 +31,7 @@ MAX_BACKTRACKS = 15
 class TrpoSettings:
     """Trust region policy optimisation."""
 
-    batch_steps: int = 8192
+    batch_steps: int = 16_384
     """Steps per update, rounded up to a whole number for each simulation."""
     max_kl: float = 0.02
     """How far one update may move the policy, as a mean KL divergence."""
@@ -50,7 +51,7 @@ class TrpoSettings:
     """Conjugate gradient iterations for the natural gradient."""
     damping: float = 0.01
     """Added to the Fisher matrix's diagonal, which keeps the step off its flat directions."""
-    fisher_share: float = 0.125
+    fisher_share: float = 0.0625
     """Share of the batch that estimates the Fisher matrix. The KL bound is checked on all of it."""
 
     def __post_init__(self) -> None:
@@ -75,6 +76,9 @@ class Trpo:
         self.rng, baseline_rng = map(np.random.default_rng, seed.spawn(2))
         self.baseline = _make_baseline(policy, settings, baseline_rng)
         self._parameters = [p for p in policy.parameters() if p.requires_grad]
+        self._helper = ThreadPoolExecutor(
+            1, initializer=torch.set_num_threads, initargs=(torch.get_num_threads(),)
+        )
 
     def update(self, batch: Transitions) -> dict[str, float]:
         kept = ~batch.diverged
@@ -97,10 +101,14 @@ class Trpo:
         returns = advantages + values[kept]
         standardised = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
 
+        # The two fits share nothing that changes, so a second core can take one of them.
+        fitting = self._helper.submit(
+            self.baseline.fit, inputs, clock, torch.from_numpy(returns).float()
+        )
         diagnostics = self.improve_policy(
             inputs, torch.from_numpy(batch.actions[kept]), torch.from_numpy(standardised).float()
         )
-        self.baseline.fit(inputs, clock, torch.from_numpy(returns).float())
+        fitting.result()
         # Last, so that the update above saw the very policy that drew the actions.
         self.policy.normaliser.update(torch.from_numpy(raw_inputs))
         return diagnostics | {"explained_variance": explained_variance(values[kept], returns)}

@@ -2,7 +2,6 @@
 
 import mujoco
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows
 from goal_curriculum.core.protocols import ALL, Sizes, StepEffects
@@ -17,8 +16,26 @@ _LEG_HEADINGS = np.radians([45, 135, 225, 315])
 _THIGH_LENGTH = 0.2 * np.sqrt(2)  # A shin is twice as long.
 
 
+def _rotation_forms() -> Floats:
+    forms, eye = np.zeros((4, 4, 3, 3)), np.eye(3)
+    forms[0, 0] = eye
+    forms[0, 1:] = 2 * np.cross(eye, eye[:, None])
+    forms[1:, 1:] = 2 * np.einsum("ai,bj->abij", eye, eye) - np.einsum("ab,ij->abij", eye, eye)
+    return forms.reshape(16, 9)
+
+
+_ROTATION_FORMS = _rotation_forms()
+
+
 def torso_rotations(states: Floats) -> Floats:
-    return Rotation.from_quat(states[:, [4, 5, 6, 3]]).as_matrix()
+    """R = ((w² − v·v) I + 2 v vᵀ + 2 w [v]×) / (w² + v·v) for the torso's quaternion (w, v).
+
+    Each entry is a quadratic form, so one product gives all nine, several times faster than scipy.
+    """
+    quaternions = states[:, 3:7]
+    products = (quaternions[:, :, None] * quaternions[:, None, :]).reshape(-1, 16)
+    norms = products[:, ::5].sum(axis=1)
+    return (products @ _ROTATION_FORMS / norms[:, None]).reshape(-1, 3, 3)
 
 
 def centres_of_mass(model: mujoco.MjModel, states: Floats, rotations: Floats) -> Floats:
@@ -74,6 +91,11 @@ class AntMaze(Maze):
 
     def achieved_goals(self, states: Floats) -> Floats:
         return centres_of_mass(self.model, states, torso_rotations(states))[:, :2]
+
+    def locate(self, states: Floats) -> Floats:
+        """The place and the heading, as a vector 1 m long. An ant that has learned a corridor
+        facing one way has not learned it facing another."""
+        return np.hstack([self.achieved_goals(states), torso_rotations(states)[:, :2, 0]])
 
     def valid_starts(self, states: Floats) -> Bools:
         """At a healthy height, the torso clear of the walls, and tilted by less than 60°."""

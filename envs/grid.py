@@ -13,6 +13,8 @@ CELL = 2.0
 
 Cell = tuple[int, int]
 
+_CORNERS = np.array([(-1, -1), (-1, 1), (1, -1), (1, 1)])
+
 
 @dataclass(frozen=True, eq=False)
 class Grid:
@@ -31,15 +33,17 @@ class Grid:
 
     def is_wall(self, places: Floats) -> Bools:
         """Whether each (x, y) is in a wall. All that lies outside the grid is, and so is NaN."""
-        cells = np.floor(places / CELL + 0.5) + self.origin[::-1]
+        return self.walls[self._indices(places[..., 1], 0), self._indices(places[..., 0], 1)]
+
+    def _indices(self, coordinates: Floats, axis: int) -> Ints:
         # The border is all wall, so clamping to it answers for the outside. fmax drops NaN.
-        cells = np.fmin(np.fmax(cells, 0), np.array(self.walls.shape[::-1]) - 1).astype(np.intp)
-        return self.walls[cells[..., 1], cells[..., 0]]
+        cells = np.fmax(coordinates / CELL + (self.origin[axis] + 0.5), 0)
+        return np.minimum(cells, self.walls.shape[axis] - 1).astype(np.intp)
 
     def is_clear(self, places: Floats, margin: float) -> Bools:
         """Whether a square that reaches `margin` (under half a cell) from each place is free."""
-        corners = margin * np.array([(-1, -1), (-1, 1), (1, -1), (1, 1)])
-        return np.logical_not(self.is_wall(np.asarray(places)[..., None, :] + corners).any(axis=-1))
+        corners = np.asarray(places)[..., None, :] + margin * _CORNERS
+        return np.logical_not(self.is_wall(corners).any(axis=-1))
 
     @cached_property
     def moves_to_goal(self) -> Ints:

@@ -37,19 +37,20 @@ class PointSimulators(MujocoSimulators):
     def step(self, actions: Floats, rows: Ints | slice = ALL) -> StepEffects:
         before = self.qpos.copy()
         diverged = self.advance(actions, rows)
-        self._stop_at_walls(before)
+        self._stop_at_walls(before, self.qpos.copy())  # Contiguous copies are faster to work on.
         return StepEffects(np.zeros(len(diverged)), np.zeros(len(diverged), bool), diverged)
 
-    def _stop_at_walls(self, before: Floats) -> None:
+    def _stop_at_walls(self, before: Floats, after: Floats) -> None:
         """Undo moves that took the centre into a wall, and cancel the velocity towards it.
 
         Contacts are soft and the ball has no speed limit. Once its centre is inside a wall, the
         shortest way out can be downwards, where it cannot go, and it would sail through.
         """
-        changed_cell = np.floor(before / CELL + 0.5) != np.floor(self.qpos / CELL + 0.5)
-        rows = np.flatnonzero(changed_cell[:, 0] | changed_cell[:, 1])
+        changed_cell = np.floor(before / CELL + 0.5) != np.floor(after / CELL + 0.5)
+        may_cut_corner = changed_cell[:, 0] & changed_cell[:, 1]
+        rows = np.flatnonzero(may_cut_corner | self._grid.is_wall(after))
         if len(rows):
-            blocked = blocked_axes(self._grid, before[rows], self.qpos[rows])
+            blocked = blocked_axes(self._grid, before[rows], after[rows])
             stopped = rows[blocked.any(axis=1)]
             self.qpos[stopped] = before[stopped]
             self.qvel[rows] *= ~blocked
@@ -69,6 +70,9 @@ class PointMaze(Maze):
 
     def achieved_goals(self, states: Floats) -> Floats:
         return states[:, :2]
+
+    def locate(self, states: Floats) -> Floats:
+        return self.achieved_goals(states)
 
     def valid_starts(self, states: Floats) -> Bools:
         return np.isfinite(states).all(axis=1) & self.feasible_goals(states[:, :2])

@@ -75,6 +75,9 @@ class TaskSpace(Protocol):
 
     def achieved_goals(self, states: Floats) -> Floats: ...
 
+    def locate(self, states: Floats) -> Floats:
+        """A few coordinates, in the goal's units, in which like starts lie close together."""
+
     def at_rest(self, states: Floats) -> Floats:
         """The same poses with no velocity."""
 

@@ -65,15 +65,16 @@ class GoalRules:
         reward     = w_goal · reached − w_distance · d + w_inner · inner_reward
         terminated = failed, or reached
         """
-        settings = self.settings
+        settings, gap = self.settings, np.subtract(achieved, desired)
         if self.distance is not None:
             distance = np.asarray(self.distance(achieved, desired))
+        elif settings.metric == "l1":
+            distance = np.abs(gap).sum(axis=-1)
         else:
-            order = 1 if settings.metric == "l1" else 2
-            distance = np.linalg.norm(np.subtract(achieved, desired), ord=order, axis=-1)
-        reached = distance < self.radius
+            distance = np.sqrt(np.einsum("...i,...i", gap, gap))
+        reached = np.array(distance < self.radius)
         if settings.only_feasible and self.feasible is not None and reached.any():
-            reached = reached & self.feasible(desired)
+            reached[reached] = self.feasible(np.broadcast_to(desired, gap.shape)[reached])
         reward = (
             settings.goal_weight * reached
             - settings.distance_weight * distance

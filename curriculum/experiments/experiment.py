@@ -60,21 +60,25 @@ class Experiment:
         self._batch_length = -(-self.learner.batch_steps // run.simulations)
         self.iteration = 0
         self.seconds = {"generator": 0.0, "episodes": 0.0, "learner": 0.0}
-        self._diverged = 0
+        self._training_steps, self._diverged = 0, 0
 
     def iterate(self) -> tuple[Episodes, dict[str, float]]:
-        """Practise where the generator points. Returns finished episodes and diagnostics."""
-        times = [time.perf_counter()]
-        self.generator.prepare()
+        """Practise where the generator points. Returns finished episodes and diagnostics.
+
+        Past the budget's last whole iteration, this takes a short batch and no walks.
+        """
+        run, times = self.settings.run, [time.perf_counter()]
+        length = min(self._batch_length, (run.steps - self.steps) // run.simulations)
+        if self.has_budget():
+            self.generator.prepare()
         times.append(time.perf_counter())
-        batch, episodes = self.exploration.collect(
-            self.policy, self._action_rng, self._batch_length
-        )
+        batch, episodes = self.exploration.collect(self.policy, self._action_rng, length)
         times.append(time.perf_counter())
         diagnostics = self.learner.update(batch)
         times.append(time.perf_counter())
 
         self.iteration += 1
+        self._training_steps += batch.rewards.size
         self._diverged += int(batch.diverged.sum())
         for phase, seconds in zip(self.seconds, np.diff(times).tolist(), strict=True):
             self.seconds[phase] += seconds
@@ -83,12 +87,8 @@ class Experiment:
         return episodes, diagnostics
 
     @property
-    def _batch_steps(self) -> int:
-        return self._batch_length * self.settings.run.simulations
-
-    @property
     def steps_by_purpose(self) -> dict[str, int]:
-        return {"training": self.iteration * self._batch_steps, **self.sandbox.steps}
+        return {"training": self._training_steps, **self.sandbox.steps}
 
     @property
     def steps(self) -> int:
@@ -98,13 +98,11 @@ class Experiment:
     def diverged(self) -> int:
         return self._diverged + self.sandbox.diverged
 
-    def next_cost(self) -> int:
-        """The most steps that the next iteration can take."""
-        return self.generator.planned_steps() + self._batch_steps
-
     def has_budget(self) -> bool:
-        """No iteration is ever cut to fit, so a short run is the beginning of a longer one."""
-        return self.steps + self.next_cost() <= self.settings.run.steps
+        """Whether a whole iteration fits. With only those, a run is the start of a longer one."""
+        run = self.settings.run
+        cost = self.generator.planned_steps() + self._batch_length * run.simulations
+        return self.steps + cost <= run.steps
 
     def start_from(self, policy_file: Path) -> None:
         saved, own = saved_policy(policy_file, self.world), self.settings.policy
@@ -121,13 +119,14 @@ class Experiment:
         return {
             "iteration": self.iteration,
             "seconds": dict(self.seconds),
+            "training_steps": self._training_steps,
             "diverged": self._diverged,
             "action_rng": self._action_rng.bit_generator.state,
         } | {name: getattr(self, name).snapshot() for name in _PARTS}
 
     def restore(self, snapshot: Snapshot) -> None:
         self.iteration, self.seconds = snapshot["iteration"], dict(snapshot["seconds"])
-        self._diverged = snapshot["diverged"]
+        self._training_steps, self._diverged = snapshot["training_steps"], snapshot["diverged"]
         self._action_rng.bit_generator.state = snapshot["action_rng"]
         for name in _PARTS:
             getattr(self, name).restore(snapshot[name])

@@ -42,9 +42,9 @@ class RunSettings:
     """The same settings and seed give the same run."""
     steps: int = 8_000_000
     """The budget of simulator steps: training, walks, filters and labelling, but not the test."""
-    simulations: int = 128
+    simulations: int = 256
     """Episodes that run side by side."""
-    evaluate_every: int = 20
+    evaluate_every: int = 10
     """Iterations (learner updates) between tests. The first few tests come sooner."""
     threads: int = 0
     """Threads for the physics; 0 is one per core, up to 8. They do not change the result."""
@@ -55,8 +55,9 @@ class RunSettings:
 
     def __post_init__(self) -> None:
         require_between(0, 2**63 - 1, self, "seed")
-        require_between(1, 10**12, self, "steps", "evaluate_every")
         require_between(1, 4096, self, "simulations")
+        require_between(self.simulations, 10**12, self, "steps")
+        require_between(1, 10**12, self, "evaluate_every")
         require_between(0, 256, self, "threads")
 
 

@@ -31,11 +31,6 @@ def start_run(settings: Settings, out: Path | str) -> RunFolder:
     experiment = Experiment(settings)
     if settings.run.init_from:
         experiment.start_from(Path(settings.run.init_from))
-    require(
-        experiment.has_budget(),
-        f"steps must be at least {experiment.next_cost()} for one iteration,"
-        f" got {settings.run.steps}",
-    )
     journal = Journal(experiment, folder)
     folder.path.mkdir(parents=True, exist_ok=True)
     with _locked(folder), _stop_requests() as stop:
@@ -93,12 +88,16 @@ def _train(journal: Journal, stop: threading.Event) -> None:
                 _publish(journal, "failed")
                 raise
 
-        # The closing test comes after the checkpoint. A resume drops it, and so leaves the same
-        # rows as a run that never stopped.
+        # What follows the checkpoint is dropped by a resume, which so leaves the same folder as a
+        # run that never stopped: the closing test, and the one short iteration of a tiny budget.
         _save_checkpoint(journal)
+        if experiment.iteration == 0 and not experiment.has_budget():
+            journal.note(*experiment.iterate())
+            experiment.policy.save(journal.folder.policy)
         if not journal.is_current:
             journal.evaluate()
         bar.set_description_str(f"success {journal.last_row['success']:.2f}")
+        bar.update(experiment.steps - bar.n)
     _publish(journal, "interrupted" if experiment.has_budget() else "finished")
 
 

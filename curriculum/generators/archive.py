@@ -1,7 +1,7 @@
 """A reverse curriculum that remembers every place it has found.
 
-The published method keeps one round of starts, and stalls when none of them is good. Here goal
-space is cut into cells. Each cell keeps a few states that walks have left in it and a running
+The published method keeps one round of starts, and stalls when none of them is good. Here the
+starts are sorted into cells. Each cell keeps a few states that walks have left in it and a running
 success rate, so the edge of the policy's skill is always known and is never lost.
 """
 
@@ -24,7 +24,7 @@ PRIOR_EPISODES = 0.04
 
 @dataclass(frozen=True, kw_only=True)
 class ArchiveSettings:
-    """A reverse curriculum over cells of goal space."""
+    """A reverse curriculum that keeps states and success rates in a grid of cells."""
 
     cell_size: float = 0.5
     """Side of a cell, in the goal's units."""
@@ -38,7 +38,7 @@ class ArchiveSettings:
     """The higher, the more practice goes to cells that are solved half the time. 0 is even."""
     rehearsal: float = 0.2
     """Share of episodes spread evenly over all cells, mastered and hopeless ones included."""
-    walks: int = 24
+    walks: int = 48
     """Walks taken side by side in one expansion."""
     walk_steps: int = 120
     """Length of a walk."""
@@ -119,7 +119,7 @@ class ArchiveGenerator(StateGenerator):
         self._root = self.space.solved_task()
         self._walk_cost = self.settings.walks * self.settings.walk_steps
         self._walk_credit = float(self._walk_cost)
-        self._set_cells(self._blank_cells(np.empty((0, self.space.sizes.goal), dtype=np.int64)))
+        self._set_cells(self._blank_cells(self._keys(self._root.starts)))
         self._store(self._root.starts)
 
     def propose(self, count: int) -> Tasks:
@@ -164,6 +164,9 @@ class ArchiveGenerator(StateGenerator):
             states = self.space.at_rest(states)
         self._store(states)
 
+    def _keys(self, states: Floats) -> Ints:
+        return np.rint(self.space.locate(states) / self.settings.cell_size).astype(np.int64)
+
     def _blank_cells(self, keys: Ints) -> Cells:
         count = len(keys)
         states = np.zeros((count, self.settings.states_per_cell, self._root.starts.shape[1]))
@@ -177,8 +180,7 @@ class ArchiveGenerator(StateGenerator):
     def _store(self, states: Floats) -> None:
         """Give each cell that `states` touch one of them, chosen at random."""
         states = self.rng.permutation(states)
-        keys = np.rint(self.space.achieved_goals(states) / self.settings.cell_size).astype(np.int64)
-        chosen = dict(zip(map(tuple, keys.tolist()), states, strict=True))
+        chosen = dict(zip(map(tuple, self._keys(states).tolist()), states, strict=True))
         new_keys = [key for key in chosen if key not in self._rows][: MAX_CELLS - len(self.cells)]
         if new_keys:
             self._set_cells(Cells.join([self.cells, self._blank_cells(np.array(new_keys))]))

@@ -1,7 +1,8 @@
 // Line and area charts against steps, drawn at the size that the page gives them.
 
 const colour = (name) => `var(--${name})`;
-const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
+const numbers = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const compact = (value) => numbers.format(value).replace("K", "k");
 
 function draw(parent, tag, attributes, text) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -32,7 +33,7 @@ function chart(container, steps, series, { range, stacked } = {}) {
   const known = series.flatMap((line) => line.values).filter((value) => value !== null);
   const [low, high] = range ?? [Math.min(0, ...known), 1.05 * Math.max(0, ...known) || 1];
   const yTicks = ticks(low, high, height > 200 ? 5 : 3);
-  const left = 12 + 7 * Math.max(...yTicks.map((value) => compact(value).length));
+  const left = 12 + 7 * Math.max(2, ...yTicks.map((value) => compact(value).length));
   const lastStep = steps.at(-1) || 1;
   const x = (step) => left + (step / lastStep) * (width - left - 16);
   const y = (value) => 6 + ((high - value) / (high - low)) * (height - 28);

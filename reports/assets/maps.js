@@ -10,6 +10,13 @@ function map(container, scene, paint) {
     draw(svg, "rect", { x, y, width: x2 - x, height: y2 - y, fill: colour("wall"), "shape-rendering": "crispEdges" });
   }
   const unit = Math.max(right - left, bottom - top) / 100;
+  // Coordinates are written on the outer wall, where that is thick enough to hold them.
+  const text = { fill: colour("untried"), "font-size": 3.2 * unit, "text-anchor": "middle", "dominant-baseline": "central" };
+  const inset = 3.5 * unit;
+  if (scene.walls.length && Math.min(...scene.walls.map(([x, y, x2, y2]) => Math.min(x2 - x, y2 - y))) > 1.4 * inset) {
+    for (const x of ticks(left + 3 * inset, right - 2 * inset, 6)) draw(svg, "text", { ...text, x, y: bottom - inset }, x);
+    for (const y of ticks(top + 2 * inset, bottom - 3 * inset, 6)) draw(svg, "text", { ...text, x: left + inset, y }, y);
+  }
   paint(draw(svg, "g", { class: "marks" }), unit);
   const [cx, cy] = scene.goal;
   const goal = draw(svg, "circle", {

@@ -79,6 +79,16 @@ def test_resuming_gives_the_same_run_as_never_stopping(succeed, choice):
     np.testing.assert_equal(everything_in("moved"), everything_in("whole"))
 
 
+def test_a_budget_below_one_iteration_still_trains_and_resumes_exactly(succeed):
+    succeed(*SMALL, "--steps", 100, "--out", "parts")
+    rows = RunFolder("parts").read_progress()
+    assert [(row["iteration"], row["steps"]) for row in rows] == [(0, 0), (1, 96)]
+    assert load_snapshot(Path("parts/policy.npz"))["weights"]["normaliser.count"] == 96
+    succeed("resume", "parts", "--steps", 5000)
+    succeed(*SMALL, "--steps", 5000, "--out", "whole")
+    np.testing.assert_equal(everything_in("parts"), everything_in("whole"))
+
+
 def test_the_seed_decides_the_run_and_testing_or_global_random_state_do_not(succeed):
     def policy(name, *flags):
         succeed(*SMALL, "--steps", 8000, *flags, "--out", name)
@@ -120,7 +130,7 @@ def test_every_simulated_step_is_counted_and_the_budget_holds(succeed, monkeypat
 @pytest.mark.slow
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_preset_trains(succeed, preset):
-    out = succeed("run", preset, "--steps", 150_000 if "published" in preset else 20_000).out
+    out = succeed("run", preset, "--steps", 40_000).out
     (report,) = Path("runs").glob("*/report.html")
     assert out.endswith(f"Report: {report.absolute()}\n")
     result = RunFolder(report.parent).read_result()
@@ -175,7 +185,7 @@ def test_init_from_starts_at_the_saved_policys_score(succeed, cli, trained_run):
         ("run", "name a preset"),
         ("run point-mase", "did you mean 'point-maze'"),
         ("run point-maze --stepz 5", "did you mean '--steps'"),
-        ("run point-maze --steps 10", "steps must be at least"),
+        ("run point-maze --steps 10", "steps must be from 256"),
         ("run point-maze --steps many", "steps must be a whole number"),
         ("run point-maze --body ant", "contradicts"),
         ("run point-maze --starts a.csv", "it needs --generator list"),
@@ -212,7 +222,7 @@ def test_bad_input_gets_one_line_and_writes_nothing(cli, words, message):
         ("result.json", '{"format": 99}', "report run", "run format 99"),
         ("settings.toml", "task = 'ant-maze'", "resume run", "does not fit"),
         ("settings.toml", "task = 'ant-maze'", "evaluate run", "does not fit"),
-        ("notes.txt", "", "resume run --steps 100", "the new total"),
+        ("notes.txt", "", "resume run --steps 1000", "the new total"),
         ("notes.txt", "", "run point-maze --out run", "holds a run"),
     ],
 )

@@ -72,7 +72,6 @@ def test_every_setting_is_explained(kind):
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-def test_a_preset_names_its_task_and_only_a_published_one_uses_brownian(preset):
+def test_a_preset_runs_its_own_task_under_the_reverse_curriculum(preset):
     run = load_settings(preset).run
-    assert preset.removesuffix("-published") == run.task
-    assert run.generator == ("brownian" if preset.endswith("-published") else "archive")
+    assert (run.task, run.generator) == (preset, "archive")

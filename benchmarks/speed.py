@@ -1,0 +1,122 @@
+"""Training speed against sb3-contrib's TRPO, and against bare physics. Use an idle machine."""
+
+import argparse
+import statistics
+import time
+from collections.abc import Callable
+
+import gymnasium as gym
+import gymnasium_robotics
+import numpy as np
+import torch
+from gymnasium.wrappers import FlattenObservation
+from mujoco.batch import Batch
+from sb3_contrib import TRPO
+from stable_baselines3.common.vec_env import DummyVecEnv
+
+from goal_curriculum.algos.baselines import MlpBaseline
+from goal_curriculum.experiments.experiment import Experiment
+from goal_curriculum.experiments.settings import Settings, load_settings
+
+PEER_ENVS = {"point-maze": "PointMaze_UMaze-v3", "ant-maze": "AntMaze_UMaze-v5"}
+WARM_UP_STEPS = 500_000
+
+Work = Callable[[], int]
+"""Does a little work and returns the steps that it took."""
+
+
+def steps_per_second(work: Work, seconds: float) -> float:
+    steps, began = 0, time.perf_counter()
+    while (elapsed := time.perf_counter() - began) < seconds:
+        steps += work()
+    return steps / elapsed
+
+
+def ours(experiment: Experiment) -> Work:
+    """The whole loop: walks, episodes and updates."""
+
+    def work() -> int:
+        before = experiment.steps
+        experiment.iterate()
+        return experiment.steps - before
+
+    return work
+
+
+def peer(settings: Settings) -> Work:
+    """The same networks, batch and number of envs, and every saving of ours that it offers."""
+    trpo, envs = settings.learner, settings.run.simulations
+    model = TRPO(
+        "MlpPolicy",
+        DummyVecEnv([lambda: FlattenObservation(gym.make(PEER_ENVS[settings.run.task]))] * envs),
+        n_steps=trpo.batch_steps // envs,
+        batch_size=MlpBaseline.MINIBATCH,
+        n_critic_updates=trpo.value_epochs,
+        cg_max_steps=trpo.cg_iterations,
+        sub_sampling_factor=round(1 / trpo.fisher_share),
+        target_kl=trpo.max_kl,
+        policy_kwargs={
+            "net_arch": {"pi": list(settings.policy.hidden), "vf": list(trpo.value_hidden)},
+            "activation_fn": torch.nn.ReLU,
+        },
+        device="cpu",
+        seed=0,
+    )
+
+    def work() -> int:
+        model.learn(trpo.batch_steps, reset_num_timesteps=False)
+        return trpo.batch_steps
+
+    work()  # The first call resets the envs.
+    return work
+
+
+def bare(experiment: Experiment) -> Work:
+    """`mujoco.batch` alone, replaying a stretch of training so that contacts cost the same."""
+    simulators = experiment.exploration.simulators
+    batch = Batch(simulators.batch.model, simulators.batch.nsim, simulators.batch.nthread)
+    batch.state[:] = start = simulators.batch.state.copy()
+    actions = experiment.exploration.collect(experiment.policy, np.random.default_rng(0), 32)[
+        0
+    ].actions
+
+    def work() -> int:
+        batch.state[:] = start
+        for action in actions:
+            batch.ctrl = action
+            batch.step(nstep=simulators.substeps)
+        return actions.shape[0] * actions.shape[1]
+
+    return work
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--task", choices=PEER_ENVS, action="append")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=5, help="per contender and round")
+    arguments = parser.parse_args()
+    gym.register_envs(gymnasium_robotics)
+
+    for task in arguments.task or PEER_ENVS:
+        settings = load_settings(task, {"maze": "u"})
+        experiment = Experiment(settings)
+        while experiment.steps < WARM_UP_STEPS:
+            experiment.iterate()
+        works = {"ours": ours(experiment), "peer": peer(settings), "bare": bare(experiment)}
+        # The contenders take turns, so that a slow spell of the machine falls on all of them.
+        rounds = [
+            {name: steps_per_second(work, arguments.seconds) for name, work in works.items()}
+            for _ in range(arguments.rounds)
+        ]
+        print(f"{task}: median of {len(rounds)} rounds")
+        for name in works:
+            ratios = [speeds["ours"] / speeds[name] for speeds in rounds]
+            print(
+                f"  {name}: {statistics.median(speeds[name] for speeds in rounds):9,.0f} steps/s;"
+                f" ours is {statistics.median(ratios):.2f}× ({min(ratios):.2f} to {max(ratios):.2f})"
+            )
+
+
+if __name__ == "__main__":
+    main()
