@@ -53,8 +53,6 @@ class PolicySettings:
     """What follows each hidden layer."""
     output_gain: float = 0.1
     """Scales the first output weights. Small values start the mean action near zero."""
-    bounded_mean: bool = True
-    """Pass the mean through tanh. One far beyond the action limits would clip all noise away."""
     std: Literal["fixed", "learned", "state"] = "fixed"
     """The action noise: constant, one learned value per action, or a function of the state."""
     initial_std: float = 1.0
@@ -119,13 +117,10 @@ class GaussianPolicy(nn.Module):
         return torch.cat([scaled, phases.sin(), phases.cos()], dim=-1)
 
     def forward(self, features: Tensor) -> Gaussian:
-        mean = self.mean(features)
         log_std: Tensor = self.log_std
         if self.std_network is not None:
             log_std = log_std + self.std_network(features)
-        return Gaussian(
-            mean.tanh() if self.settings.bounded_mean else mean, log_std.clamp(min=MIN_LOG_STD)
-        )
+        return Gaussian(self.mean(features), log_std.clamp(min=MIN_LOG_STD))
 
     def act(self, inputs: Floats, rng: np.random.Generator | None = None) -> Floats:
         with torch.inference_mode():

@@ -35,6 +35,9 @@ class TrpoSettings:
     """Steps per update, rounded up to a whole number for each simulation."""
     max_kl: float = 0.02
     """How far one update may move the policy, as a mean KL divergence."""
+    mean_penalty: float = 0.015
+    """Weight of the squared mean action, against standardised advantages. It keeps the mean near
+    the action limits: far beyond them, clipping would remove all the noise."""
     discount: float = 0.997
     """γ. A reward 1 / (1 - γ) steps away counts about a third."""
     gae_lambda: float = 0.97
@@ -56,7 +59,7 @@ class TrpoSettings:
 
     def __post_init__(self) -> None:
         require_between(2, 2_000_000, self, "batch_steps")
-        require_between(0, 1, self, "discount", "gae_lambda")
+        require_between(0, 1, self, "discount", "gae_lambda", "mean_penalty")
         require_between(1e-8, 10, self, "max_kl", "damping", "value_learning_rate")
         require_between(1e-3, 1, self, "fisher_share")
         require_between(1, 1000, self, "value_epochs", "cg_iterations")
@@ -64,7 +67,11 @@ class TrpoSettings:
 
 
 class Trpo:
-    """Maximises mean(π(a|s) / π_old(a|s) · A) subject to mean KL(π_old ‖ π) ≤ max_kl."""
+    """Each update solves, for advantages A and the policy's mean action μ:
+
+    maximise    mean(π(a|s) / π_old(a|s) · A) − mean_penalty · mean(μ²)
+    subject to  mean KL(π_old ‖ π) ≤ max_kl
+    """
 
     diagnostics = ("kl", "surrogate_gain", "backtracks", "explained_variance", "action_std")
 
@@ -131,7 +138,9 @@ class Trpo:
         settings, parameters = self.settings, self._parameters
         current = self.policy(inputs)
         log_prob = current.log_prob(actions)
-        gradient = flatten(torch.autograd.grad((log_prob * advantages).mean(), parameters))
+        penalty = settings.mean_penalty * current.mean.square().mean()
+        objective = (log_prob * advantages).mean() - penalty
+        gradient = flatten(torch.autograd.grad(objective, parameters))
         old, old_log_prob = current.detach(), log_prob.detach()
 
         sample_size = max(1, round(settings.fisher_share * len(inputs)))
@@ -146,7 +155,9 @@ class Trpo:
                 assign(parameters, start + BACKTRACK_RATIO**backtracks * step)
                 new = self.policy(inputs)
                 ratio = torch.exp(new.log_prob(actions) - old_log_prob)
-                gain, kl = ((ratio - 1) * advantages).mean().item(), old.kl_to(new).mean().item()
+                relief = penalty - settings.mean_penalty * new.mean.square().mean()
+                gain = (((ratio - 1) * advantages).mean() + relief).item()
+                kl = old.kl_to(new).mean().item()
                 if gain > 0 and kl <= settings.max_kl:  # False for NaN too.
                     break
             else:

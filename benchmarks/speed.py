@@ -43,24 +43,34 @@ def ours(experiment: Experiment) -> Work:
     return work
 
 
-def peer(settings: Settings) -> Work:
-    """The same networks, batch and number of envs, and every saving of ours that it offers."""
-    trpo, envs = settings.learner, settings.run.simulations
+def peer(settings: Settings, tuned: bool) -> Work:
+    """The same networks and batch, with 16 envs and the peer's defaults otherwise.
+
+    `tuned` also gives it flat observations, our number of envs and our cheaper update.
+    """
+    trpo, envs = settings.learner, settings.run.simulations if tuned else 16
+    savings = {
+        "batch_size": MlpBaseline.MINIBATCH,
+        "n_critic_updates": trpo.value_epochs,
+        "cg_max_steps": trpo.cg_iterations,
+        "sub_sampling_factor": round(1 / trpo.fisher_share),
+    }
+
+    def make_env() -> gym.Env:
+        env = gym.make(PEER_ENVS[settings.run.task])
+        return FlattenObservation(env) if tuned else env
+
     model = TRPO(
-        "MlpPolicy",
-        DummyVecEnv([lambda: FlattenObservation(gym.make(PEER_ENVS[settings.run.task]))] * envs),
+        "MlpPolicy" if tuned else "MultiInputPolicy",
+        DummyVecEnv([make_env] * envs),
         n_steps=trpo.batch_steps // envs,
-        batch_size=MlpBaseline.MINIBATCH,
-        n_critic_updates=trpo.value_epochs,
-        cg_max_steps=trpo.cg_iterations,
-        sub_sampling_factor=round(1 / trpo.fisher_share),
-        target_kl=trpo.max_kl,
         policy_kwargs={
             "net_arch": {"pi": list(settings.policy.hidden), "vf": list(trpo.value_hidden)},
             "activation_fn": torch.nn.ReLU,
         },
         device="cpu",
         seed=0,
+        **(savings if tuned else {}),
     )
 
     def work() -> int:
@@ -72,20 +82,18 @@ def peer(settings: Settings) -> Work:
 
 
 def bare(experiment: Experiment) -> Work:
-    """`mujoco.batch` alone, replaying a stretch of training so that contacts cost the same."""
+    """`mujoco.batch` alone, from the states that training is in, so that contacts cost the same."""
     simulators = experiment.exploration.simulators
     batch = Batch(simulators.batch.model, simulators.batch.nsim, simulators.batch.nthread)
-    batch.state[:] = start = simulators.batch.state.copy()
-    actions = experiment.exploration.collect(experiment.policy, np.random.default_rng(0), 32)[
-        0
-    ].actions
+    start = simulators.batch.state.copy()
+    played, _ = experiment.exploration.collect(experiment.policy, np.random.default_rng(0), 32)
 
     def work() -> int:
         batch.state[:] = start
-        for action in actions:
-            batch.ctrl = action
+        for actions in played.actions:
+            batch.ctrl = actions
             batch.step(nstep=simulators.substeps)
-        return actions.shape[0] * actions.shape[1]
+        return played.rewards.size
 
     return work
 
@@ -103,7 +111,12 @@ def main() -> None:
         experiment = Experiment(settings)
         while experiment.steps < WARM_UP_STEPS:
             experiment.iterate()
-        works = {"ours": ours(experiment), "peer": peer(settings), "bare": bare(experiment)}
+        works = {
+            "ours": ours(experiment),
+            "peer": peer(settings, tuned=False),
+            "tuned peer": peer(settings, tuned=True),
+            "bare physics": bare(experiment),
+        }
         # The contenders take turns, so that a slow spell of the machine falls on all of them.
         rounds = [
             {name: steps_per_second(work, arguments.seconds) for name, work in works.items()}
@@ -112,10 +125,9 @@ def main() -> None:
         print(f"{task}: median of {len(rounds)} rounds")
         for name in works:
             ratios = [speeds["ours"] / speeds[name] for speeds in rounds]
-            print(
-                f"  {name}: {statistics.median(speeds[name] for speeds in rounds):9,.0f} steps/s;"
-                f" ours is {statistics.median(ratios):.2f}× ({min(ratios):.2f} to {max(ratios):.2f})"
-            )
+            speed = statistics.median(speeds[name] for speeds in rounds)
+            ratio = f"{statistics.median(ratios):.2f}× ({min(ratios):.2f} to {max(ratios):.2f})"
+            print(f"  {name:<13}{speed:9,.0f} steps/s; ours is {ratio}", flush=True)
 
 
 if __name__ == "__main__":

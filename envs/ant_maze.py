@@ -85,6 +85,7 @@ class AntMaze(Maze):
     goal_radius = 1.0
     sizes = Sizes(observation=41, goal=2, action=8)
     steps_per_move = 120
+    max_test_tasks = 128
 
     def simulators(self, count: int) -> AntSimulators:
         return AntSimulators(self.model, count, self.threads, self.substeps)

@@ -14,7 +14,6 @@ from goal_curriculum.envs.grid import Grid
 from goal_curriculum.envs.maze_file import load_maze
 
 WALL_HEIGHT = 1.0
-MAX_TEST_TASKS = 1024
 
 
 def model_with_walls(body: str, grid: Grid) -> mujoco.MjModel:
@@ -38,7 +37,9 @@ class Maze(ABC):
     goal_radius: float
     sizes: Sizes
     steps_per_move: int
-    """The horizon grants this many steps per cell of the longest way, and two thirds once more."""
+    """The horizon is this times (the moves on the longest way to the goal + ⅔), which gives the
+    published episode lengths in the U and the spiral."""
+    max_test_tasks: int
     start_columns: tuple[str, ...] = ("x", "y")
     goal_columns: tuple[str, ...] = ("x", "y")
 
@@ -87,7 +88,7 @@ class Maze(ABC):
     def test_tasks(self) -> Tasks:
         places, _ = self._test_places()
         places = places[np.linalg.norm(places - self.goal, axis=1) >= self.goal_radius]
-        return self._tasks_from(places[evenly_spread(len(places), MAX_TEST_TASKS)])
+        return self._tasks_from(places[evenly_spread(len(places), self.max_test_tasks)])
 
     def at_rest(self, states: Floats) -> Floats:
         return np.where(np.arange(states.shape[1]) < self.model.nq, states, 0.0)

@@ -5,7 +5,7 @@ import numpy as np
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows
 from goal_curriculum.core.protocols import ALL, Sizes, StepEffects
 from goal_curriculum.envs.grid import CELL, Grid
-from goal_curriculum.envs.maze import MAX_TEST_TASKS, Maze
+from goal_curriculum.envs.maze import Maze
 from goal_curriculum.envs.simulators import MujocoSimulators
 
 BALL_RADIUS = 0.1
@@ -64,6 +64,7 @@ class PointMaze(Maze):
     goal_radius = 0.3
     sizes = Sizes(observation=4, goal=2, action=2)
     steps_per_move = 30
+    max_test_tasks = 1024
 
     def simulators(self, count: int) -> PointSimulators:
         return PointSimulators(self, count)
@@ -85,7 +86,7 @@ class PointMaze(Maze):
     def _test_places(self) -> tuple[Floats, float]:
         """4 × 4 points in each free cell, or fewer in a maze too large for that."""
         centres = self.grid.free_centres()
-        side = next((n for n in (4, 2) if n * n * len(centres) <= MAX_TEST_TASKS), 1)
+        side = next((n for n in (4, 2) if n * n * len(centres) <= self.max_test_tasks), 1)
         ticks = CELL * ((np.arange(side) + 0.5) / side - 0.5)
         offsets = np.stack(np.meshgrid(ticks, ticks), axis=-1).reshape(-1, 2)
         return (centres[:, None] + offsets).reshape(-1, 2), CELL / side

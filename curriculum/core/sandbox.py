@@ -1,7 +1,7 @@
 """Where a generator may simulate for itself. Every step taken here is counted."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Generic, Literal, TypeVar
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
 from goal_curriculum.core.attempts import attempt
 from goal_curriculum.core.protocols import Policy, TaskSpace, policy_inputs
 from goal_curriculum.core.tasks import Episodes, Tasks
+
+Space = TypeVar("Space", bound=TaskSpace, covariant=True)
 
 Actor = Callable[[int, Ints, Floats], Floats]
 """Chooses actions given the step number, the walks still going and their policy inputs."""
@@ -37,10 +39,10 @@ def random_actor(
     return choose
 
 
-class Sandbox:
+class Sandbox(Generic[Space]):
     """Walks, filters and trial episodes, each in fresh simulators."""
 
-    def __init__(self, space: TaskSpace, policy: Policy | None = None) -> None:
+    def __init__(self, space: Space, policy: Policy | None = None) -> None:
         self.space = space
         self._policy = policy
         self.steps = {"walks": 0, "filters": 0, "labelling": 0}

@@ -2,6 +2,7 @@
 
 import csv
 import math
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -92,18 +93,23 @@ def _find_header(
     path: Path, lines: list[str], columns: tuple[str, ...]
 ) -> tuple[int, str, list[str]]:
     """The first line that names all the columns; its separator is the file's."""
+    allowed = {*columns, WEIGHT, ""}
     for number, line in enumerate(lines[:HEADER_WITHIN_LINES], start=1):
         for delimiter in ",;\t| ":
             cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
             names = [cell.strip().lower() for cell in cells]
             # A title such as "starts as x y" has the names too, but among other words.
-            if set(columns) <= set(names) and (delimiter != " " or {*names} <= {*columns, WEIGHT}):
+            if set(columns) <= set(names) and (delimiter != " " or {*names} <= allowed):
                 return number, delimiter, names
     raise InputError(f"{path}: no header row naming the columns {','.join(columns)}")
 
 
 def _number(cell: str, column: str, where: str) -> float:
-    # Coordinates have no thousands, so a comma inside a cell is a decimal mark.
+    # Coordinates have no thousands, so a comma inside a cell is a decimal mark. Weights may.
+    require(
+        column != WEIGHT or not re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell.strip()),
+        f"{where}: weight {cell!r} is ambiguous; write it without a comma",
+    )
     try:
         value = float(cell.replace(",", ".").replace("−", "-"))
     except ValueError:

@@ -54,6 +54,8 @@ class GoalStartExploration(gym.Wrapper[Observation, Any, Observation, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, Info]:
+        # A time limit outside this wrapper ends an episode without a word: that is a failure too.
+        self._report_episode()
         _, info = self.env.reset(seed=seed, options=options)
         self.generator.prepare()
         task = self.generator.propose(1)
@@ -90,11 +92,15 @@ class GoalStartExploration(gym.Wrapper[Observation, Any, Observation, Any]):
             "task_id": int(self._task.ids[0]),
         }
         if terminated or truncated:
+            self._report_episode()
+        return observation, float(verdict.reward), terminated, truncated, info
+
+    def _report_episode(self) -> None:
+        if self._task is not None and self._length:
             self.generator.update(
                 Episodes.on(self._task, self._success, self._length, self._return)
             )
-            self._task = None
-        return observation, float(verdict.reward), terminated, truncated, info
+        self._task = None
 
     def compute_reward(self, achieved_goal: Floats, desired_goal: Floats, info: Any) -> Floats:
         """The reward that `step` would give for another goal, for one step or a batch."""

@@ -14,6 +14,7 @@ from goal_curriculum.core.run_folder import Frame, ProgressRow, RunFolder
 from goal_curriculum.core.tasks import Episodes
 from goal_curriculum.experiments.experiment import Experiment
 
+MIN_INTERVAL = 10
 FRAME_TASKS = 1000
 FRAME_PATHS = 12
 ARROW_PATH_POINT = 3
@@ -27,6 +28,10 @@ class Journal:
         self.experiment, self.folder = experiment, folder
         self._test_tasks = experiment.world.test_tasks()
         self._planar_actions = experiment.world.scene().planar_actions
+        longest_test = len(self._test_tasks) * experiment.world.horizon
+        self._interval = experiment.settings.run.evaluate_every or max(
+            MIN_INTERVAL, longest_test // experiment.learner.batch_steps
+        )
         self.rows = 0
         self.last_row: ProgressRow = {}
         self._evaluation_steps, self._evaluation_seconds = 0, 0.0
@@ -39,7 +44,7 @@ class Journal:
 
     def is_due(self) -> bool:
         """Tests come at iterations 0, 1, 2, 4, … up to the interval, then at its multiples."""
-        iteration, every = self.experiment.iteration, self.experiment.settings.run.evaluate_every
+        iteration, every = self.experiment.iteration, self._interval
         early = iteration < every and iteration.bit_count() == 1
         return (early or iteration % every == 0) and not self.is_current
 

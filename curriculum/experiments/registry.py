@@ -53,13 +53,8 @@ class ListSettings:
     """Draw with replacement. Without, every task comes once per pass."""
 
 
-def _world(sandbox: Sandbox) -> World:
-    """Lists name their columns as the world does. Runs always hand a sandbox a whole world."""
-    return sandbox.space  # type: ignore[return-value]
-
-
-def _fixed(sandbox: Sandbox, settings: FixedSettings, seed: Seed) -> StateGenerator:
-    world = _world(sandbox)
+def _fixed(sandbox: Sandbox[World], settings: FixedSettings, seed: Seed) -> StateGenerator:
+    world = sandbox.space
     starts, goals = world.nominal_task().starts, world.nominal_task().goals
     for name, columns in ("start", world.start_columns), ("goal", world.goal_columns):
         given = getattr(settings, name)
@@ -73,13 +68,13 @@ def _fixed(sandbox: Sandbox, settings: FixedSettings, seed: Seed) -> StateGenera
     return FixedGenerator(Tasks.of(starts, goals))
 
 
-def _uniform(sandbox: Sandbox, settings: UniformSettings, seed: Seed) -> StateGenerator:
+def _uniform(sandbox: Sandbox[World], settings: UniformSettings, seed: Seed) -> StateGenerator:
     return UniformGenerator(sandbox.space.sample_tasks, seed)
 
 
-def _list(sandbox: Sandbox, settings: ListSettings, seed: Seed) -> StateGenerator:
+def _list(sandbox: Sandbox[World], settings: ListSettings, seed: Seed) -> StateGenerator:
     if settings.starts or settings.goals:
-        tasks, weights = read_tasks(_world(sandbox), settings.starts, settings.goals)
+        tasks, weights = read_tasks(sandbox.space, settings.starts, settings.goals)
     else:
         tasks = sandbox.space.sample_tasks(DRAWN_LIST_LENGTH, np.random.default_rng(0))
         weights = None

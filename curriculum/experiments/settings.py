@@ -44,8 +44,9 @@ class RunSettings:
     """The budget of simulator steps: training, walks, filters and labelling, but not the test."""
     simulations: int = 256
     """Episodes that run side by side."""
-    evaluate_every: int = 10
-    """Iterations (learner updates) between tests. The first few tests come sooner."""
+    evaluate_every: int = 0
+    """Iterations (learner updates) between tests; the first few tests come sooner. 0 means 10,
+    or more where a test could take more steps than the training between two."""
     threads: int = 0
     """Threads for the physics; 0 is one per core, up to 8. They do not change the result."""
     init_from: str = field(
@@ -57,7 +58,7 @@ class RunSettings:
         require_between(0, 2**63 - 1, self, "seed")
         require_between(1, 4096, self, "simulations")
         require_between(self.simulations, 10**12, self, "steps")
-        require_between(1, 10**12, self, "evaluate_every")
+        require_between(0, 10**12, self, "evaluate_every")
         require_between(0, 256, self, "threads")
 
 

@@ -14,6 +14,7 @@ from goal_curriculum.core.arrays import Floats, Ints, Snapshot, Table
 from goal_curriculum.core.errors import require_between
 from goal_curriculum.core.generator import Seed, StateGenerator
 from goal_curriculum.core.labels import Labelled, label_rates
+from goal_curriculum.core.protocols import TaskSpace
 from goal_curriculum.core.sandbox import Sandbox, random_actor
 from goal_curriculum.core.tasks import Episodes, Tasks
 from goal_curriculum.generators.simple import weighted_rows
@@ -111,7 +112,10 @@ def departure_weights(successes: Floats, trials: Floats, departures: Floats) -> 
 
 class ArchiveGenerator(StateGenerator):
     def __init__(
-        self, sandbox: Sandbox, settings: ArchiveSettings | None = None, seed: Seed = None
+        self,
+        sandbox: Sandbox[TaskSpace],
+        settings: ArchiveSettings | None = None,
+        seed: Seed = None,
     ) -> None:
         super().__init__(seed)
         self.sandbox, self.space = sandbox, sandbox.space

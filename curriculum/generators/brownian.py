@@ -21,6 +21,7 @@ from goal_curriculum.core.labels import (
     label_episodes,
     label_rates,
 )
+from goal_curriculum.core.protocols import TaskSpace
 from goal_curriculum.core.sandbox import Sandbox, random_actor
 from goal_curriculum.core.tasks import Episodes, Tasks
 
@@ -83,7 +84,10 @@ class BrownianSettings:
 
 class BrownianGenerator(StateGenerator):
     def __init__(
-        self, sandbox: Sandbox, settings: BrownianSettings | None = None, seed: Seed = None
+        self,
+        sandbox: Sandbox[TaskSpace],
+        settings: BrownianSettings | None = None,
+        seed: Seed = None,
     ) -> None:
         super().__init__(seed)
         self.sandbox, self.space = sandbox, sandbox.space

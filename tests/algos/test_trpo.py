@@ -38,11 +38,20 @@ def test_learns_a_bandit_inside_the_trust_region(baseline, std):
 
 @pytest.mark.parametrize("advantage", [0.0, np.nan])
 def test_a_failed_line_search_restores_the_policy(advantage):
-    trpo = learner()
+    trpo = learner(mean_penalty=0)
     before = flatten(trpo.policy.parameters()).clone()
     report = trpo.improve_policy(torch.ones(8, 3), torch.ones(8, 1), torch.full((8,), advantage))
     assert (report["backtracks"], report["kl"]) == (MAX_BACKTRACKS, 0)
     assert torch.equal(flatten(trpo.policy.parameters()), before)
+
+
+def test_without_advantages_the_penalty_pulls_the_mean_towards_zero():
+    trpo, inputs = learner(), torch.zeros(64, 3)
+    trpo.policy.mean[-1].bias.data.fill_(5.0)
+    report = trpo.improve_policy(inputs, torch.full((64, 1), 5.0), torch.zeros(64))
+    (mean,) = trpo.policy.act(inputs.numpy()[0])
+    assert mean == pytest.approx(5 - np.sqrt(2 * 0.02), abs=0.01)  # KL = Δμ² / 2
+    assert report["surrogate_gain"] == pytest.approx(0.015 * (25 - mean**2), rel=1e-3)
 
 
 def test_diverged_steps_have_no_effect_on_anything_learned():

@@ -97,6 +97,17 @@ def test_the_wrappers_radius_overrules_the_envs():
     assert (reward, terminated, info["is_success"]) == (0, False, False)
 
 
+def test_an_episode_cut_short_from_outside_is_reported_once():
+    generator, heard = FixedGenerator(Tasks.of(BEHIND_WALL)), []
+    generator.update = heard.append
+    env = gym.wrappers.TimeLimit(GoalStartExploration(u_env(), generator), 2)
+    env.reset()
+    assert [env.step(np.zeros(2, dtype=np.float32))[3] for _ in range(2)] == [False, True]
+    env.reset()
+    env.reset()
+    assert [(e.success.item(), e.lengths.item()) for e in heard] == [(False, 2)]
+
+
 def test_an_env_without_goals_is_refused():
     with pytest.raises(InputError, match="achieved_goal"):
         GoalStartExploration(gym.make("CartPole-v1"), FixedGenerator(Tasks.of([0])))

@@ -22,7 +22,7 @@ def saved(text, name="tasks.csv"):
         "\ufeffX;Y\r\n0,5;4\r\n4;-0,5\r\n",
         "My starts as x y\n\n y \t x \tnote\n4\t0.5\tnear\n\t\t\n-0.5\t4\tfar",
         'sep=,\r,"x","y",\r0,"0,5",4,\r,,,\r1,4,−0.5,\r',
-        "x  y\n0.5 4\n4   -5e-1\n",
+        "x  y \n0.5 4\n4   -5e-1\n",
     ],
 )
 def test_lists_as_people_save_them(u_maze, text):
@@ -50,6 +50,7 @@ def test_one_start_serves_weighted_goals(u_maze):
         ("x,y,x\n0,4,1\n", "two columns named x"),
         ("x,y\n0,4\n0,2\n", r"line 3: \(0, 2\) is no valid start"),
         ("x,y,weight\n0,4,-1\n", "line 2: .* negative weight"),
+        ('x,y,weight\n0,4,"1,000"\n', "line 2: weight '1,000' is ambiguous"),
         ("x,y\n0,4\n".encode("utf-16"), "save it as UTF-8"),
         pytest.param("x,y\n" + "0,4\n" * (MAX_LIST_LENGTH + 1), "over 100,000 tasks", id="long"),
     ],

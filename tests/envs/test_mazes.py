@@ -7,7 +7,6 @@ import pytest
 from goal_curriculum import Sandbox
 from goal_curriculum.core.sandbox import random_actor
 from goal_curriculum.envs import MazeSettings, make_world
-from goal_curriculum.envs.maze import MAX_TEST_TASKS
 from goal_curriculum.envs.maze_file import MAX_SIDE, parse_maze
 from goal_curriculum.envs.point_maze import blocked_axes
 
@@ -110,9 +109,9 @@ def test_the_horizon_follows_the_longest_way_to_the_goal():
     assert world_in("ant-maze", *rows).horizon == 80 + 120 * 4
 
 
-@pytest.mark.parametrize("task", ["point-maze", "ant-maze"])
-def test_the_largest_maze_has_a_bounded_test_set(task):
+@pytest.mark.parametrize(("task", "tests"), [("point-maze", 1024), ("ant-maze", 128)])
+def test_the_largest_maze_has_a_bounded_test_set(task, tests):
     inner = MAX_SIDE - 2
     rows = ["OG".ljust(inner, ".")] + ["." * inner] * (inner - 1)
     world = world_in(task, "#" * MAX_SIDE, *(f"#{row}#" for row in rows), "#" * MAX_SIDE)
-    assert len(np.unique(world.test_tasks().starts, axis=0)) == MAX_TEST_TASKS
+    assert len(np.unique(world.test_tasks().starts, axis=0)) == tests
