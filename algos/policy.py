@@ -140,7 +140,18 @@ class GaussianPolicy(nn.Module):
         settings = saved["settings"] | {"hidden": tuple(saved["settings"]["hidden"])}
         policy = cls(Sizes(**saved["sizes"]), PolicySettings(**settings), np.random.default_rng(0))
         load_weights(policy, saved["weights"])
+        policy._ignore_constant_inputs()
         return policy
+
+    @torch.no_grad()
+    def _ignore_constant_inputs(self) -> None:
+        """An input that never varied, such as a fixed goal, was always scaled to zero, so its
+        weights are still random. In a maze with another goal they would scramble the policy."""
+        if self.settings.normalise and self.normaliser.count > 0:
+            constant = torch.nonzero(self.normaliser.variance < 1e-12)[:, 0]
+            for network in self.mean, self.std_network:
+                if network is not None:
+                    network.get_parameter("0.weight")[:, constant] = 0
 
 
 class TrainedPolicy:

@@ -108,16 +108,17 @@ class Trpo:
         returns = advantages + values[kept]
         standardised = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
 
-        # The two fits share nothing that changes, so a second core can take one of them.
-        fitting = self._helper.submit(
-            self.baseline.fit, inputs, clock, torch.from_numpy(returns).float()
-        )
+        def fit_the_rest() -> None:
+            self.baseline.fit(inputs, clock, torch.from_numpy(returns).float())
+            self.policy.normaliser.update(torch.from_numpy(raw_inputs))
+
+        # The policy step reads only `inputs`, scaled as when the actions were drawn, so a second
+        # core can do the rest meanwhile.
+        fitting = self._helper.submit(fit_the_rest)
         diagnostics = self.improve_policy(
             inputs, torch.from_numpy(batch.actions[kept]), torch.from_numpy(standardised).float()
         )
         fitting.result()
-        # Last, so that the update above saw the very policy that drew the actions.
-        self.policy.normaliser.update(torch.from_numpy(raw_inputs))
         return diagnostics | {"explained_variance": explained_variance(values[kept], returns)}
 
     def _next_values(self, batch: Transitions, values: Floats) -> Floats:

@@ -1,5 +1,7 @@
 """A four-legged robot that must learn to walk while it learns the maze."""
 
+from typing import NamedTuple
+
 import mujoco
 import numpy as np
 
@@ -38,7 +40,17 @@ def torso_rotations(states: Floats) -> Floats:
     return (products @ _ROTATION_FORMS / norms[:, None]).reshape(-1, 3, 3)
 
 
-def centres_of_mass(model: mujoco.MjModel, states: Floats, rotations: Floats) -> Floats:
+class Masses(NamedTuple):
+    thigh: float
+    shin: float
+    total: float
+
+    @classmethod
+    def of(cls, model: mujoco.MjModel) -> "Masses":
+        return cls(model.body("thigh1").mass[0], model.body("shin1").mass[0], model.body_mass.sum())
+
+
+def centres_of_mass(masses: Masses, states: Floats, rotations: Floats) -> Floats:
     """The whole body's centre of mass, from the joint angles.
 
     MuJoCo's own value lags one physics step, or costs a further collision pass. In the torso's
@@ -47,12 +59,12 @@ def centres_of_mass(model: mujoco.MjModel, states: Floats, rotations: Floats) ->
 
         (L/2 · m_thigh + L (1 + cos a) · m_shin) · (cos h, sin h, 0) − L |sin a| · m_shin · ẑ
     """
-    thigh, shin = model.body("thigh1").mass[0], model.body("shin1").mass[0]
+    thigh, shin, total = masses
     headings, ankles = _LEG_HEADINGS + states[:, 7:15:2], states[:, 8:15:2]
     outward = thigh / 2 + shin * (1 + np.cos(ankles))
     downward = shin * np.sin(ankles) * (1, -1, -1, 1)  # Ankles 2 and 3 bend to negative angles.
     moments = np.stack([outward * np.cos(headings), outward * np.sin(headings), -downward], axis=1)
-    offsets = _THIGH_LENGTH * moments.sum(axis=2) / model.body_mass.sum()
+    offsets = _THIGH_LENGTH * moments.sum(axis=2) / total
     return states[:, :3] + np.einsum("nij,nj->ni", rotations, offsets)
 
 
@@ -61,10 +73,14 @@ def is_healthy(heights: Floats) -> Bools:
 
 
 class AntSimulators(MujocoSimulators):
+    def __init__(self, maze: "AntMaze", count: int) -> None:
+        super().__init__(maze.model, count, maze.threads, maze.substeps)
+        self._masses = Masses.of(maze.model)
+
     def observe(self, rows: Rows = ALL) -> tuple[Floats, Floats]:
         states = self.get_state(rows)
         rotations = torso_rotations(states)
-        centres = centres_of_mass(self.batch.model, states, rotations)
+        centres = centres_of_mass(self._masses, states, rotations)
         return np.hstack([states, rotations.reshape(-1, 9), centres]), centres[:, :2]
 
     def step(self, actions: Floats, rows: Ints | slice = ALL) -> StepEffects:
@@ -86,12 +102,13 @@ class AntMaze(Maze):
     sizes = Sizes(observation=41, goal=2, action=8)
     steps_per_move = 120
     max_test_tasks = 128
+    reach = 0.75
 
     def simulators(self, count: int) -> AntSimulators:
-        return AntSimulators(self.model, count, self.threads, self.substeps)
+        return AntSimulators(self, count)
 
     def achieved_goals(self, states: Floats) -> Floats:
-        return centres_of_mass(self.model, states, torso_rotations(states))[:, :2]
+        return centres_of_mass(Masses.of(self.model), states, torso_rotations(states))[:, :2]
 
     def locate(self, states: Floats) -> Floats:
         """The place and the heading, as a vector 1 m long. An ant that has learned a corridor

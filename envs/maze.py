@@ -40,11 +40,13 @@ class Maze(ABC):
     """The horizon is this times (the moves on the longest way to the goal + ⅔), which gives the
     published episode lengths in the U and the spiral."""
     max_test_tasks: int
+    reach: float
+    """How far the standing body extends from its centre, along x and y."""
     start_columns: tuple[str, ...] = ("x", "y")
     goal_columns: tuple[str, ...] = ("x", "y")
 
-    def __init__(self, maze: str, threads: int = 1) -> None:
-        self.grid = load_maze(maze)
+    def __init__(self, maze: str | Path, threads: int = 1) -> None:
+        self.grid = load_maze(str(maze))
         self.model = model_with_walls(self.body, self.grid)
         self.threads = threads
         self.substeps = round(self.step_seconds / self.model.opt.timestep)
@@ -67,6 +69,9 @@ class Maze(ABC):
         states[:, : self.model.nq] = self.model.key("standing").qpos
         states[:, :2] = values
         return states
+
+    def has_room(self, values: Floats) -> Bools:
+        return self.grid.is_clear(values, self.reach - 1e-9)
 
     def _tasks_from(self, places: Floats) -> Tasks:
         return Tasks.of(self.starts_from_columns(places), self.goal)

@@ -8,8 +8,6 @@ from goal_curriculum.envs.grid import CELL, Grid
 from goal_curriculum.envs.maze import Maze
 from goal_curriculum.envs.simulators import MujocoSimulators
 
-BALL_RADIUS = 0.1
-
 
 def blocked_axes(grid: Grid, before: Floats, after: Floats) -> Bools:
     """[move, axis]: along which axes each straight move first enters a wall.
@@ -65,6 +63,7 @@ class PointMaze(Maze):
     sizes = Sizes(observation=4, goal=2, action=2)
     steps_per_move = 30
     max_test_tasks = 1024
+    reach = 0.1
 
     def simulators(self, count: int) -> PointSimulators:
         return PointSimulators(self, count)
@@ -81,7 +80,7 @@ class PointMaze(Maze):
     def _sample_places(self, count: int, rng: np.random.Generator) -> Floats:
         places = rng.choice(self.grid.free_centres(), count)
         places += rng.uniform(-CELL / 2, CELL / 2, (count, 2))
-        return places[self.grid.is_clear(places, BALL_RADIUS)]
+        return places[self.has_room(places)]
 
     def _test_places(self) -> tuple[Floats, float]:
         """4 × 4 points in each free cell, or fewer in a maze too large for that."""

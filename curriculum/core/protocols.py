@@ -95,6 +95,9 @@ class World(TaskSpace, Protocol):
     def starts_from_columns(self, values: Floats) -> Floats:
         """Whole states from rows of `start_columns`."""
 
+    def has_room(self, values: Floats) -> Bools:
+        """Whether the body fits where each row of `start_columns` would put it."""
+
     def test_tasks(self) -> Tasks: ...
 
     def scene(self) -> Scene: ...

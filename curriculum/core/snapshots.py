@@ -1,6 +1,7 @@
 """Snapshots as `.npz` files, which load without running any code."""
 
 import json
+import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ from goal_curriculum.core.errors import InputError
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Write beside `path`, then swap: a reader or a kill sees the old file or the new one."""
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
             yield file
@@ -57,5 +58,5 @@ def load_snapshot(path: Path) -> Snapshot:
             )
     except FileNotFoundError:
         raise InputError(f"{path}: no such file") from None
-    except (zipfile.BadZipFile, ValueError, KeyError, EOFError):
+    except (zipfile.BadZipFile, ValueError, KeyError, EOFError, TypeError):
         raise InputError(f"{path}: the file is damaged") from None

@@ -43,7 +43,7 @@ def read_tasks(world: World, starts: str = "", goals: str = "") -> tuple[Tasks, 
     if starts:
         listing = read_listing(Path(starts), world.start_columns)
         start_rows = world.starts_from_columns(listing.values)
-        listing.require_all(world.valid_starts(start_rows), "is no valid start: in a wall?")
+        listing.require_all(world.has_room(listing.values), "is in a wall or too near one")
         weights.append(listing.weights)
     if goals:
         listing = read_listing(Path(goals), world.goal_columns)
@@ -64,7 +64,9 @@ def read_listing(path: Path, columns: tuple[str, ...]) -> Listing:
 
     table: list[list[float]] = []
     numbers = []
-    reader = csv.reader(lines[header_line:], delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(
+        lines[header_line:], delimiter=delimiter, skipinitialspace=True, strict=True
+    )
     try:
         for cells in reader:
             if not "".join(cells).strip():
@@ -77,9 +79,11 @@ def read_listing(path: Path, columns: tuple[str, ...]) -> Listing:
                 f"{where}: more cells than the header has names (a decimal comma?)",
             )
             row = dict(zip(names, cells, strict=False))
-            table.append([_number(row.get(name, ""), name, where) for name in wanted])
+            table.append([_number(row.get(name, ""), name, delimiter, where) for name in wanted])
     except csv.Error as error:
-        raise InputError(f"{path}: line {header_line + reader.line_num}: {error}") from None
+        raise InputError(
+            f"{path}: line {header_line + reader.line_num}: {error}; check the quotes"
+        ) from None
     require(table, f"{path}: no rows below the header")
 
     values = np.array(table)
@@ -104,12 +108,12 @@ def _find_header(
     raise InputError(f"{path}: no header row naming the columns {','.join(columns)}")
 
 
-def _number(cell: str, column: str, where: str) -> float:
-    # Coordinates have no thousands, so a comma inside a cell is a decimal mark. Weights may.
-    require(
-        column != WEIGHT or not re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell.strip()),
-        f"{where}: weight {cell!r} is ambiguous; write it without a comma",
-    )
+def _number(cell: str, column: str, delimiter: str, where: str) -> float:
+    # Coordinates have no thousands, so a comma in one is a decimal mark. A weight may have them:
+    # after a comma, or after a point in the countries whose spreadsheets write semicolons.
+    marks = ",." if delimiter == ";" else ","
+    if column == WEIGHT and re.fullmatch(rf"[1-9]\d{{0,2}}[{marks}]\d{{3}}", cell.strip()):
+        raise InputError(f"{where}: weight {cell!r} is ambiguous; drop the mark or add a digit")
     try:
         value = float(cell.replace(",", ".").replace("−", "-"))
     except ValueError:

@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from goal_curriculum.core.errors import InputError, TrainingError, require, unknown_name
 from goal_curriculum.core.run_folder import RunFolder
+from goal_curriculum.envs import TASKS
 from goal_curriculum.experiments.evaluation import evaluate_run
 from goal_curriculum.experiments.flags import add_setting_flags, given_settings
 from goal_curriculum.experiments.settings import CHOICES, PRESETS, RunSettings, load_settings
@@ -23,15 +24,15 @@ INTERRUPTED = 130
 
 def run(arguments: argparse.Namespace) -> int:
     flags = given_settings(arguments)
+    if arguments.body:
+        task = f"{arguments.body}-maze"
+        named = flags.get("task", arguments.source if arguments.source in TASKS else task)
+        require(named == task, f"--body {arguments.body} contradicts the task {named}")
+        flags["task"] = task
+    settings = load_settings(arguments.source, flags)
     require(
-        arguments.source or arguments.body or {"maze", "task"} & set(flags),
+        arguments.source or {"maze", "task"} & set(flags),
         f"name a preset ({', '.join(PRESETS)}), a TOML file or --maze FILE",
-    )
-    body_task = arguments.body and f"{arguments.body}-maze"
-    settings = load_settings(arguments.source or body_task, flags)
-    require(
-        body_task in (None, settings.run.task),
-        f"--body {arguments.body} contradicts the task {settings.run.task}",
     )
     return _conclude(start_run(settings, arguments.out or _free_folder(settings.run)))
 

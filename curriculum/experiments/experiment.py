@@ -65,7 +65,7 @@ class Experiment:
     def iterate(self) -> tuple[Episodes, dict[str, float]]:
         """Practise where the generator points. Returns finished episodes and diagnostics.
 
-        Past the budget's last whole iteration, this takes a short batch and no walks.
+        At the end of the budget the generator's own steps are left out, and then the batch is cut.
         """
         run, times = self.settings.run, [time.perf_counter()]
         length = min(self._batch_length, (run.steps - self.steps) // run.simulations)
@@ -100,9 +100,11 @@ class Experiment:
 
     def has_budget(self) -> bool:
         """Whether a whole iteration fits. With only those, a run is the start of a longer one."""
+        return self.batch_fits(after=self.generator.planned_steps())
+
+    def batch_fits(self, after: int = 0) -> bool:
         run = self.settings.run
-        cost = self.generator.planned_steps() + self._batch_length * run.simulations
-        return self.steps + cost <= run.steps
+        return self.steps + after + self._batch_length * run.simulations <= run.steps
 
     def start_from(self, policy_file: Path) -> None:
         saved, own = saved_policy(policy_file, self.world), self.settings.policy

@@ -29,9 +29,11 @@ class Journal:
         self._test_tasks = experiment.world.test_tasks()
         self._planar_actions = experiment.world.scene().planar_actions
         longest_test = len(self._test_tasks) * experiment.world.horizon
+        iterations_per_test = longest_test // experiment.learner.batch_steps
         self._interval = experiment.settings.run.evaluate_every or max(
-            MIN_INTERVAL, longest_test // experiment.learner.batch_steps
+            MIN_INTERVAL, iterations_per_test
         )
+        self._tests_are_cheap = iterations_per_test <= MIN_INTERVAL
         self.rows = 0
         self.last_row: ProgressRow = {}
         self._evaluation_steps, self._evaluation_seconds = 0, 0.0
@@ -43,9 +45,9 @@ class Journal:
         return self.last_row.get("iteration") == self.experiment.iteration
 
     def is_due(self) -> bool:
-        """Tests come at iterations 0, 1, 2, 4, … up to the interval, then at its multiples."""
+        """Tests come at multiples of the interval; if cheap, also at 1, 2, 4, … before it."""
         iteration, every = self.experiment.iteration, self._interval
-        early = iteration < every and iteration.bit_count() == 1
+        early = self._tests_are_cheap and iteration < every and iteration.bit_count() == 1
         return (early or iteration % every == 0) and not self.is_current
 
     def note(self, episodes: Episodes, diagnostics: dict[str, float]) -> None:

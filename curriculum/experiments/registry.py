@@ -60,8 +60,9 @@ def _fixed(sandbox: Sandbox[World], settings: FixedSettings, seed: Seed) -> Stat
         given = getattr(settings, name)
         require(len(given) in (0, len(columns)), f"fixed.{name} needs {','.join(columns)}: {given}")
     if settings.start:
-        starts = world.starts_from_columns(np.array([settings.start]))
-        require(world.valid_starts(starts)[0], f"fixed.start {settings.start} is no valid start")
+        values = np.array([settings.start])
+        require(world.has_room(values)[0], f"start {settings.start} is in a wall or too near one")
+        starts = world.starts_from_columns(values)
     if settings.goal:
         goals = np.array([settings.goal])
         require(world.feasible_goals(goals)[0], f"fixed.goal {settings.goal} is no feasible goal")

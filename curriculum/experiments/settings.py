@@ -45,8 +45,8 @@ class RunSettings:
     simulations: int = 256
     """Episodes that run side by side."""
     evaluate_every: int = 0
-    """Iterations (learner updates) between tests; the first few tests come sooner. 0 means 10,
-    or more where a test could take more steps than the training between two."""
+    """Iterations (learner updates) between tests. 0 means 10, or more
+    where a test could take more steps than the training between two."""
     threads: int = 0
     """Threads for the physics; 0 is one per core, up to 8. They do not change the result."""
     init_from: str = field(

@@ -21,7 +21,7 @@ from goal_curriculum.experiments.settings import Settings, load_settings
 from goal_curriculum.reports.page import write_report
 
 SAVE_SECONDS = 10.0
-"""The checkpoint and the report are written at a test, once this long has passed."""
+"""The checkpoint and the report are written after an iteration, once this long has passed."""
 
 
 def start_run(settings: Settings, out: Path | str) -> RunFolder:
@@ -57,10 +57,8 @@ def resume_run(path: Path | str, steps: int | str | None = None) -> RunFolder:
             journal.restore(checkpoint["journal"])
         except (KeyError, ValueError, RuntimeError):
             raise InputError(f"{folder.checkpoint}: it does not fit {folder.settings}") from None
-        require(
-            settings.run.steps >= experiment.steps,
-            f"steps is the new total, and this run has taken {experiment.steps} already",
-        )
+        taken = max(experiment.steps, folder.read_result()["steps"])
+        require(settings.run.steps >= taken, f"steps is the new total; this run has taken {taken}")
         folder.keep_evaluations(journal.rows)
         _write_settings(folder, settings)
         _train(journal, stop)
@@ -74,31 +72,45 @@ def _train(journal: Journal, stop: threading.Event) -> None:
         while True:
             if journal.is_due():
                 journal.evaluate()
-                if time.monotonic() - saved_at >= SAVE_SECONDS:
-                    _save_checkpoint(journal)
-                    _publish(journal, "running")
-                    saved_at = time.monotonic()
-            bar.set_description_str(f"success {journal.last_row['success']:.2f}", refresh=False)
-            bar.update(experiment.steps - bar.n)
+            if time.monotonic() - saved_at >= SAVE_SECONDS:
+                _save_checkpoint(journal)
+                _publish(journal, "running")
+                saved_at = time.monotonic()
+            _show(bar, journal)
             if stop.is_set() or not experiment.has_budget():
                 break
-            try:
-                journal.note(*experiment.iterate())
-            except TrainingError:
-                _publish(journal, "failed")
-                raise
-
-        # What follows the checkpoint is dropped by a resume, which so leaves the same folder as a
-        # run that never stopped: the closing test, and the one short iteration of a tiny budget.
-        _save_checkpoint(journal)
-        if experiment.iteration == 0 and not experiment.has_budget():
-            journal.note(*experiment.iterate())
-            experiment.policy.save(journal.folder.policy)
-        if not journal.is_current:
-            journal.evaluate()
-        bar.set_description_str(f"success {journal.last_row['success']:.2f}")
-        bar.update(experiment.steps - bar.n)
+            _iterate(journal)
+        _close(journal)
+        _show(bar, journal)
     _publish(journal, "interrupted" if experiment.has_budget() else "finished")
+
+
+def _iterate(journal: Journal) -> None:
+    try:
+        journal.note(*journal.experiment.iterate())
+    except TrainingError:
+        _publish(journal, "failed")
+        raise
+
+
+def _close(journal: Journal) -> None:
+    """Spend what is left of the budget, and test the last policy.
+
+    A longer run would do neither at this point. Both therefore come after the checkpoint, so that
+    a resume drops them and leaves the same folder as a run that never stopped.
+    """
+    experiment = journal.experiment
+    _save_checkpoint(journal)
+    while not experiment.has_budget() and (experiment.batch_fits() or experiment.iteration == 0):
+        _iterate(journal)
+    experiment.policy.save(journal.folder.policy)
+    if not journal.is_current:
+        journal.evaluate()
+
+
+def _show(bar: tqdm, journal: Journal) -> None:
+    bar.set_description_str(f"success {journal.last_row['success']:.2f}", refresh=False)
+    bar.update(journal.experiment.steps - bar.n)
 
 
 def _progress_bar(experiment: Experiment) -> tqdm:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from goal_curriculum import InputError
+from goal_curriculum import InputError, make_world
 from goal_curriculum.core.snapshots import load_snapshot, replacing, save_snapshot
 from goal_curriculum.core.task_files import MAX_LIST_LENGTH, read_tasks
 
@@ -48,9 +48,11 @@ def test_one_start_serves_weighted_goals(u_maze):
         ("x,y\n0\n", "line 2: y must be a number"),
         ("x,y\n0,5,4,0\n", "line 2: more cells"),
         ("x,y,x\n0,4,1\n", "two columns named x"),
-        ("x,y\n0,4\n0,2\n", r"line 3: \(0, 2\) is no valid start"),
+        ("x,y\n0,4\n0,2\n", r"line 3: \(0, 2\) is in a wall"),
+        ('x,y,note\n0,0,"far\n2,0,b\n', "check the quotes"),
         ("x,y,weight\n0,4,-1\n", "line 2: .* negative weight"),
         ('x,y,weight\n0,4,"1,000"\n', "line 2: weight '1,000' is ambiguous"),
+        ("x;y;weight\n0,5;4;1.200\n", "line 2: weight '1.200' is ambiguous"),
         ("x,y\n0,4\n".encode("utf-16"), "save it as UTF-8"),
         pytest.param("x,y\n" + "0,4\n" * (MAX_LIST_LENGTH + 1), "over 100,000 tasks", id="long"),
     ],
@@ -58,6 +60,12 @@ def test_one_start_serves_weighted_goals(u_maze):
 def test_bad_lists_name_the_cause(u_maze, text, message):
     with pytest.raises(InputError, match=message):
         read_tasks(u_maze, saved(text))
+
+
+def test_an_ant_needs_room_for_its_legs():
+    assert len(read_tasks(make_world("ant-maze"), saved("x,y\n2,0.25\n"))[0]) == 1
+    with pytest.raises(InputError, match="too near"):
+        read_tasks(make_world("ant-maze"), saved("x,y\n2,0.5\n"))
 
 
 def test_snapshots_round_trip():

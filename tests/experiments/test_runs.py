@@ -123,7 +123,7 @@ def test_every_simulated_step_is_counted_and_the_budget_holds(succeed, monkeypat
     succeed(*SMALL, *BROWNIAN, *flags, "--out", "run")
     result, row = RunFolder("run").read_result(), RunFolder("run").read_progress()[-1]
     assert result["steps"] + result["evaluation_steps"] == sum(simulated)
-    assert 10_000 < result["steps"] <= 15_000
+    assert 15_000 - 512 < result["steps"] <= 15_000
     assert all(row[f"steps_{use}"] > 0 for use in ("training", "walks", "filters", "labelling"))
 
 
@@ -170,6 +170,20 @@ def test_evaluate_on_given_tasks(succeed, trained_run):
     assert json.loads(succeed(*flags, "--goals", "goals.csv", "--json").out)["solved"][1]
 
 
+def test_a_loaded_policy_is_not_scrambled_by_a_goal_that_it_never_saw_vary(trained_run):
+    policy, places = load_policy(trained_run), np.array([[2.0, 4.0], [2.0, 4.0]])
+    observation = np.hstack([places, np.zeros((2, 2))])
+    goals = np.array([[0.0, 4.0], [4.0, 0.0]])
+    actions = policy({"observation": observation, "achieved_goal": places, "desired_goal": goals})
+    np.testing.assert_allclose(actions[0], actions[1], atol=1e-6)
+
+
+def test_body_overrides_a_file_that_names_no_task(succeed):
+    Path("run.toml").write_text("steps = 64\nsimulations = 8")
+    succeed("run", "run.toml", "--body", "ant", "--maze", "maze.txt")
+    assert Path("runs/ant-maze-archive-seed0/report.html").exists()
+
+
 def test_init_from_starts_at_the_saved_policys_score(succeed, cli, trained_run):
     flags = "run", "--maze", "u", "--init-from", trained_run, "--steps", 12_000, "--seed", 5
     succeed(*flags, "--out", "run")
@@ -187,10 +201,11 @@ def test_init_from_starts_at_the_saved_policys_score(succeed, cli, trained_run):
         ("run point-maze --stepz 5", "did you mean '--steps'"),
         ("run point-maze --steps 10", "steps must be from 256"),
         ("run point-maze --steps many", "steps must be a whole number"),
+        ("run --keep-velocity point-maze", "must be true or false"),
         ("run point-maze --body ant", "contradicts"),
         ("run point-maze --starts a.csv", "it needs --generator list"),
         ("run point-maze --generator list --starts a.csv", "a.csv: no such file"),
-        ("run point-maze --generator fixed --start -2,-2", "no valid start"),
+        ("run point-maze --generator fixed --start -2,-2", "in a wall"),
         ("run point-maze --init-from .", "policy.npz: no such file"),
         ("run point-maze --out .", "is not empty"),
         ("run point-maze --out maze.txt", "is a file"),
@@ -279,6 +294,15 @@ def test_a_stopped_run_has_a_report_and_resumes_exactly(cli, succeed, stop):
     succeed("resume", "run", "--steps", total)
     succeed(*SMALL, "--steps", total, "--out", "whole")
     np.testing.assert_equal(everything_in("run"), everything_in("whole"))
+
+
+def test_a_run_folder_of_format_1_opens_whole_and_resumes(succeed):
+    shutil.copytree(Path(__file__).parent / "format-1", "run")
+    before = RunFolder("run").read_result()
+    assert json.loads(succeed("evaluate", "run", "--json").out)["success"] == before["success"]
+    succeed("report", "run")
+    succeed("resume", "run", "--steps", before["steps"] + 1024)
+    assert RunFolder("run").read_result()["iteration"] > before["iteration"]
 
 
 def test_list_and_help_show_every_choice(succeed, capsys):
