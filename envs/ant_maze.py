@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import mujoco
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows
 from goal_curriculum.core.protocols import ALL, Sizes, StepEffects
@@ -14,30 +15,13 @@ from goal_curriculum.envs.simulators import MujocoSimulators
 HEALTHY_HEIGHT = (0.3, 1.0)
 TORSO_RADIUS = 0.25
 
-_LEG_HEADINGS = np.radians([45, 135, 225, 315])
+_LEG_HEADINGS = np.radians([[45], [135], [225], [315]])
+_ANKLE_SIGNS = np.array([[1], [-1], [-1], [1]])  # Ankles 2 and 3 bend to negative angles.
 _THIGH_LENGTH = 0.2 * np.sqrt(2)  # A shin is twice as long.
 
 
-def _rotation_forms() -> Floats:
-    forms, eye = np.zeros((4, 4, 3, 3)), np.eye(3)
-    forms[0, 0] = eye
-    forms[0, 1:] = 2 * np.cross(eye, eye[:, None])
-    forms[1:, 1:] = 2 * np.einsum("ai,bj->abij", eye, eye) - np.einsum("ab,ij->abij", eye, eye)
-    return forms.reshape(16, 9)
-
-
-_ROTATION_FORMS = _rotation_forms()
-
-
 def torso_rotations(states: Floats) -> Floats:
-    """R = ((w² − v·v) I + 2 v vᵀ + 2 w [v]×) / (w² + v·v) for the torso's quaternion (w, v).
-
-    Each entry is a quadratic form, so one product gives all nine, several times faster than scipy.
-    """
-    quaternions = states[:, 3:7]
-    products = (quaternions[:, :, None] * quaternions[:, None, :]).reshape(-1, 16)
-    norms = products[:, ::5].sum(axis=1)
-    return (products @ _ROTATION_FORMS / norms[:, None]).reshape(-1, 3, 3)
+    return Rotation.from_quat(states[:, 3:7], scalar_first=True).as_matrix()
 
 
 class Masses(NamedTuple):
@@ -57,15 +41,15 @@ def centres_of_mass(masses: Masses, states: Floats, rotations: Floats) -> Floats
     frame the torso and stubs balance out. A leg with heading h (its own, plus the hip angle),
     ankle angle a and thigh length L then adds the moment
 
-        (L/2 · m_thigh + L (1 + cos a) · m_shin) · (cos h, sin h, 0) − L |sin a| · m_shin · ẑ
+        (L/2 · m_thigh + L (1 + cos a) · m_shin) · (cos h, sin h, 0) − L sin a · m_shin · ẑ
     """
     thigh, shin, total = masses
-    headings, ankles = _LEG_HEADINGS + states[:, 7:15:2], states[:, 8:15:2]
+    joints = states[:, 7:15].T.copy()  # [joint, state]: numpy is slow on short rows.
+    headings, ankles = _LEG_HEADINGS + joints[::2], _ANKLE_SIGNS * joints[1::2]
     outward = thigh / 2 + shin * (1 + np.cos(ankles))
-    downward = shin * np.sin(ankles) * (1, -1, -1, 1)  # Ankles 2 and 3 bend to negative angles.
-    moments = np.stack([outward * np.cos(headings), outward * np.sin(headings), -downward], axis=1)
-    offsets = _THIGH_LENGTH * moments.sum(axis=2) / total
-    return states[:, :3] + np.einsum("nij,nj->ni", rotations, offsets)
+    moments = outward * np.cos(headings), outward * np.sin(headings), -shin * np.sin(ankles)
+    offsets = _THIGH_LENGTH / total * np.sum(moments, axis=1)
+    return states[:, :3] + np.einsum("nij,jn->ni", rotations, offsets)
 
 
 def is_healthy(heights: Floats) -> Bools:

@@ -3,7 +3,7 @@
 import argparse
 import ast
 import inspect
-from dataclasses import fields
+from dataclasses import Field, fields
 from itertools import pairwise
 from typing import Any, Literal, get_origin
 
@@ -28,7 +28,7 @@ def add_setting_flags(parser: argparse.ArgumentParser) -> None:
         group = parser.add_argument_group(section or "run", inspect.getdoc(kind))
         docs = field_docs(kind)
         for item in fields(kind):
-            options: dict[str, Any] = {"default": argparse.SUPPRESS, "metavar": _metavar(item.type)}
+            options: dict[str, Any] = {"default": argparse.SUPPRESS, "metavar": _metavar(item)}
             if item.type is bool:
                 options |= {"nargs": "?", "const": "true"}
             texts = {item.name: argparse.SUPPRESS, full_name(section, item.name): docs[item.name]}
@@ -41,7 +41,10 @@ def add_setting_flags(parser: argparse.ArgumentParser) -> None:
                     )
 
 
-def _metavar(kind: Any) -> str:
+def _metavar(item: Field[Any]) -> str:
+    kind: Any = item.type
+    if "copy_as" in item.metadata:
+        return "PATH"
     if get_origin(kind) is Literal:
         return "|".join(kind.__args__)
     return {int: "N", float: "X", bool: "true|false", str: "NAME"}.get(kind, "A,B")

@@ -95,6 +95,10 @@ def test_a_thrown_ant_stays_out_of_the_walls():
     assert not world.grid.is_wall(states[:, :2]).any()
 
 
+def test_the_ant_handles_an_empty_batch_of_states():
+    assert make_world("ant-maze").locate(np.empty((0, 29))).shape == (0, 4)
+
+
 def test_wall_boxes_cover_exactly_the_wall_cells():
     grid = parse_maze("#######\n#O..#.#\n#.#...#\n#.##.G#\n#######")
     places = np.random.default_rng(0).uniform(grid.bounds()[:2], grid.bounds()[2:], (2000, 2))
