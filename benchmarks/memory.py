@@ -5,7 +5,7 @@ import os
 import sys
 import tempfile
 
-SHORT_RUN_STEPS = {"point-maze": 2_000_000, "ant-maze": 500_000}
+SHORT_RUN_STEPS = {"point-maze": 800_000, "ant-maze": 200_000}
 
 
 def peak_megabytes(task: str, steps: int) -> float:
