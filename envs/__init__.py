@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 
+from goal_curriculum.core.errors import require, require_between
 from goal_curriculum.core.protocols import World
 from goal_curriculum.envs.maze_file import BUILT_IN_MAZES
 
@@ -16,6 +17,36 @@ class MazeSettings:
 
     maze: str = field(default="u", metadata={"copy_as": "maze.txt", "names": BUILT_IN_MAZES})
     """spiral, u, or a text file: # wall, . free, O origin, G goal."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArmSettings:
+    """How often the arm is controlled."""
+
+    action_repeat: int = 10
+    """Physics steps of 0.01 s per action. An episode lasts 5 s, so this must divide 500."""
+
+    def __post_init__(self) -> None:
+        require(
+            self.action_repeat >= 1 and 500 % self.action_repeat == 0,
+            f"action_repeat must divide 500, as 1, 5 and 10 do; got {self.action_repeat}",
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PointNdSettings:
+    """The space that the point moves in."""
+
+    dimensions: int = 6
+    """From 2 to 6. Each one more makes the feasible part of the goal box 17 times smaller."""
+
+    def __post_init__(self) -> None:
+        require_between(2, 6, self, "dimensions")
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoSettings:
+    """This task has no settings."""
 
 
 class TaskEntry(NamedTuple):
@@ -61,5 +92,65 @@ register_task(
         {"maze": "u"},
         "goal_curriculum/AntMaze-v0",
         "a four-legged robot that must walk to the goal from anywhere in a maze",
+    ),
+)
+register_task(
+    "point-maze-goals",
+    TaskEntry(
+        "goal_curriculum.envs.point_maze:PointMazeGoals",
+        MazeSettings,
+        {"maze": "spiral"},
+        "goal_curriculum/PointMazeGoals-v0",
+        "a ball that must reach any place in a maze from the origin",
+    ),
+)
+register_task(
+    "ant-maze-goals",
+    TaskEntry(
+        "goal_curriculum.envs.ant_maze:AntMazeGoals",
+        MazeSettings,
+        {"maze": "u"},
+        "goal_curriculum/AntMazeGoals-v0",
+        "the ant, which must reach any place in a maze from the origin",
+    ),
+)
+register_task(
+    "ant-goals",
+    TaskEntry(
+        "goal_curriculum.envs.free_ant:FreeAnt",
+        NoSettings,
+        {},
+        "goal_curriculum/AntGoals-v0",
+        "the ant on open ground, with goals up to 5 m away along each axis",
+    ),
+)
+register_task(
+    "point-nd",
+    TaskEntry(
+        "goal_curriculum.envs.point_nd:PointNd",
+        PointNdSettings,
+        {},
+        "goal_curriculum/PointNd-v0",
+        "a point in 2 to 6 dimensions, where almost all goals are out of reach",
+    ),
+)
+register_task(
+    "arm-ring",
+    TaskEntry(
+        "goal_curriculum.envs.arm_tasks:RingOnPeg",
+        ArmSettings,
+        {},
+        "goal_curriculum/ArmRing-v0",
+        "a seven-joint arm that must put a ring on a peg",
+    ),
+)
+register_task(
+    "arm-key",
+    TaskEntry(
+        "goal_curriculum.envs.arm_tasks:KeyInLock",
+        ArmSettings,
+        {},
+        "goal_curriculum/ArmKey-v0",
+        "the arm, which must insert a key, turn it, push it home and turn it back",
     ),
 )

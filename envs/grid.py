@@ -31,6 +31,18 @@ class Grid:
     def free_centres(self) -> Floats:
         return self.centres(np.argwhere(~self.walls))
 
+    def sample_free(self, count: int, rng: np.random.Generator) -> Floats:
+        """Places drawn uniformly from the free space."""
+        return rng.choice(self.free_centres(), count) + rng.uniform(-CELL / 2, CELL / 2, (count, 2))
+
+    def lattice(self, most: int) -> tuple[Floats, float]:
+        """4 × 4 places in each free cell, or fewer if that makes over `most`; and their spacing."""
+        centres = self.free_centres()
+        side = next((n for n in (4, 2) if n * n * len(centres) <= most), 1)
+        ticks = CELL * ((np.arange(side) + 0.5) / side - 0.5)
+        offsets = np.stack(np.meshgrid(ticks, ticks), axis=-1).reshape(-1, 2)
+        return (centres[:, None] + offsets).reshape(-1, 2), CELL / side
+
     def is_wall(self, places: Floats) -> Bools:
         """Whether each (x, y) is in a wall. All that lies outside the grid is, and so is NaN."""
         return self.walls[self._indices(places[..., 1], 0), self._indices(places[..., 0], 1)]

@@ -1,23 +1,26 @@
-"""A body in a maze, with one goal to reach from anywhere."""
+"""A body in a maze: one goal to reach from anywhere, or any goal to reach from the origin."""
 
-from abc import ABC, abstractmethod
+import copy
+from abc import abstractmethod
 from pathlib import Path
+from typing import Self
 
 import mujoco
 import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Floats, evenly_spread
-from goal_curriculum.core.protocols import Simulators, Sizes
 from goal_curriculum.core.scene import Scene
-from goal_curriculum.core.tasks import Tasks
+from goal_curriculum.core.tasks import Part, Tasks
+from goal_curriculum.envs.bodies import ORIGIN, Walker, model_spec
 from goal_curriculum.envs.grid import Grid
 from goal_curriculum.envs.maze_file import load_maze
 
 WALL_HEIGHT = 1.0
+MAX_TEST_GOALS = 1024
 
 
 def model_with_walls(body: str, grid: Grid) -> mujoco.MjModel:
-    spec = mujoco.MjSpec.from_file(str(Path(__file__).parent / "models" / f"{body}.xml"))
+    spec = model_spec(body)
     for left, top, right, bottom in grid.wall_boxes():
         spec.worldbody.add_geom(
             type=mujoco.mjtGeom.mjGEOM_BOX,
@@ -25,89 +28,87 @@ def model_with_walls(body: str, grid: Grid) -> mujoco.MjModel:
             size=[(right - left) / 2, (bottom - top) / 2, WALL_HEIGHT / 2],
             contype=0,
             conaffinity=1,
+            rgba=[0.35, 0.39, 0.45, 1],
         )
     return spec.compile()
 
 
-class Maze(ABC):
-    """What the point and ant mazes share. States begin with the body's (x, y)."""
+class Maze(Walker):
+    """What the point and ant mazes share."""
 
-    body: str
-    step_seconds: float
-    goal_radius: float
-    sizes: Sizes
+    varies: Part = "starts"
     steps_per_move: int
     """The horizon is this times (the moves on the longest way to the goal + ⅔), which gives the
     published episode lengths in the U and the spiral."""
     max_test_tasks: int
     reach: float
     """How far the standing body extends from its centre, along x and y."""
-    start_columns: tuple[str, ...] = ("x", "y")
-    goal_columns: tuple[str, ...] = ("x", "y")
 
     def __init__(self, maze: str | Path, threads: int = 1) -> None:
         self.grid = load_maze(str(maze))
-        self.model = model_with_walls(self.body, self.grid)
-        self.threads = threads
-        self.substeps = round(self.step_seconds / self.model.opt.timestep)
+        super().__init__(model_with_walls(self.body, self.grid), threads)
         self.goal = self.grid.centres(self.grid.goal)
+        self.goal_bounds = self.grid.bounds()[:2], self.grid.bounds()[2:]
         self.horizon = self.steps_per_move * (3 * int(self.grid.moves_to_goal.max()) + 2) // 3
 
-    @abstractmethod
-    def simulators(self, count: int) -> Simulators: ...
+    def varying(self, part: Part) -> Self:
+        twin = copy.copy(self)
+        twin.varies = part
+        return twin
 
     @abstractmethod
-    def _sample_places(self, count: int, rng: np.random.Generator) -> Floats: ...
+    def _sample_starts(self, count: int, rng: np.random.Generator) -> Floats:
+        """Up to `count` places (x, y)."""
 
     @abstractmethod
-    def _test_places(self) -> tuple[Floats, float]:
-        """The test set's (x, y), and the distance between neighbours."""
-
-    def starts_from_columns(self, values: Floats) -> Floats:
-        """The body at rest in its standing pose at each (x, y)."""
-        states = np.zeros((len(values), self.model.nq + self.model.nv))
-        states[:, : self.model.nq] = self.model.key("standing").qpos
-        states[:, :2] = values
-        return states
+    def _test_starts(self) -> tuple[Floats, float]:
+        """The test starts' (x, y), and the distance between neighbours."""
 
     def has_room(self, values: Floats) -> Bools:
         return self.grid.is_clear(values, self.reach - 1e-9)
 
-    def _tasks_from(self, places: Floats) -> Tasks:
-        return Tasks.of(self.starts_from_columns(places), self.goal)
+    def _tasks(self, starts: Floats, goals: Floats) -> Tasks:
+        return Tasks.of(self.starts_from_columns(np.atleast_2d(starts)), goals)
 
     def solved_task(self) -> Tasks:
-        return self._tasks_from(self.goal[None])
+        return self._tasks(self.goal, self.goal)
 
     def nominal_task(self) -> Tasks:
-        return self._tasks_from(np.zeros((1, 2)))
+        return self._tasks(ORIGIN, self.goal)
 
     def sample_tasks(self, count: int, rng: np.random.Generator) -> Tasks:
+        starts_vary = self.varies == "starts"
+        sample = self._sample_starts if starts_vary else self.grid.sample_free
         places = np.empty((0, 2))
         while len(places) < count:
-            drawn = self._sample_places(2 * count, rng)
-            unsolved = np.linalg.norm(drawn - self.goal, axis=1) >= self.goal_radius
-            places = np.vstack([places, drawn[unsolved]])
-        return self._tasks_from(places[:count])
+            drawn = sample(2 * count, rng)
+            gaps = np.linalg.norm(drawn - (self.goal if starts_vary else ORIGIN), axis=1)
+            places = np.vstack([places, drawn[gaps >= self.goal_radius]])
+        places = places[:count]
+        return self._tasks(places, self.goal) if starts_vary else self._tasks(ORIGIN, places)
 
     def test_tasks(self) -> Tasks:
-        places, _ = self._test_places()
+        if self.varies == "goals":
+            # The published grid, with the few goals that are within reach of the standing body.
+            goals, _ = self.grid.lattice(MAX_TEST_GOALS)
+            return self._tasks(ORIGIN, goals[evenly_spread(len(goals), MAX_TEST_GOALS)])
+        places, _ = self._test_starts()
         places = places[np.linalg.norm(places - self.goal, axis=1) >= self.goal_radius]
-        return self._tasks_from(places[evenly_spread(len(places), self.max_test_tasks)])
-
-    def at_rest(self, states: Floats) -> Floats:
-        return np.where(np.arange(states.shape[1]) < self.model.nq, states, 0.0)
+        return self._tasks(places[evenly_spread(len(places), self.max_test_tasks)], self.goal)
 
     def feasible_goals(self, goals: Floats) -> Bools:
         """Strictly inside the free space, whatever the body's size."""
         return self.grid.is_clear(goals, 1e-9)
 
     def scene(self) -> Scene:
+        starts_vary = self.varies == "starts"
+        _, spacing = self._test_starts() if starts_vary else self.grid.lattice(MAX_TEST_GOALS)
         return Scene(
+            varies=self.varies,
             bounds=self.grid.bounds(),
             walls=self.grid.wall_boxes(),
-            goal=(float(self.goal[0]), float(self.goal[1])),
+            goal=tuple((self.goal if starts_vary else ORIGIN).tolist()),
             goal_radius=self.goal_radius,
-            test_spacing=self._test_places()[1],
+            test_spacing=spacing,
             planar_actions=self.sizes.action == 2,
         )

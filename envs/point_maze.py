@@ -77,15 +77,13 @@ class PointMaze(Maze):
     def valid_starts(self, states: Floats) -> Bools:
         return np.isfinite(states).all(axis=1) & self.feasible_goals(states[:, :2])
 
-    def _sample_places(self, count: int, rng: np.random.Generator) -> Floats:
-        places = rng.choice(self.grid.free_centres(), count)
-        places += rng.uniform(-CELL / 2, CELL / 2, (count, 2))
+    def _sample_starts(self, count: int, rng: np.random.Generator) -> Floats:
+        places = self.grid.sample_free(count, rng)
         return places[self.has_room(places)]
 
-    def _test_places(self) -> tuple[Floats, float]:
-        """4 × 4 points in each free cell, or fewer in a maze too large for that."""
-        centres = self.grid.free_centres()
-        side = next((n for n in (4, 2) if n * n * len(centres) <= self.max_test_tasks), 1)
-        ticks = CELL * ((np.arange(side) + 0.5) / side - 0.5)
-        offsets = np.stack(np.meshgrid(ticks, ticks), axis=-1).reshape(-1, 2)
-        return (centres[:, None] + offsets).reshape(-1, 2), CELL / side
+    def _test_starts(self) -> tuple[Floats, float]:
+        return self.grid.lattice(self.max_test_tasks)
+
+
+class PointMazeGoals(PointMaze):
+    varies = "goals"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Floats
+from goal_curriculum.core.arrays import Floats, Ints
 from goal_curriculum.core.protocols import Policy, TaskSpace, policy_inputs, rules_for
 from goal_curriculum.core.tasks import Episodes, Tasks
 
@@ -21,10 +21,18 @@ class Attempts:
 
 
 def attempt(
-    space: TaskSpace, policy: Policy, tasks: Tasks, rng: np.random.Generator | None = None
+    space: TaskSpace,
+    policy: Policy,
+    tasks: Tasks,
+    rng: np.random.Generator | None = None,
+    limits: Ints | None = None,
 ) -> Attempts:
-    """Try each task once in fresh simulators: with sampled actions given `rng`, else the mean."""
+    """Try each task once in fresh simulators: with sampled actions given `rng`, else the mean.
+
+    `limits` gives each task a number of steps of its own, in place of the horizon.
+    """
     rules = rules_for(space)
+    limits = np.full(len(tasks), space.horizon) if limits is None else limits
     simulators = space.simulators(len(tasks))
     simulators.set_state(tasks.starts)
     observation, achieved = simulators.observe()
@@ -33,10 +41,10 @@ def attempt(
     lengths = np.zeros(len(tasks), dtype=np.int64)
     places = achieved.copy()
     paths = np.repeat(places[:, None], PATH_POINTS, axis=1)
-    stride = -(-space.horizon // (PATH_POINTS - 1))
+    stride = -(-int(limits.max()) // (PATH_POINTS - 1))
     running, point, divergences = np.arange(len(tasks)), 0, 0
 
-    for step in range(space.horizon):
+    for step in range(limits.max()):
         goals = tasks.goals[running]
         actions = policy.act(policy_inputs(observation, achieved, goals), rng)
         _, failed, diverged = simulators.step(actions, running)
@@ -48,11 +56,11 @@ def attempt(
         places[running[~diverged]] = achieved[~diverged]
         point = 1 + step // stride
         paths[:, point] = places
-        going = ~(verdict.terminated | diverged)
+        going = ~(verdict.terminated | diverged) & (lengths[running] < limits[running])
         running, observation, achieved = running[going], observation[going], achieved[going]
         if len(running) == 0:
             break
 
     paths[:, point:] = places[:, None]
-    episodes = Episodes.on(tasks, success, lengths, success)
+    episodes = Episodes.on(tasks, success, lengths, success, places)
     return Attempts(episodes, first_actions, paths, divergences)

@@ -12,7 +12,7 @@ from goal_curriculum.core.protocols import (
     rules_for,
 )
 from goal_curriculum.core.rules import RewardSettings
-from goal_curriculum.core.tasks import Episodes, Tasks
+from goal_curriculum.core.tasks import Episodes
 
 
 class BatchedGoalStartExploration:
@@ -35,6 +35,7 @@ class BatchedGoalStartExploration:
         self.horizon = space.horizon
         self.simulators = space.simulators(simulations)
         self._nominal = space.nominal_task()
+        self._achieved_columns = slice(space.sizes.observation, -space.sizes.goal)
         self._ids = np.zeros(simulations, dtype=np.int64)
         self._starts = np.zeros((simulations, self._nominal.starts.shape[1]))
         self._goals = np.zeros((simulations, space.sizes.goal))
@@ -62,18 +63,10 @@ class BatchedGoalStartExploration:
     def _begin_episodes(self, rows: Ints) -> None:
         if len(rows) == 0:
             return
-        tasks = self.generator.propose(len(rows))
-        self._ids[rows] = tasks.ids
-        self._starts[rows] = self._or_nominal("starts", tasks)
-        self._goals[rows] = self._or_nominal("goals", tasks)
+        tasks = self.generator.propose(len(rows)).completed_by(self._nominal)
+        self._ids[rows], self._starts[rows], self._goals[rows] = tasks.columns().values()
         self.simulators.set_state(self._starts[rows], rows)
         self._inputs[rows] = policy_inputs(*self.simulators.observe(rows), self._goals[rows])
-
-    def _or_nominal(self, part: str, tasks: Tasks) -> Floats:
-        proposed, nominal = getattr(tasks, part), getattr(self._nominal, part)
-        if proposed.shape[1] not in (0, nominal.shape[1]):
-            raise ValueError(f"{part} need {nominal.shape[1]} values, got {proposed.shape[1]}")
-        return proposed if proposed.shape[1] else nominal
 
     def _step(self, actions: Floats) -> Transitions:
         """One step of every simulation, without the time axis."""
@@ -103,6 +96,7 @@ class BatchedGoalStartExploration:
             self._success[rows],
             self._clock[rows],
             self._returns[rows],
+            self._inputs[rows, self._achieved_columns].astype(float),
         )
         self._success[rows], self._clock[rows], self._returns[rows] = False, 0, 0.0
         return episodes

@@ -20,6 +20,9 @@ class StateGenerator(ABC):
     on in batches of any size. A subclass needs only `propose`.
     """
 
+    diagnostics: tuple[str, ...] = ()
+    """The names of the figures that `figures` returns."""
+
     def __init__(self, seed: Seed = None) -> None:
         self.rng = np.random.default_rng(seed)
         self._recent = Episodes.none()
@@ -42,6 +45,14 @@ class StateGenerator(ABC):
     def labelled(self) -> Labelled:
         """The tasks now in play and how hard they seem, for the report. Changes nothing."""
         return label_episodes(self._recent)
+
+    def figures(self) -> dict[str, float]:
+        """The latest values of `diagnostics`, or those that exist yet, for `progress.csv`."""
+        return {}
+
+    def details(self) -> Snapshot:
+        """Arrays that show the method's own state in the report, such as a teacher's choices."""
+        return {}
 
     def snapshot(self) -> Snapshot:
         return {"rng": self.rng.bit_generator.state, "recent": self._recent.columns()}

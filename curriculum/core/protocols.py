@@ -3,13 +3,17 @@
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot
 from goal_curriculum.core.rules import GoalRules, RewardSettings
 from goal_curriculum.core.scene import Scene
-from goal_curriculum.core.tasks import Tasks
+from goal_curriculum.core.tasks import Part, Tasks
 
 ALL = slice(None)
+
+Bounds = tuple[ArrayLike, ArrayLike]
+"""The least and the greatest corner of a box."""
 
 
 class Resumable(Protocol):
@@ -71,7 +75,7 @@ class TaskSpace(Protocol):
         """The one task that the env stands for, such as "from the origin to the goal"."""
 
     def sample_tasks(self, count: int, rng: np.random.Generator) -> Tasks:
-        """Draws from the distribution behind the test set. Baselines use it; curricula do not."""
+        """What the `uniform` baseline trains on. Curricula do not use it."""
 
     def achieved_goals(self, states: Floats) -> Floats: ...
 
@@ -89,8 +93,19 @@ class TaskSpace(Protocol):
 class World(TaskSpace, Protocol):
     """A task space with its test set, its picture, and its columns in task lists."""
 
+    varies: Part
+    """What differs between its test tasks."""
+    goal_bounds: Bounds | None
+    """The box that goal curricula search. None if the task has only one goal."""
     start_columns: tuple[str, ...]
     goal_columns: tuple[str, ...]
+    no_room: str
+    """What to say of a start that `has_room` refuses."""
+    no_goal: str
+    """Why a goal may be infeasible."""
+
+    def varying(self, part: Part) -> "World | None":
+        """The same body and scene as a task that varies `part`, if there is such a task."""
 
     def starts_from_columns(self, values: Floats) -> Floats:
         """Whole states from rows of `start_columns`."""
@@ -126,6 +141,9 @@ class Transitions(NamedTuple):
 
 
 class Learner(Resumable, Protocol):
+    @property
+    def policy(self) -> Policy: ...
+
     batch_steps: int
     """How many new steps it wants for each update."""
     diagnostics: tuple[str, ...]

@@ -3,16 +3,20 @@
 import csv
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from goal_curriculum.core.arrays import Bools, Floats, Ints
+import msgspec
+
+from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
 from goal_curriculum.core.errors import InputError, require
+from goal_curriculum.core.migrations import upgraded
 from goal_curriculum.core.scene import Scene
 from goal_curriculum.core.snapshots import load_snapshot, save_snapshot, write_text
 
-FORMAT = 1
+FORMAT = 2
+"""Format 2 only adds to format 1: fields with defaults, and those in `migrations`."""
 
 ProgressRow = dict[str, Any]
 """Numbers by column. Blank cells, such as the learner's at iteration 0, are None."""
@@ -28,9 +32,9 @@ class Frame:
     rates: Floats
     labels: Ints
     places: Floats
-    """Where each of those starts lies."""
+    """Where each of those tasks lies: its start, or its goal if the test varies the goals."""
     test_places: Floats
-    """Where each test task starts."""
+    """The same for each test task."""
     test_success: Bools
     test_lengths: Ints
     arrows: Floats
@@ -38,6 +42,8 @@ class Frame:
     path_tasks: Ints
     """The test tasks whose paths were kept."""
     paths: Floats
+    details: Snapshot = field(default_factory=dict)
+    """What the generator shows of its own state."""
 
 
 class RunFolder:
@@ -61,8 +67,8 @@ class RunFolder:
         require(folder.result.is_file(), f"{path}: not a run folder (it has no result.json)")
         found = folder.read_result().get("format")
         require(
-            found == FORMAT,
-            f"{path}: run format {found}, but this release reads {FORMAT}; upgrade goal-curriculum",
+            found in range(1, FORMAT + 1),
+            f"{path}: run format {found}, but this release reads up to {FORMAT}; upgrade goal-curriculum",
         )
         return folder
 
@@ -74,12 +80,15 @@ class RunFolder:
 
     def read_scene(self) -> Scene:
         try:
-            return Scene(**_read_json(self.scene))
-        except TypeError:
+            return msgspec.convert(_read_json(self.scene), Scene)
+        except msgspec.ValidationError:
             raise InputError(f"{self.scene}: the file is damaged") from None
 
     def write_scene(self, scene: Scene) -> None:
         write_text(self.scene, json.dumps(asdict(scene)) + "\n")
+
+    def read_checkpoint(self) -> Snapshot:
+        return upgraded(load_snapshot(self.checkpoint))
 
     def _frame_path(self, iteration: int) -> Path:
         return self.frames / f"{iteration:07d}.npz"

@@ -1,6 +1,7 @@
 """Where a generator may simulate for itself. Every step taken here is counted."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from goal_curriculum.core.protocols import Policy, TaskSpace, policy_inputs
 from goal_curriculum.core.tasks import Episodes, Tasks
 
 Space = TypeVar("Space", bound=TaskSpace, covariant=True)
+Other = TypeVar("Other", bound=TaskSpace)
 
 Actor = Callable[[int, Ints, Floats], Floats]
 """Chooses actions given the step number, the walks still going and their policy inputs."""
@@ -39,14 +41,41 @@ def random_actor(
     return choose
 
 
+@dataclass
+class _Account:
+    steps: dict[str, int] = field(
+        default_factory=lambda: {"walks": 0, "filters": 0, "labelling": 0}
+    )
+    diverged: int = 0
+
+
 class Sandbox(Generic[Space]):
     """Walks, filters and trial episodes, each in fresh simulators."""
 
     def __init__(self, space: Space, policy: Policy | None = None) -> None:
         self.space = space
         self._policy = policy
-        self.steps = {"walks": 0, "filters": 0, "labelling": 0}
-        self.diverged = 0
+        self._account = _Account()
+
+    def on(self, space: Other) -> "Sandbox[Other]":
+        """A sandbox for another space, whose steps are counted with this one's."""
+        other = Sandbox(space, self._policy)
+        other._account = self._account
+        return other
+
+    @property
+    def steps(self) -> dict[str, int]:
+        """Steps taken so far, by purpose."""
+        return self._account.steps
+
+    @property
+    def diverged(self) -> int:
+        return self._account.diverged
+
+    def charge(self, purpose: str, steps: int, diverged: int = 0) -> None:
+        """Count steps. A generator that runs simulators of its own reports them here."""
+        self.steps[purpose] = self.steps.get(purpose, 0) + steps
+        self._account.diverged += diverged
 
     @property
     def policy(self) -> Policy:
@@ -71,19 +100,23 @@ class Sandbox(Generic[Space]):
         _, rows = self._run(tasks, steps, lambda step, rows, inputs: idle[rows], np.inf, "filters")
         return np.bincount(rows, minlength=len(tasks)) == steps
 
-    def attempt(self, tasks: Tasks, rollouts: int, rng: np.random.Generator) -> Episodes:
-        """Fresh episodes of the exploring policy, `rollouts` on each task."""
-        repeated = tasks[np.repeat(np.arange(len(tasks)), rollouts)]
-        attempts = attempt(self.space, self.policy, repeated, rng)
-        self.steps["labelling"] += int(attempts.episodes.lengths.sum())
-        self.diverged += attempts.diverged
+    def attempt(
+        self, tasks: Tasks, rollouts: int, rng: np.random.Generator, limits: Ints | None = None
+    ) -> Episodes:
+        """Fresh episodes of the exploring policy: `rollouts` on each task, within its `limits`."""
+        rows = np.repeat(np.arange(len(tasks)), rollouts)
+        repeated = tasks[rows].completed_by(self.space.nominal_task())
+        attempts = attempt(
+            self.space, self.policy, repeated, rng, None if limits is None else limits[rows]
+        )
+        self.charge("labelling", int(attempts.episodes.lengths.sum()), attempts.diverged)
         return attempts.episodes
 
     def snapshot(self) -> Snapshot:
         return {"steps": dict(self.steps), "diverged": self.diverged}
 
     def restore(self, snapshot: Snapshot) -> None:
-        self.steps, self.diverged = dict(snapshot["steps"]), snapshot["diverged"]
+        self._account.steps, self._account.diverged = dict(snapshot["steps"]), snapshot["diverged"]
 
     def _run(
         self, origins: Tasks, steps: int, actor: Actor, kill_radius: float, purpose: str
@@ -96,8 +129,7 @@ class Sandbox(Generic[Space]):
         states, sources = [origins.starts[:0]], [rows[:0]]
         for step in range(steps):
             _, failed, diverged = simulators.step(actor(step, rows, inputs), rows)
-            self.steps[purpose] += len(rows)
-            self.diverged += int(diverged.sum())
+            self.charge(purpose, len(rows), int(diverged.sum()))
             observation, achieved = simulators.observe(rows)
             goals = origins.goals[rows]
             going = ~(failed | diverged) & (np.linalg.norm(achieved - goals, axis=1) <= kill_radius)

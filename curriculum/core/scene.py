@@ -1,20 +1,49 @@
 """An env's picture as plain data, so that reports need no simulator."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import accumulate
+
+from goal_curriculum.core.arrays import Bools
+from goal_curriculum.core.tasks import Part
 
 Box = tuple[float, float, float, float]
 """Least x, least y, greatest x, greatest y."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scene:
-    """The plane of the first two goal coordinates, with y growing downwards."""
+class SideView:
+    """The plane of the second and third goal coordinates, with the third growing upwards."""
 
     bounds: Box
     walls: list[Box]
-    goal: tuple[float, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scene:
+    """The plane of the first two goal coordinates, with the second growing downwards."""
+
+    varies: Part = "starts"
+    bounds: Box
+    walls: list[Box]
+    goal: tuple[float, ...]
+    """What all test tasks share: their goal, or their start if the goals vary."""
     goal_radius: float
     test_spacing: float
-    """The side of the square that one test task stands for in the heat map."""
+    """The side of the square that one test task stands for in the heat map. 0 draws dots."""
     planar_actions: bool
     """An action is a direction in this plane, so it can be drawn as an arrow."""
+    axes: tuple[str, ...] = ("x", "y")
+    """The names of the goal coordinates. Those that no view shows are projected away."""
+    subject: str = ""
+    """The point that is drawn, where that is not the body itself."""
+    side: SideView | None = None
+    test_parts: dict[str, int] = field(default_factory=dict)
+    """Names and sizes of consecutive parts of the test set, which are also reported apart."""
+
+    def success_by_part(self, solved: Bools) -> dict[str, float]:
+        """`success_NAME` for each part, given the outcome of every test task."""
+        ends = accumulate(self.test_parts.values())
+        return {
+            f"success_{name}": float(solved[end - size : end].mean())
+            for (name, size), end in zip(self.test_parts.items(), ends, strict=True)
+        }

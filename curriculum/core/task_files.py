@@ -43,12 +43,14 @@ def read_tasks(world: World, starts: str = "", goals: str = "") -> tuple[Tasks, 
     if starts:
         listing = read_listing(Path(starts), world.start_columns)
         start_rows = world.starts_from_columns(listing.values)
-        listing.require_all(world.has_room(listing.values), "is in a wall or too near one")
+        listing.require_all(world.has_room(listing.values), world.no_room)
         weights.append(listing.weights)
     if goals:
         listing = read_listing(Path(goals), world.goal_columns)
         goal_rows = listing.values
-        listing.require_all(world.feasible_goals(goal_rows), "is no feasible goal: in a wall?")
+        listing.require_all(
+            world.feasible_goals(goal_rows), f"is no feasible goal: {world.no_goal}"
+        )
         weights.append(listing.weights)
     tasks = Tasks.of(start_rows, goal_rows)
     return tasks, math.prod(weights, start=np.ones(len(tasks)))

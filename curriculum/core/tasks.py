@@ -1,13 +1,16 @@
 """Batches of tasks, and of the episodes played on them."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Table
 from goal_curriculum.core.errors import require
+
+Part = Literal["starts", "goals"]
+"""The half of a task that a test set varies, or that a generator chooses."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +46,16 @@ class Tasks(Table):
     def none(cls) -> Self:
         return cls.of()[:0]
 
+    def completed_by(self, own: "Tasks") -> "Tasks":
+        """These tasks, with the start or the goal of the single task `own` where they have none."""
+        parts = []
+        for name in "starts", "goals":
+            given, default = getattr(self, name), getattr(own, name)
+            if given.shape[1] not in (0, default.shape[1]):
+                raise ValueError(f"{name} need {default.shape[1]} values, got {given.shape[1]}")
+            parts.append(given if given.shape[1] else default.repeat(len(self), axis=0))
+        return Tasks(self.ids, *parts)
+
 
 @dataclass(frozen=True, eq=False)
 class Episodes(Table):
@@ -55,9 +68,18 @@ class Episodes(Table):
     """Whether the goal was reached at any step."""
     lengths: Ints
     returns: Floats
+    ends: Floats
+    """The achieved goal at the last step; NaN where the trainer did not say."""
 
     @classmethod
-    def on(cls, tasks: Tasks, success: ArrayLike, lengths: ArrayLike, returns: ArrayLike) -> Self:
+    def on(
+        cls,
+        tasks: Tasks,
+        success: ArrayLike,
+        lengths: ArrayLike,
+        returns: ArrayLike,
+        ends: Floats | None = None,
+    ) -> Self:
         """Episodes on `tasks`, one each. A single outcome serves all of them."""
         count = len(tasks)
         return cls(
@@ -67,6 +89,7 @@ class Episodes(Table):
             np.full(count, success, dtype=np.bool_),
             np.full(count, lengths, dtype=np.int64),
             np.full(count, returns, dtype=np.float64),
+            np.full(tasks.goals.shape, np.nan) if ends is None else np.array(ends, float, ndmin=2),
         )
 
     @classmethod

@@ -45,6 +45,7 @@ class GoalStartExploration(gym.Wrapper[Observation, Any, Observation, Any]):
         self.generator = generator
         self.rules: GoalRules = rules or self._env_attribute("rules", "pass GoalRules(radius)")
         self._task: Tasks | None = None
+        self._achieved = np.empty(0)
         self._success, self._length, self._return = False, 0, 0.0
 
     def _env_attribute(self, name: str, remedy: str) -> Any:
@@ -84,6 +85,7 @@ class GoalStartExploration(gym.Wrapper[Observation, Any, Observation, Any]):
         reached, terminated = bool(verdict.reached), bool(verdict.terminated)
         self._success |= reached
         self._length += 1
+        self._achieved = np.array(observation["achieved_goal"])
         self._return += float(verdict.reward)
         info = info | {
             "is_success": reached,
@@ -98,7 +100,7 @@ class GoalStartExploration(gym.Wrapper[Observation, Any, Observation, Any]):
     def _report_episode(self) -> None:
         if self._task is not None and self._length:
             self.generator.update(
-                Episodes.on(self._task, self._success, self._length, self._return)
+                Episodes.on(self._task, self._success, self._length, self._return, self._achieved)
             )
         self._task = None
 

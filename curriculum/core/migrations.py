@@ -1,0 +1,21 @@
+"""Bringing a checkpoint of an earlier format up to date as it is read."""
+
+import numpy as np
+
+from goal_curriculum.core.arrays import Snapshot
+
+_FORMAT_1_EPISODES = {"ids", "starts", "goals", "success", "lengths", "returns"}
+
+
+def upgraded(node: Snapshot) -> Snapshot:
+    """Format 2 adds where each stored episode ended, and two entries to a round's state.
+
+    The old parts are known by their keys: after a kill, a checkpoint can be newer than the
+    `result.json` beside it.
+    """
+    node = {key: upgraded(part) if isinstance(part, dict) else part for key, part in node.items()}
+    if set(node) == _FORMAT_1_EPISODES:
+        node["ends"] = np.full(node["goals"].shape, np.nan)
+    if "round_steps" in node:
+        node = {"served": 0, "figures": {}} | node
+    return node

@@ -1,0 +1,58 @@
+"""What tasks on a MuJoCo model share."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Self
+
+import mujoco
+import numpy as np
+
+from goal_curriculum.core.arrays import Floats
+from goal_curriculum.core.protocols import Bounds, Simulators, Sizes
+from goal_curriculum.core.tasks import Part
+
+ORIGIN = np.zeros(2)
+
+
+def model_spec(name: str) -> mujoco.MjSpec:
+    return mujoco.MjSpec.from_file(str(Path(__file__).parent / "models" / f"{name}.xml"))
+
+
+class MujocoWorld(ABC):
+    """A state is all joint positions, then all velocities."""
+
+    varies: Part
+    step_seconds: float
+    goal_radius: float
+    goal_bounds: Bounds | None = None
+    sizes: Sizes
+
+    def __init__(self, model: mujoco.MjModel, threads: int) -> None:
+        self.model, self.threads = model, threads
+        self.substeps = round(self.step_seconds / model.opt.timestep)
+
+    @abstractmethod
+    def simulators(self, count: int) -> Simulators: ...
+
+    def varying(self, part: Part) -> Self | None:
+        return self if part == self.varies else None
+
+    def at_rest(self, states: Floats) -> Floats:
+        return np.where(np.arange(states.shape[1]) < self.model.nq, states, 0.0)
+
+
+class Walker(MujocoWorld):
+    """A body that moves over the ground. Its states begin with its (x, y)."""
+
+    body: str
+    start_columns: tuple[str, ...] = ("x", "y")
+    goal_columns: tuple[str, ...] = ("x", "y")
+    no_room = "is in a wall or too near one"
+    no_goal = "in a wall?"
+
+    def starts_from_columns(self, values: Floats) -> Floats:
+        """The body at rest in its standing pose at each (x, y)."""
+        states = np.zeros((len(values), self.model.nq + self.model.nv))
+        states[:, : self.model.nq] = self.model.key("standing").qpos
+        states[:, :2] = values
+        return states
