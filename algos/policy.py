@@ -64,6 +64,8 @@ class PolicySettings:
     one way here and another way round the corner. 0 is off."""
     wave_scale: float = 1.5
     """The distance, in the goal's units, over which those inputs change."""
+    goal_waves: bool = False
+    """Add the same waves of the desired goal. It helps where goals vary among walls."""
 
     def __post_init__(self) -> None:
         check_hidden("hidden", self.hidden)
@@ -88,7 +90,7 @@ class GaussianPolicy(nn.Module):
     def __init__(self, sizes: Sizes, settings: PolicySettings, rng: np.random.Generator) -> None:
         super().__init__()
         self.sizes, self.settings = sizes, settings
-        self.feature_size = sizes.inputs + 2 * settings.waves
+        self.feature_size = sizes.inputs + 2 * settings.waves * (1 + settings.goal_waves)
         self.normaliser = Normaliser(sizes.inputs)
         frequencies = rng.normal(0, 1 / settings.wave_scale, (sizes.goal, settings.waves))
         self.register_buffer("frequencies", torch.tensor(frequencies, dtype=torch.float32))
@@ -114,6 +116,8 @@ class GaussianPolicy(nn.Module):
         if self.settings.waves == 0:
             return scaled
         phases = raw[..., self.sizes.observation : -self.sizes.goal] @ self.frequencies
+        if self.settings.goal_waves:
+            phases = torch.cat([phases, raw[..., -self.sizes.goal :] @ self.frequencies], dim=-1)
         return torch.cat([scaled, phases.sin(), phases.cos()], dim=-1)
 
     def forward(self, features: Tensor) -> Gaussian:

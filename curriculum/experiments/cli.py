@@ -8,13 +8,14 @@ import sys
 from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from goal_curriculum.core.errors import InputError, TrainingError, require, unknown_name
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.envs import TASKS
 from goal_curriculum.experiments.evaluation import evaluate_run
 from goal_curriculum.experiments.flags import add_setting_flags, given_settings
+from goal_curriculum.experiments.registry import GENERATORS
 from goal_curriculum.experiments.settings import CHOICES, PRESETS, RunSettings, load_settings
 from goal_curriculum.experiments.training import resume_run, start_run
 from goal_curriculum.reports.page import write_report
@@ -27,18 +28,19 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.body:
         task = f"{arguments.body}-maze"
         named = flags.get("task", arguments.source if arguments.source in TASKS else task)
-        require(named == task, f"--body {arguments.body} contradicts the task {named}")
-        flags["task"] = task
+        fits = named in (task, f"{task}-goals")
+        require(fits, f"--body {arguments.body} contradicts the task {named}")
+        flags["task"] = named
     settings = load_settings(arguments.source, flags)
     require(
         arguments.source or {"maze", "task"} & set(flags),
-        f"name a preset ({', '.join(PRESETS)}), a TOML file or --maze FILE",
+        f"name a preset ({', '.join(TASKS)}; `curriculum list` has more), a TOML file or --maze FILE",
     )
     return _conclude(start_run(settings, arguments.out or _free_folder(settings.run)))
 
 
 def _free_folder(run: RunSettings) -> Path:
-    name = f"{run.task}-{run.generator}-seed{run.seed}"
+    name = "-".join(filter(None, [run.task, run.generator, run.goal_generator, f"seed{run.seed}"]))
     paths = (Path("runs", name if n == 1 else f"{name}-{n}") for n in count(1))
     return next(path for path in paths if not path.exists())
 
@@ -51,15 +53,23 @@ def _conclude(folder: RunFolder) -> int:
     result = folder.read_result()
     if not result["finished"]:
         print(f"Interrupted. Continue with: curriculum resume {shlex.quote(str(folder.path))}")
-    print(f"Test success: {result['success']:.3f} after {result['steps']:,} steps")
+    print(f"Test success: {result['success']:.3f} after {result['steps']:,} steps{_parts(result)}")
     print(f"Report: {folder.report.absolute()}")
     return 0 if result["finished"] else INTERRUPTED
+
+
+def _parts(result: dict[str, Any]) -> str:
+    return "".join(
+        f"; {name.removeprefix('success_')} {value:.3f}"
+        for name, value in result.items()
+        if name.startswith("success_")
+    )
 
 
 def evaluate(arguments: argparse.Namespace) -> int:
     result = evaluate_run(arguments.folder, arguments.starts, arguments.goals)
     summary = f"success {result['success']:.3f} ({sum(result['solved'])} of {result['tasks']})"
-    print(json.dumps(result) if arguments.json else summary)
+    print(json.dumps(result) if arguments.json else summary + _parts(result))
     return 0
 
 
@@ -75,13 +85,16 @@ def report(arguments: argparse.Namespace) -> int:
 def list_choices(arguments: argparse.Namespace) -> int:
     # A preset's first line is a comment that sums it up.
     first_lines = {name: path.read_text("utf-8").splitlines()[0] for name, path in PRESETS.items()}
-    groups = {"preset": {name: line.lstrip("# ") for name, line in sorted(first_lines.items())}}
+    tuned_first = sorted(first_lines, key=lambda name: (name not in TASKS, name))
+    groups = {"preset": {name: first_lines[name].lstrip("# ") for name in tuned_first}}
     for kind, entries in CHOICES.items():
         groups[kind] = {name: entry.summary for name, entry in entries.items()}
+    for name, entry in GENERATORS.items():
+        groups["generator"][name] += f" ({entry.only} only)" if entry.only else ""
     for kind, summaries in groups.items():
         print(f"{kind.capitalize()}s")
         for name, summary in summaries.items():
-            print(f"  {name:<22}{summary}")
+            print(f"  {name:<27}{summary}")
     return 0
 
 

@@ -14,8 +14,7 @@ TASKS_AT_ONCE = 4096
 
 
 def evaluate_run(path: Path | str, starts: str = "", goals: str = "") -> dict[str, Any]:
-    """One rollout of the mean action on each task. With `starts` alone the goal is the task's
-    own; with `goals` alone the start is the maze's origin."""
+    """One rollout of the mean action on each task. A start or goal left out is the task's own."""
     folder = RunFolder.open(path)
     world = world_for(load_settings(folder.settings))
     policy = saved_policy(folder.policy, world)
@@ -28,6 +27,7 @@ def evaluate_run(path: Path | str, starts: str = "", goals: str = "") -> dict[st
     )
     return {
         "success": float(episodes.success.mean()),
+        **({} if starts or goals else world.scene().success_by_part(episodes.success)),
         "tasks": len(episodes),
         "solved": episodes.success.tolist(),
         "lengths": episodes.lengths.tolist(),

@@ -12,12 +12,12 @@ from goal_curriculum.algos.policy import GaussianPolicy
 from goal_curriculum.core.arrays import Snapshot
 from goal_curriculum.core.batched import BatchedGoalStartExploration
 from goal_curriculum.core.errors import TrainingError, require
-from goal_curriculum.core.generator import StateGenerator
 from goal_curriculum.core.protocols import Learner, World
 from goal_curriculum.core.sandbox import Sandbox
 from goal_curriculum.core.tasks import Episodes
 from goal_curriculum.envs import make_world
-from goal_curriculum.experiments.registry import GENERATORS, LEARNERS
+from goal_curriculum.experiments.pairing import build_generator
+from goal_curriculum.experiments.registry import LEARNERS
 from goal_curriculum.experiments.settings import Settings
 
 MAX_DEFAULT_THREADS = 8
@@ -50,9 +50,7 @@ class Experiment:
         )
         self.learner: Learner = LEARNERS[run.learner].build(self.policy, settings.learner, learner)
         self.sandbox = Sandbox(world, self.policy)
-        self.generator: StateGenerator = GENERATORS[run.generator].build(
-            self.sandbox, settings.generator, generator
-        )
+        self.generator = build_generator(settings, self.sandbox, generator)
         self.exploration = BatchedGoalStartExploration(
             world, self.generator, run.simulations, settings.reward
         )

@@ -4,6 +4,7 @@ import argparse
 import ast
 import inspect
 from dataclasses import Field, fields
+from functools import cache
 from itertools import pairwise
 from typing import Any, Literal, get_origin
 
@@ -12,11 +13,15 @@ from goal_curriculum.experiments.settings import Layer, full_name, section_types
 _PREFIX = "setting:"
 
 
+@cache
 def field_docs(kind: type) -> dict[str, str]:
-    (definition,) = ast.parse(inspect.getsource(kind)).body
+    """Inherited fields too. One that only changes a default keeps its parent's text."""
     return {
         ast.unparse(item.target): ast.literal_eval(below.value)
-        for item, below in pairwise(ast.iter_child_nodes(definition))
+        for owner in reversed(kind.__mro__[:-1])
+        for item, below in pairwise(
+            ast.iter_child_nodes(ast.parse(inspect.getsource(owner)).body[0])
+        )
         if isinstance(item, ast.AnnAssign) and isinstance(below, ast.Expr)
     }
 

@@ -18,6 +18,7 @@ MIN_INTERVAL = 10
 FRAME_TASKS = 1000
 FRAME_PATHS = 12
 ARROW_PATH_POINT = 3
+DRAWN_COORDINATES = 3
 PACKAGES = ("goal-curriculum", "gymnasium", "mujoco", "numpy", "torch")
 
 
@@ -27,7 +28,7 @@ class Journal:
     def __init__(self, experiment: Experiment, folder: RunFolder) -> None:
         self.experiment, self.folder = experiment, folder
         self._test_tasks = experiment.world.test_tasks()
-        self._planar_actions = experiment.world.scene().planar_actions
+        self._scene = experiment.world.scene()
         longest_test = len(self._test_tasks) * experiment.world.horizon
         iterations_per_test = longest_test // experiment.learner.batch_steps
         self._interval = experiment.settings.run.evaluate_every or max(
@@ -79,12 +80,14 @@ class Journal:
         def mean(name: str, over: str) -> float | None:
             return sums[name] / sums[over] if sums[over] else None
 
+        generator, figures = experiment.generator, experiment.generator.figures()
         seconds = experiment.seconds | {"evaluation": self._evaluation_seconds}
         return {
             "iteration": experiment.iteration,
             "steps": experiment.steps,
             "seconds": round(sum(experiment.seconds.values()), 3),
             "success": float(test.episodes.success.mean()),
+            **self._scene.success_by_part(test.episodes.success),
             "episodes": sums["episodes"],
             "training_success": mean("training_success", "episodes"),
             "episode_length": mean("episode_length", "episodes"),
@@ -94,13 +97,19 @@ class Journal:
             **{f"steps_{purpose}": count for purpose, count in experiment.steps_by_purpose.items()},
             **{f"seconds_{phase}": round(value, 3) for phase, value in seconds.items()},
             **{f"learner_{name}": mean(name, "updates") for name in experiment.learner.diagnostics},
+            **{f"generator_{name}": figures.get(name) for name in generator.diagnostics},
         }
 
     def _frame(self, test: Attempts, labelled: Labelled) -> Frame:
         shown = labelled[evenly_spread(len(labelled), FRAME_TASKS)]
-        places = self.experiment.world.achieved_goals(shown.starts) if shown else np.empty((0, 2))
+        world, paired = self.experiment.world, self.experiment.settings.run.goal_generator
+        goals_vary = world.varies == "goals"
+        places = shown.goals
+        if shown and (paired or not goals_vary):
+            places = world.achieved_goals(shown.starts)
+        test_places = self._test_tasks.goals if goals_vary else test.paths[:, 0]
         first_move = test.paths[:, ARROW_PATH_POINT] - test.paths[:, 0]
-        arrows = np.clip(test.first_actions, -1, 1) if self._planar_actions else first_move
+        arrows = np.clip(test.first_actions, -1, 1) if self._scene.planar_actions else first_move
         # A few failures are always among the paths, because they are what a reader looks for.
         failures = np.flatnonzero(~test.episodes.success)
         path_tasks = np.union1d(
@@ -113,12 +122,13 @@ class Journal:
             rates=shown.rates.astype(np.float32),
             labels=shown.labels.astype(np.int8),
             places=places.astype(np.float32),
-            test_places=test.paths[:, 0].astype(np.float32),
+            test_places=test_places.astype(np.float32),
             test_success=test.episodes.success,
             test_lengths=test.episodes.lengths.astype(np.int32),
-            arrows=arrows.astype(np.float32),
+            arrows=arrows[:, :DRAWN_COORDINATES].astype(np.float32),
             path_tasks=path_tasks,
-            paths=test.paths[path_tasks].astype(np.float32),
+            paths=test.paths[path_tasks, :, :DRAWN_COORDINATES].astype(np.float32),
+            details=self.experiment.generator.details(),
         )
 
     def write_result(self, status: str) -> None:
@@ -127,6 +137,7 @@ class Journal:
         self.folder.write_result(
             {
                 "success": row.get("success"),
+                **{key: value for key, value in row.items() if key.startswith("success_")},
                 **{key: row.get(key, 0) for key in ("iteration", "steps", "evaluation_steps")},
                 "step_seconds": self.experiment.world.step_seconds,
                 "seconds": row.get("seconds", 0.0),

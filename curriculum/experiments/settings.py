@@ -21,7 +21,9 @@ from goal_curriculum.core.rules import RewardSettings
 from goal_curriculum.envs import TASKS
 from goal_curriculum.experiments.registry import GENERATORS, LEARNERS
 
-PRESETS = {path.stem: path for path in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
+_PRESET_FOLDER = Path(__file__).parent / "presets"
+PRESETS = {path.stem: path for path in sorted(_PRESET_FOLDER.glob("*.toml"))}
+PUBLISHED_BASE = _PRESET_FOLDER / "shared" / "published.toml"
 MAX_BYTES = 1_000_000
 
 Layer = dict[str, Any]
@@ -35,7 +37,9 @@ class RunSettings:
     task: str = "point-maze"
     """What to learn."""
     generator: str = "archive"
-    """What chooses the starts and goals to practise."""
+    """What chooses the tasks to practise: their starts, or their goals if the test varies those."""
+    goal_generator: str = ""
+    """In a maze, a second generator that chooses the goals while the first chooses the starts."""
     learner: str = "trpo"
     """What improves the policy."""
     seed: int = 0
@@ -87,9 +91,10 @@ class Settings:
     learner: Any
     policy: PolicySettings
     reward: RewardSettings
+    goal_generator: Any = None
 
     def sections(self) -> dict[str, Any]:
-        return dict(zip(_sections_in_use(asdict(self.run)), vars(self).values(), strict=True))
+        return dict(zip(_sections_in_use(asdict(self.run)), vars(self).values(), strict=False))
 
     def files(self) -> dict[str, tuple[Path, str]]:
         """For each setting that names a user's file: the file, and its name in a run folder."""
@@ -117,18 +122,23 @@ def load_settings(source: str | Path | None, flags: Layer | None = None) -> Sett
     flags = {_tidy(name): value for name, value in (flags or {}).items()}
     path = _settings_file(source)
     chosen = {} if path is None else _read_layer(path)
+    base = str(chosen.pop("base", "tuned")).strip().lower()
+    require(
+        base in ("tuned", "published"), f"{path}: base must be tuned or published, got {base!r}"
+    )
     names = asdict(RunSettings()) | chosen | flags
-    for kind, known in CHOICES.items():
-        names[kind] = str(names[kind]).lower()
-        if names[kind] not in known:
-            raise unknown_name(kind, names[kind], known)
+    for kind, known in {**CHOICES, "goal_generator": GENERATORS}.items():
+        names[kind] = str(names[kind]).strip().lower()
+        if names[kind] not in known and (names[kind] or kind in CHOICES):
+            raise unknown_name(kind.replace("_", " "), names[kind], known)
     in_use, task = _sections_in_use(names), names["task"]
 
     values: dict[str, dict[str, Any]] = {section: {} for section in section_types()}
     values[task] |= TASKS[task].defaults
     # A task's tuned settings are the preset of its name.
-    task_layer = _read_layer(PRESETS[task]) if task in PRESETS else {}
-    for layer, origin in (task_layer, PRESETS.get(task)), (chosen, path), (flags, None):
+    base_path = PUBLISHED_BASE if base == "published" else PRESETS.get(task)
+    base_layer = _read_layer(base_path) if base_path else {}
+    for layer, origin in (base_layer, base_path), (chosen, path), (flags, None):
         for name, value in layer.items():
             try:
                 section, item = _locate(name, in_use, may_be_unused=origin is not None)
@@ -141,7 +151,8 @@ def load_settings(source: str | Path | None, flags: Layer | None = None) -> Sett
 
 def _sections_in_use(names: Mapping[str, Any]) -> list[str]:
     """In the order of the fields of `Settings`."""
-    return ["", *(names[kind] for kind in CHOICES), "policy", "reward"]
+    second = [names["goal_generator"]] if names["goal_generator"] else []
+    return ["", *(names[kind] for kind in CHOICES), "policy", "reward", *second]
 
 
 def _settings_file(source: str | Path | None) -> Path | None:
@@ -191,9 +202,9 @@ def _locate(name: str, in_use: list[str], may_be_unused: bool) -> tuple[str, Fie
         raise unknown_name("setting", name, {*bare, *(full_name(s, i.name) for s, i in known)})
     used = [match for match in matches if match[0] in in_use]
     if not used and not (may_be_unused and "." in name):
-        section = matches[0][0]
-        kind = next(kind for kind, entries in CHOICES.items() if section in entries)
-        raise InputError(f"{name} has no effect here; it needs --{kind} {section}")
+        sections = [section for section, _ in matches]
+        kind = next(kind for kind, entries in CHOICES.items() if sections[0] in entries)
+        raise InputError(f"{name} has no effect here; it needs --{kind} {' or '.join(sections)}")
     options = " or ".join(full_name(section, item.name) for section, item in used)
     require(len(used) < 2, f"{name} is ambiguous; write {options}")
     return (used or matches)[0]

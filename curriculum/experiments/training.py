@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from goal_curriculum.core.errors import InputError, TrainingError, require
 from goal_curriculum.core.run_folder import RunFolder
-from goal_curriculum.core.snapshots import load_snapshot, save_snapshot, write_text
+from goal_curriculum.core.snapshots import save_snapshot, write_text
 from goal_curriculum.experiments.experiment import Experiment
 from goal_curriculum.experiments.journal import Journal
 from goal_curriculum.experiments.settings import Settings, load_settings
@@ -51,7 +51,7 @@ def resume_run(path: Path | str, steps: int | str | None = None) -> RunFolder:
         settings = load_settings(folder.settings, {} if steps is None else {"steps": steps})
         experiment = Experiment(settings)
         journal = Journal(experiment, folder)
-        checkpoint = load_snapshot(folder.checkpoint)
+        checkpoint = folder.read_checkpoint()
         try:
             experiment.restore(checkpoint["experiment"])
             journal.restore(checkpoint["journal"])

@@ -1,8 +1,11 @@
-"""A reverse curriculum that remembers every place it has found.
+"""A curriculum that remembers every place it has found.
 
 The published method keeps one round of starts, and stalls when none of them is good. Here the
 starts are sorted into cells. Each cell keeps a few states that walks have left in it and a running
 success rate, so the edge of the policy's skill is always known and is never lost.
+
+For starts the walks spread from the goal. For goals they spread from the start, and a task is to
+reach the place of a stored state, so every goal is feasible without the task saying which are.
 """
 
 from dataclasses import dataclass
@@ -14,9 +17,10 @@ from goal_curriculum.core.arrays import Floats, Ints, Snapshot, Table
 from goal_curriculum.core.errors import require_between
 from goal_curriculum.core.generator import Seed, StateGenerator
 from goal_curriculum.core.labels import Labelled, label_rates
-from goal_curriculum.core.protocols import TaskSpace
+from goal_curriculum.core.protocols import Bounds, TaskSpace
 from goal_curriculum.core.sandbox import Sandbox, random_actor
 from goal_curriculum.core.tasks import Episodes, Tasks
+from goal_curriculum.generators.boxes import corners_of, is_inside
 from goal_curriculum.generators.simple import weighted_rows
 
 MAX_CELLS = 100_000
@@ -25,7 +29,7 @@ PRIOR_EPISODES = 0.04
 
 @dataclass(frozen=True, kw_only=True)
 class ArchiveSettings:
-    """A reverse curriculum that keeps states and success rates in a grid of cells."""
+    """Our curriculum, for starts or goals. It keeps states and success rates in a grid of cells."""
 
     cell_size: float = 0.5
     """Side of a cell, in the goal's units."""
@@ -111,28 +115,39 @@ def departure_weights(successes: Floats, trials: Floats, departures: Floats) -> 
 
 
 class ArchiveGenerator(StateGenerator):
+    """Chooses starts; or, given `goal_bounds`, goals within that box."""
+
     def __init__(
         self,
         sandbox: Sandbox[TaskSpace],
         settings: ArchiveSettings | None = None,
         seed: Seed = None,
+        goal_bounds: Bounds | None = None,
     ) -> None:
         super().__init__(seed)
         self.sandbox, self.space = sandbox, sandbox.space
         self.settings = settings or ArchiveSettings()
-        self._root = self.space.solved_task()
+        self._goal_box = None if goal_bounds is None else corners_of(goal_bounds)
+        self._root = self.space.solved_task() if goal_bounds is None else self.space.nominal_task()
         self._walk_cost = self.settings.walks * self.settings.walk_steps
         self._walk_credit = float(self._walk_cost)
         self._set_cells(self._blank_cells(self._keys(self._root.starts)))
         self._store(self._root.starts)
 
     def propose(self, count: int) -> Tasks:
-        return self._tasks_in(weighted_rows(self._cumulative, count, self.rng))
+        rows = weighted_rows(self._cumulative, count, self.rng)
+        return self._tasks(rows, self._states_in(rows))
 
-    def _tasks_in(self, rows: Ints) -> Tasks:
+    def _tasks(self, rows: Ints, states: Floats) -> Tasks:
+        root = self._root[np.zeros(len(rows), dtype=int)]
+        if self._goal_box is None:
+            return Tasks(rows, states, root.goals)
+        return Tasks(rows, root.starts, self.space.achieved_goals(states))
+
+    def _states_in(self, rows: Ints) -> Floats:
         filled = np.minimum(self.cells.stored[rows], self.settings.states_per_cell)
         slots = (filled * self.rng.random(len(rows))).astype(int)
-        return Tasks(rows, self.cells.states[rows, slots], self._root.goals.repeat(len(rows), 0))
+        return self.cells.states[rows, slots]
 
     def update(self, episodes: Episodes) -> None:
         cells, kept = self.cells, 1 - 1 / self.settings.memory
@@ -162,14 +177,18 @@ class ArchiveGenerator(StateGenerator):
         np.add.at(cells.departures, rows, 1)
         shape = settings.walks, self.space.sizes.action
         actor = random_actor(shape, self.rng, settings.hold_steps)
-        states = self.sandbox.walk(self._tasks_in(rows), settings.walk_steps, actor)
+        origins = Tasks.of(self._states_in(rows), self._root.goals)
+        states = self.sandbox.walk(origins, settings.walk_steps, actor)
         states = states[self.space.valid_starts(states)]
+        if self._goal_box is not None:
+            states = states[is_inside(self.space.achieved_goals(states), self._goal_box)]
         if not settings.keep_velocity:
             states = self.space.at_rest(states)
         self._store(states)
 
     def _keys(self, states: Floats) -> Ints:
-        return np.rint(self.space.locate(states) / self.settings.cell_size).astype(np.int64)
+        locate = self.space.locate if self._goal_box is None else self.space.achieved_goals
+        return np.rint(locate(states) / self.settings.cell_size).astype(np.int64)
 
     def _blank_cells(self, keys: Ints) -> Cells:
         count = len(keys)
@@ -200,7 +219,7 @@ class ArchiveGenerator(StateGenerator):
         cells, rows = self.cells, np.arange(len(self.cells))
         newest = cells.states[rows, (cells.stored - 1) % self.settings.states_per_cell]
         rates = cells.successes / np.where(cells.trials > 0, cells.trials, np.nan)
-        return label_rates(Tasks.of(newest, self._root.goals), rates)
+        return label_rates(self._tasks(rows, newest), rates)
 
     def snapshot(self) -> Snapshot:
         cells = self.cells.copy().columns()

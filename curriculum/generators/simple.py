@@ -1,5 +1,6 @@
 """Generators that do not adapt: one task, fresh draws, or a list."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 
 import numpy as np
@@ -8,11 +9,12 @@ from numpy.typing import ArrayLike
 from goal_curriculum.core.arrays import Ints, Snapshot
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.generator import Seed, StateGenerator
+from goal_curriculum.core.protocols import Bounds
 from goal_curriculum.core.task_files import MAX_LIST_LENGTH
 from goal_curriculum.core.tasks import Tasks
+from goal_curriculum.generators.boxes import corners_of, uniform_in
 
 Sampler = Callable[[int, np.random.Generator], Tasks]
-Bounds = tuple[ArrayLike, ArrayLike]
 
 
 class FixedGenerator(StateGenerator):
@@ -30,32 +32,31 @@ class FixedGenerator(StateGenerator):
 def box(starts: Bounds | None = None, goals: Bounds | None = None) -> Sampler:
     """A sampler that is uniform between (low, high) corners. A part left out is the env's own."""
     corners = {
-        part: np.array(bounds, dtype=float).reshape(2, -1)
+        part: corners_of(bounds)
         for part, bounds in (("starts", starts), ("goals", goals))
         if bounds is not None
     }
     require(corners, "a box needs bounds for starts, for goals or for both")
-    require(all((low <= high).all() for low, high in corners.values()), "a box needs low ≤ high")
 
     def sample(count: int, rng: np.random.Generator) -> Tasks:
-        drawn = {
-            part: rng.uniform(low, high, (count, len(low))) for part, (low, high) in corners.items()
-        }
+        drawn = {part: uniform_in(box, count, rng) for part, box in corners.items()}
         return Tasks.of(drawn.get("starts"), drawn.get("goals"))
 
     return sample
 
 
-class UniformGenerator(StateGenerator):
-    """A fresh draw from `sample` for every episode: the baseline that a curriculum must beat."""
+class FreshGenerator(StateGenerator):
+    """A base for generators that play each task once. It numbers what `_draw` gives."""
 
-    def __init__(self, sample: Sampler, seed: Seed = None) -> None:
+    def __init__(self, seed: Seed = None) -> None:
         super().__init__(seed)
-        self.sample = sample
         self._drawn = 0
 
+    @abstractmethod
+    def _draw(self, count: int) -> Tasks: ...
+
     def propose(self, count: int) -> Tasks:
-        tasks = self.sample(count, self.rng)
+        tasks = self._draw(count)
         self._drawn += count
         return Tasks(np.arange(self._drawn - count, self._drawn), tasks.starts, tasks.goals)
 
@@ -65,6 +66,17 @@ class UniformGenerator(StateGenerator):
     def restore(self, snapshot: Snapshot) -> None:
         super().restore(snapshot)
         self._drawn = snapshot["drawn"]
+
+
+class UniformGenerator(FreshGenerator):
+    """A fresh draw from `sample` for every episode: the baseline that a curriculum must beat."""
+
+    def __init__(self, sample: Sampler, seed: Seed = None) -> None:
+        super().__init__(seed)
+        self.sample = sample
+
+    def _draw(self, count: int) -> Tasks:
+        return self.sample(count, self.rng)
 
 
 class ListGenerator(StateGenerator):

@@ -1,0 +1,154 @@
+"""Each generator, built for a task from its settings. It chooses the part that the task varies."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from goal_curriculum.algos.policy import GaussianPolicy, PolicySettings
+from goal_curriculum.algos.trpo import Trpo, TrpoSettings
+from goal_curriculum.core.arrays import Floats
+from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.generator import Seed, StateGenerator
+from goal_curriculum.core.protocols import Bounds, World
+from goal_curriculum.core.sandbox import Sandbox
+from goal_curriculum.core.task_files import read_tasks
+from goal_curriculum.core.tasks import Tasks
+from goal_curriculum.generators.alp_gmm import AlpGmmGenerator, AlpGmmSettings
+from goal_curriculum.generators.archive import ArchiveGenerator, ArchiveSettings
+from goal_curriculum.generators.goal_gan import GoalGanGenerator, GoalGanSettings
+from goal_curriculum.generators.oracle import OracleGenerator, OracleSettings
+from goal_curriculum.generators.sagg_riac import SaggRiacGenerator, SaggRiacSettings
+from goal_curriculum.generators.self_play import SelfPlayGenerator, SelfPlaySettings, alice_sizes
+from goal_curriculum.generators.simple import FixedGenerator, ListGenerator, UniformGenerator, box
+from goal_curriculum.generators.tscl import MAX_TASKS, TsclGenerator, TsclSettings
+
+DRAWN_LIST_LENGTH = 300
+
+
+@dataclass(frozen=True, kw_only=True)
+class FixedSettings:
+    """One task for every episode."""
+
+    start: tuple[float, ...] = ()
+    """Where it starts (x,y in a maze). By default the task's own start."""
+    goal: tuple[float, ...] = ()
+    """Its goal. By default the task's own."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class UniformSettings:
+    """Fresh draws from the distribution behind the test set."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListSettings:
+    """Tasks from CSV files. Without a file, 300 are drawn once, as `uniform` draws them."""
+
+    starts: str = field(default="", metadata={"copy_as": "starts.csv"})
+    """A CSV file of starts (columns x,y in a maze), with an optional column `weight`."""
+    goals: str = field(default="", metadata={"copy_as": "goals.csv"})
+    """The same for goals: a row for each start, or one for all."""
+    replace: bool = True
+    """Draw with replacement. Without, every task comes once per pass."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TeacherSettings(TsclSettings):
+    """A teacher that follows learning progress over a fixed list of tasks."""
+
+    starts: str = field(default="", metadata={"copy_as": "teacher-starts.csv"})
+    """A CSV file of the starts to choose among."""
+    goals: str = field(default="", metadata={"copy_as": "teacher-goals.csv"})
+    """The same for goals: a row for each start, or one for all."""
+    drawn_tasks: int = 24
+    """Without a file, this many are drawn once, as `uniform` draws them."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_between(1, MAX_TASKS, self, "drawn_tasks")
+
+
+def fixed(sandbox: Sandbox[World], settings: FixedSettings, seed: Seed) -> StateGenerator:
+    world = sandbox.space
+    starts, goals = world.nominal_task().starts, world.nominal_task().goals
+    for name, columns in ("start", world.start_columns), ("goal", world.goal_columns):
+        given = getattr(settings, name)
+        require(len(given) in (0, len(columns)), f"fixed.{name} needs {','.join(columns)}: {given}")
+    if settings.start:
+        values = np.array([settings.start])
+        require(world.has_room(values)[0], f"start {settings.start} {world.no_room}")
+        starts = world.starts_from_columns(values)
+    if settings.goal:
+        goals = np.array([settings.goal])
+        require(world.feasible_goals(goals)[0], f"fixed.goal {settings.goal} is no feasible goal")
+    return FixedGenerator(Tasks.of(starts, goals))
+
+
+def uniform(sandbox: Sandbox[World], settings: UniformSettings, seed: Seed) -> StateGenerator:
+    return UniformGenerator(sandbox.space.sample_tasks, seed)
+
+
+def _listed_tasks(world: World, starts: str, goals: str, drawn: int) -> tuple[Tasks, Floats | None]:
+    if starts or goals:
+        return read_tasks(world, starts, goals)
+    return world.sample_tasks(drawn, np.random.default_rng(0)), None
+
+
+def from_list(sandbox: Sandbox[World], settings: ListSettings, seed: Seed) -> StateGenerator:
+    tasks, weights = _listed_tasks(
+        sandbox.space, settings.starts, settings.goals, DRAWN_LIST_LENGTH
+    )
+    return ListGenerator(tasks, weights, settings.replace, seed)
+
+
+def tscl(sandbox: Sandbox[World], settings: TeacherSettings, seed: Seed) -> StateGenerator:
+    tasks, _ = _listed_tasks(sandbox.space, settings.starts, settings.goals, settings.drawn_tasks)
+    return TsclGenerator(tasks, settings, seed)
+
+
+def _goal_bounds(world: World) -> Bounds:
+    assert world.goal_bounds is not None, "a task that varies its goals has a box for them"
+    return world.goal_bounds
+
+
+def archive(sandbox: Sandbox[World], settings: ArchiveSettings, seed: Seed) -> StateGenerator:
+    bounds = _goal_bounds(sandbox.space) if sandbox.space.varies == "goals" else None
+    return ArchiveGenerator(sandbox, settings, seed, bounds)
+
+
+def oracle(sandbox: Sandbox[World], settings: OracleSettings, seed: Seed) -> StateGenerator:
+    world = sandbox.space
+    sample = box(goals=_goal_bounds(world)) if world.varies == "goals" else world.sample_tasks
+    return OracleGenerator(sandbox, sample, world.varies, settings, seed)
+
+
+def self_play(sandbox: Sandbox[World], settings: SelfPlaySettings, seed: Seed) -> StateGenerator:
+    """Alice is a plain TRPO agent whatever Bob is: her stop action needs noise of scale 1."""
+    world = sandbox.space
+    stream = seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
+    weights, learner, generator = stream.spawn(3)
+    network = PolicySettings(activation="tanh", waves=0)
+    policy = GaussianPolicy(alice_sizes(world.sizes), network, np.random.default_rng(weights))
+    update = TrpoSettings(
+        max_kl=settings.alice_max_kl,
+        discount=settings.alice_discount,
+        baseline=settings.alice_baseline,
+        gae_lambda=1.0,
+        mean_penalty=0.0,
+        fisher_share=0.25,
+    )
+    return SelfPlayGenerator(
+        sandbox, Trpo(policy, update, learner), world.varies, settings, generator
+    )
+
+
+def goal_gan(sandbox: Sandbox[World], settings: GoalGanSettings, seed: Seed) -> StateGenerator:
+    return GoalGanGenerator(_goal_bounds(sandbox.space), settings, seed, sandbox)
+
+
+def sagg_riac(sandbox: Sandbox[World], settings: SaggRiacSettings, seed: Seed) -> StateGenerator:
+    return SaggRiacGenerator(_goal_bounds(sandbox.space), settings, seed)
+
+
+def alp_gmm(sandbox: Sandbox[World], settings: AlpGmmSettings, seed: Seed) -> StateGenerator:
+    return AlpGmmGenerator(_goal_bounds(sandbox.space), settings, seed)

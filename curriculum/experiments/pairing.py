@@ -1,0 +1,51 @@
+"""Which generators suit a task, alone or as one for starts with one for goals."""
+
+import numpy as np
+
+from goal_curriculum.core.errors import InputError, require
+from goal_curriculum.core.generator import StateGenerator
+from goal_curriculum.core.protocols import World
+from goal_curriculum.core.sandbox import Sandbox
+from goal_curriculum.core.tasks import Part
+from goal_curriculum.experiments.registry import GENERATORS
+from goal_curriculum.experiments.settings import Settings
+from goal_curriculum.generators.paired import PairedGenerator
+
+
+def choosing(part: Part) -> list[str]:
+    return [name for name, entry in GENERATORS.items() if entry.only in (None, part)]
+
+
+def build_generator(
+    settings: Settings, sandbox: Sandbox[World], seed: np.random.SeedSequence
+) -> StateGenerator:
+    run, world = settings.run, sandbox.space
+    for_starts, for_goals = world.varying("starts"), world.varying("goals")
+    alone = f"for {run.task} choose --generator from {', '.join(choosing(world.varies))}"
+    together = (
+        f"pair --generator {'|'.join(choosing('starts'))} "
+        f"with --goal-generator {'|'.join(choosing('goals'))}"
+    )
+    if not run.goal_generator:
+        entry = GENERATORS[run.generator]
+        require(
+            run.generator in choosing(world.varies),
+            f"{run.generator} chooses {entry.only}, but {run.task} is tested on many "
+            f"{world.varies}; {alone}" + (f", or {together}" if for_starts and for_goals else ""),
+        )
+        return entry.build(sandbox, settings.generator, seed)
+
+    if for_starts is None or for_goals is None:
+        single = "goal" if for_goals is None else "start"
+        raise InputError(f"{run.task} has one {single}, so it takes no --goal-generator; {alone}")
+    halves = []
+    for name, section, space, own_seed in zip(
+        (run.generator, run.goal_generator),
+        (settings.generator, settings.goal_generator),
+        (for_starts, for_goals),
+        seed.spawn(2),
+        strict=True,
+    ):
+        require(name in choosing(space.varies), f"{name} cannot choose {space.varies}; {together}")
+        halves.append(GENERATORS[name].build(sandbox.on(space), section, own_seed))
+    return PairedGenerator(*halves)

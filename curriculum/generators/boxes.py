@@ -1,0 +1,24 @@
+"""Boxes in which starts or goals are sought, as arrays [least or greatest, coordinate]."""
+
+import numpy as np
+
+from goal_curriculum.core.arrays import Bools, Floats
+from goal_curriculum.core.errors import require
+from goal_curriculum.core.protocols import Bounds
+
+
+def corners_of(bounds: Bounds) -> Floats:
+    require(np.size(bounds[0]) == np.size(bounds[1]), "a box needs two corners of equal length")
+    corners = np.array(bounds, dtype=float).reshape(2, -1)
+    require(np.isfinite(corners).all(), "a box needs finite corners")
+    require((corners[0] <= corners[1]).all(), "a box needs low ≤ high")
+    return corners
+
+
+def uniform_in(box: Floats, count: int, rng: np.random.Generator) -> Floats:
+    return rng.uniform(box[0], box[1], (count, box.shape[1]))
+
+
+def is_inside(points: Floats, box: Floats) -> Bools:
+    """False for NaN."""
+    return ((points >= box[0]) & (points <= box[1])).all(axis=-1)

@@ -1,0 +1,90 @@
+"""Rejection sampling: try many tasks on the present policy, and keep those it sometimes solves.
+
+It shows what a perfect choice of tasks could gain. The published plots left its trials out of the
+step count; here they count, and they are most of a run.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from goal_curriculum.core.errors import require_between
+from goal_curriculum.core.generator import Seed
+from goal_curriculum.core.labels import Label, Labelled, label_episodes
+from goal_curriculum.core.protocols import TaskSpace
+from goal_curriculum.core.sandbox import Sandbox
+from goal_curriculum.core.tasks import Part, Tasks
+from goal_curriculum.generators.rounds import RoundGenerator, RoundSettings, place_of
+from goal_curriculum.generators.simple import Sampler
+
+
+@dataclass(frozen=True, kw_only=True)
+class OracleSettings(RoundSettings):
+    """Rejection sampling of starts or goals, by rollouts whose steps count."""
+
+    round_steps: int = 200_000
+    new_tasks: int = 20
+    """Candidates are drawn until this many are good. A surplus is kept."""
+    replayed_tasks: int = 20
+    """Earlier good tasks that join them."""
+    candidates: int = 100
+    """Tasks tried in one draw."""
+    rollouts: int = 3
+    """Trials of each candidate."""
+    max_draws: int = 2
+    """Draws per round at most. Any shortfall is made up with the candidates nearest to good."""
+    start_speed: float = 0.0
+    """Candidate starts get each velocity uniformly from ± this. 0 is at rest."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_between(1, 4096, self, "new_tasks", "candidates")
+        require_between(0, 10_000, self, "replayed_tasks", "start_speed")
+        require_between(2, 20, self, "rollouts")
+        require_between(1, 100, self, "max_draws")
+
+
+class OracleGenerator(RoundGenerator):
+    """`sample` draws the candidates, which differ in their `part`."""
+
+    diagnostics = ("good_candidates",)
+
+    def __init__(
+        self,
+        sandbox: Sandbox[TaskSpace],
+        sample: Sampler,
+        part: Part,
+        settings: OracleSettings | None = None,
+        seed: Seed = None,
+    ) -> None:
+        self.sandbox, self.space, self.sample, self.part = sandbox, sandbox.space, sample, part
+        self.settings = settings = settings or OracleSettings()
+        first, place = self.space.nominal_task(), place_of(self.space, part)
+        super().__init__(settings, settings.replayed_tasks, first, place, sandbox, seed)
+
+    def _most_steps_for_new_tasks(self) -> int:
+        settings = self.settings
+        return settings.max_draws * settings.candidates * settings.rollouts * self.space.horizon
+
+    def _new_tasks(self, labelled: Labelled | None) -> Tasks:
+        settings, draws = self.settings, []
+        for _ in range(settings.max_draws):
+            episodes = self.sandbox.attempt(self._candidates(), settings.rollouts, self.rng)
+            draws.append(label_episodes(episodes, settings.success_band))
+            tried = Labelled.join(draws)
+            good = int((tried.labels == Label.GOOD).sum())
+            if good >= settings.new_tasks:
+                break
+        self._figures = {"good_candidates": good / len(tried)}
+        # A policy that fails everywhere, or nowhere, has no good tasks, but must still train.
+        from_band = np.abs(tried.rates - np.mean(settings.success_band))
+        ranked = np.lexsort((from_band, tried.labels != Label.GOOD))
+        return tried.tasks[ranked[: max(good, settings.new_tasks)]]
+
+    def _candidates(self) -> Tasks:
+        drawn = self.sample(self.settings.candidates, self.rng).completed_by(self._first)
+        starts, speed = drawn.starts, self.settings.start_speed
+        if speed and self.part == "starts":
+            is_velocity = self.space.at_rest(np.ones_like(starts)) == 0
+            starts = np.where(is_velocity, self.rng.uniform(-speed, speed, starts.shape), starts)
+        return self._numbered(starts, drawn.goals)

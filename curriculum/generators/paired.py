@@ -1,0 +1,77 @@
+"""One generator for the starts and another for the goals."""
+
+import numpy as np
+
+from goal_curriculum.core.arrays import Snapshot, evenly_spread
+from goal_curriculum.core.generator import StateGenerator
+from goal_curriculum.core.labels import Labelled
+from goal_curriculum.core.tasks import Episodes, Tasks
+
+SHOWN_GOALS = 500
+
+
+class PairedGenerator(StateGenerator):
+    """Each hears of every episode as one on its own task, whatever the other one chose."""
+
+    def __init__(self, starts: StateGenerator, goals: StateGenerator) -> None:
+        super().__init__(seed=0)
+        self.starts, self.goals = starts, goals
+        self.diagnostics = (*starts.diagnostics, *(f"goals_{name}" for name in goals.diagnostics))
+        self._drawn = 0
+        self._running_ids = np.empty(0, dtype=np.int64)
+        self._running = [Tasks.none(), Tasks.none()]
+        """The tasks that the two generators gave to the episodes of `_running_ids`."""
+
+    def planned_steps(self) -> int:
+        return self.starts.planned_steps() + self.goals.planned_steps()
+
+    def prepare(self) -> None:
+        self.starts.prepare()
+        self.goals.prepare()
+
+    def propose(self, count: int) -> Tasks:
+        halves = self.starts.propose(count), self.goals.propose(count)
+        ids = self._drawn + np.arange(count)
+        self._drawn += count
+        self._running_ids = np.concatenate([self._running_ids, ids])
+        self._running = [Tasks.join(pair) for pair in zip(self._running, halves, strict=True)]
+        return Tasks(ids, halves[0].starts, halves[1].goals)
+
+    def update(self, episodes: Episodes) -> None:
+        rows = np.searchsorted(self._running_ids, episodes.ids)
+        outcome = episodes.success, episodes.lengths, episodes.returns, episodes.ends
+        for generator, tasks in zip((self.starts, self.goals), self._running, strict=True):
+            generator.update(Episodes.on(tasks[rows], *outcome))
+        going = ~np.isin(self._running_ids, episodes.ids)
+        self._running_ids = self._running_ids[going]
+        self._running = [tasks[going] for tasks in self._running]
+
+    def labelled(self) -> Labelled:
+        """The start generator's tasks. The goals are among the `details`."""
+        return self.starts.labelled()
+
+    def figures(self) -> dict[str, float]:
+        of_goals = {f"goals_{name}": value for name, value in self.goals.figures().items()}
+        return self.starts.figures() | of_goals
+
+    def details(self) -> Snapshot:
+        labelled = self.goals.labelled()
+        shown = labelled[evenly_spread(len(labelled), SHOWN_GOALS)]
+        goals = {"paired_goals": {"places": shown.goals, "labels": shown.labels}}
+        return self.goals.details() | self.starts.details() | goals
+
+    def snapshot(self) -> Snapshot:
+        return {
+            "start_generator": self.starts.snapshot(),
+            "goal_generator": self.goals.snapshot(),
+            "drawn": self._drawn,
+            "running_ids": self._running_ids,
+            "running_starts": self._running[0].columns(),
+            "running_goals": self._running[1].columns(),
+        }
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self.starts.restore(snapshot["start_generator"])
+        self.goals.restore(snapshot["goal_generator"])
+        self._drawn, self._running_ids = snapshot["drawn"], snapshot["running_ids"]
+        self._running = [Tasks(**snapshot[name]) for name in ("running_starts", "running_goals")]

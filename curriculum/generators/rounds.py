@@ -1,0 +1,182 @@
+"""The loop that the published curricula share: train on a list, label it, make the next list."""
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from goal_curriculum.core.arrays import Floats, Snapshot
+from goal_curriculum.core.collection import ProgressCollection, StateCollection
+from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.generator import Seed, StateGenerator
+from goal_curriculum.core.labels import SUCCESS_BAND, Labelled, label_episodes, label_rates
+from goal_curriculum.core.protocols import TaskSpace
+from goal_curriculum.core.sandbox import Sandbox
+from goal_curriculum.core.tasks import Episodes, Part, Tasks
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoundSettings:
+    round_steps: int = 100_000
+    """Training steps on one list of tasks, before it is labelled and the next one is made."""
+    replace: bool = True
+    """Draw from the list with replacement. Without, every task comes once per pass."""
+    labels: Literal["training", "fresh"] = "training"
+    """Label tasks by the training episodes, or by further rollouts, whose steps count."""
+    label_episodes: int = 2
+    """Training episodes that a label needs, or fresh rollouts per task."""
+    success_band: tuple[float, float] = SUCCESS_BAND
+    """A task is good while its success rate lies strictly inside this range."""
+    replay: Literal["uniform", "progress"] = "uniform"
+    """Replay at random, or half at random and half by the change in success."""
+    replay_spacing: float = 0.3
+    """Least distance between stored tasks, in goal space."""
+
+    def __post_init__(self) -> None:
+        low, high = self.success_band
+        require(0 <= low < high <= 1, f"success_band needs 0 ≤ low < high ≤ 1, got {low}, {high}")
+        require_between(1, 10**9, self, "round_steps")
+        require_between(0, 10_000, self, "replay_spacing")
+        require_between(1, 100, self, "label_episodes")
+
+
+def place_of(space: TaskSpace, part: Part) -> Callable[[Tasks], Floats]:
+    """A function that gives the point in goal space of each task's start, or its goal."""
+    return lambda tasks: space.achieved_goals(tasks.starts) if part == "starts" else tasks.goals
+
+
+class RoundGenerator(StateGenerator):
+    """Each round's list is new tasks from the subclass, and `replayed` good ones from before.
+
+    `first` serves until the first round, and whenever a list would be empty.
+    """
+
+    def __init__(
+        self,
+        settings: RoundSettings,
+        replayed: int,
+        first: Tasks,
+        place: Callable[[Tasks], Floats],
+        sandbox: Sandbox[TaskSpace] | None,
+        seed: Seed,
+    ) -> None:
+        super().__init__(seed)
+        require(sandbox or settings.labels == "training", "fresh labels need a sandbox")
+        self._rules, self._replayed, self._first = settings, replayed, first
+        self._labeller = sandbox if settings.labels == "fresh" else None
+        collection = ProgressCollection if settings.replay == "progress" else StateCollection
+        self.replay = collection(settings.replay_spacing, place)
+        self._tasks = first
+        self._next_id = len(first)
+        self._round, self._round_steps, self._served = 0, 0, 0
+        self._running: Counter[int] = Counter()
+        self._episodes = Episodes.none()
+        self._labelled = _untried(first)
+        self._figures: dict[str, float] = {}
+
+    @abstractmethod
+    def _new_tasks(self, labelled: Labelled | None) -> Tasks:
+        """The next round's new tasks, given the last round's labels if there was one."""
+
+    @abstractmethod
+    def _most_steps_for_new_tasks(self) -> int: ...
+
+    def _numbered(self, starts: Floats | None, goals: Floats | None) -> Tasks:
+        tasks = Tasks.of(starts, goals, first_id=self._next_id)
+        self._next_id += len(tasks)
+        return tasks
+
+    def propose(self, count: int) -> Tasks:
+        if self._rules.replace:
+            rows = self.rng.integers(len(self._tasks), size=count)
+        else:
+            rows = (self._served + np.arange(count)) % len(self._tasks)
+        self._served += count
+        tasks = self._tasks[rows]
+        self._running.update(tasks.ids.tolist())
+        return tasks
+
+    def update(self, episodes: Episodes) -> None:
+        self._running -= Counter(episodes.ids.tolist())
+        self._episodes = Episodes.join([self._episodes, episodes])
+        self._round_steps += int(episodes.lengths.sum())
+
+    def labelled(self) -> Labelled:
+        return self._labelled
+
+    def figures(self) -> dict[str, float]:
+        return self._figures
+
+    def _round_is_over(self) -> bool:
+        return self._round == 0 or self._round_steps >= self._rules.round_steps
+
+    def planned_steps(self) -> int:
+        if not self._round_is_over():
+            return 0
+        steps = self._most_steps_for_new_tasks()
+        if self._labeller and self._round:
+            steps += len(self._tasks) * self._rules.label_episodes * self._labeller.space.horizon
+        return steps
+
+    def prepare(self) -> None:
+        """Between rounds: label, store the good tasks, make new ones, mix in old ones."""
+        if not self._round_is_over():
+            return
+        if self._round:
+            self._labelled = self._label()
+            self.replay.update(self._labelled)
+        new = self._new_tasks(self._labelled if self._round else None)
+        tasks = Tasks.join([new, self.replay.sample(self._replayed, self.rng)]) or self._first
+        self._tasks = tasks if self._rules.replace else tasks[self.rng.permutation(len(tasks))]
+        if self._round == 0:
+            self._labelled = _untried(self._tasks)
+        self._round, self._round_steps, self._served = self._round + 1, 0, 0
+
+    def _label(self) -> Labelled:
+        rules = self._rules
+        if self._labeller:
+            episodes = self._labeller.attempt(self._tasks, rules.label_episodes, self.rng)
+            self._episodes = Episodes.none()
+        else:
+            # Failures end later than successes. Labelling a task while one of its episodes is
+            # still running would flatter it, so it waits for the next round.
+            waits = np.isin(self._episodes.ids, list(self._running))
+            episodes, self._episodes = self._episodes[~waits], self._episodes[waits]
+        labelled = label_episodes(episodes, rules.success_band, rules.label_episodes)
+        return self._as_proposed(labelled)
+
+    def _as_proposed(self, labelled: Labelled) -> Labelled:
+        """Without the starts that the env filled in, so that old and new tasks join."""
+        starts = labelled.starts[:, : self._first.starts.shape[1]]
+        return Labelled(labelled.ids, starts, labelled.goals, labelled.rates, labelled.labels)
+
+    def snapshot(self) -> Snapshot:
+        return super().snapshot() | {
+            "replay": self.replay.snapshot(),
+            "tasks": self._tasks.columns(),
+            "next_id": self._next_id,
+            "round": self._round,
+            "round_steps": self._round_steps,
+            "served": self._served,
+            "figures": self._figures,
+            "running": list(self._running.elements()),
+            "episodes": self._episodes.columns(),
+            "labelled": self._labelled.columns(),
+        }
+
+    def restore(self, snapshot: Snapshot) -> None:
+        super().restore(snapshot)
+        self.replay.restore(snapshot["replay"])
+        self._tasks = Tasks(**snapshot["tasks"])
+        self._next_id, self._served = snapshot["next_id"], snapshot["served"]
+        self._round, self._round_steps = snapshot["round"], snapshot["round_steps"]
+        self._running = Counter(snapshot["running"])
+        self._episodes = Episodes(**snapshot["episodes"])
+        self._labelled, self._figures = Labelled(**snapshot["labelled"]), snapshot["figures"]
+
+
+def _untried(tasks: Tasks) -> Labelled:
+    return label_rates(tasks, np.full(len(tasks), np.nan))

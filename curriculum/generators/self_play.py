@@ -1,0 +1,179 @@
+"""Asymmetric self-play (Sukhbaatar et al. 2017): Alice sets tasks by doing them, and Bob learns.
+
+For starts Alice leaves the goal, and where she stops is Bob's start. For goals she leaves the
+start, and where she stops is his goal. She gains by finding what takes him long and her little
+time, which is the easiest task that he cannot yet do.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
+from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.generator import Seed
+from goal_curriculum.core.labels import Labelled
+from goal_curriculum.core.protocols import Learner, Sizes, TaskSpace, Transitions, policy_inputs
+from goal_curriculum.core.sandbox import Sandbox
+from goal_curriculum.core.tasks import Part, Tasks
+from goal_curriculum.generators.rounds import RoundGenerator, RoundSettings, place_of
+
+MIN_BOB_STEPS = 5
+MAX_ALICE_BATCH = 5_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelfPlaySettings(RoundSettings):
+    """A second policy, Alice, learns to set starts or goals. Her steps and Bob's trials count."""
+
+    round_steps: int = 50_000
+    new_tasks: int = 200
+    """Tasks drawn each round from the ends of Alice's episodes."""
+    replayed_tasks: int = 100
+    """Earlier good tasks that join them."""
+    alice_updates: int = 2
+    """Her TRPO updates per round."""
+    alice_episodes: int = 64
+    """Her episodes per update."""
+    alice_discount: float = 0.995
+    """Her γ."""
+    alice_max_kl: float = 0.02
+    """How far one update may move her policy."""
+    alice_baseline: Literal["mlp", "linear", "constant"] = "linear"
+    """Her value estimate."""
+    stop_threshold: float = 0.97
+    """She stops when the tanh of her extra action exceeds this. At first that takes about 14
+    steps at 0.9, 55 at 0.97 and 246 at 0.99."""
+    shared_horizons: int = 1
+    """The time that she and Bob have together, in horizons."""
+    reward_scale: float = 0.1
+    """Scales her reward."""
+    alice_bonus: float = 0.0
+    """Steps added to Bob's time in her reward."""
+    alice_factor: float = 0.5
+    """What each of her own steps costs her, against one of Bob's."""
+    keep_velocity: bool = False
+    """Starts keep the velocity that she had, instead of being at rest."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_between(1, 10_000, self, "new_tasks")
+        require_between(0, 10_000, self, "replayed_tasks", "alice_bonus", "alice_factor")
+        require_between(1, 100, self, "alice_updates", "shared_horizons")
+        require_between(2, 4096, self, "alice_episodes")
+        require_between(0, 1, self, "alice_discount")
+        require_between(1e-8, 10, self, "alice_max_kl", "reward_scale")
+        require_between(-0.9999, 0.9999, self, "stop_threshold")
+
+
+def alice_sizes(bob: Sizes) -> Sizes:
+    """She sees what Bob sees, and has one more action, with which she stops."""
+    return bob._replace(action=bob.action + 1)
+
+
+def alice_rewards(
+    alice_steps: Ints, bob_steps: Ints, scale: float, bonus: float, factor: float
+) -> Floats:
+    """R = scale · max(0, bonus + t_Bob − factor · t_Alice), paid on her last step."""
+    return scale * np.maximum(0.0, bonus + bob_steps - factor * alice_steps)
+
+
+class AlicesTurn(NamedTuple):
+    batch: Transitions
+    """Without rewards. The steps after an episode's end are marked as ones to leave out."""
+    lengths: Ints
+    ends: Floats
+    """The states in which she stopped."""
+    sound: Bools
+    """She stopped or ran out of time, and neither fell nor strayed."""
+
+
+class SelfPlayGenerator(RoundGenerator):
+    """`alice` is a learner whose policy has `alice_sizes`. Bob is the sandbox's policy."""
+
+    diagnostics = ("alice_time", "bob_time", "alice_reward")
+
+    def __init__(
+        self,
+        sandbox: Sandbox[TaskSpace],
+        alice: Learner,
+        part: Part,
+        settings: SelfPlaySettings | None = None,
+        seed: Seed = None,
+    ) -> None:
+        self.sandbox, self.space, self.alice, self.part = sandbox, sandbox.space, alice, part
+        self.settings = settings = settings or SelfPlaySettings()
+        self._home = self.space.solved_task() if part == "starts" else self.space.nominal_task()
+        place = place_of(self.space, part)
+        super().__init__(settings, settings.replayed_tasks, self._home, place, sandbox, seed)
+        self._shared_steps = settings.shared_horizons * self.space.horizon
+        require(
+            settings.alice_episodes * self._shared_steps <= MAX_ALICE_BATCH,
+            f"alice_episodes × shared_horizons × the horizon is over {MAX_ALICE_BATCH:,} steps",
+        )
+        sandbox.charge("alice", 0)  # So that the first row of progress has the column.
+
+    def _most_steps_for_new_tasks(self) -> int:
+        episodes = self.settings.alice_updates * self.settings.alice_episodes
+        return episodes * (self._shared_steps + MIN_BOB_STEPS)
+
+    def _new_tasks(self, labelled: Labelled | None) -> Tasks:
+        handed = Tasks.join([self._play() for _ in range(self.settings.alice_updates)])
+        return handed[self.rng.permutation(len(handed))[: self.settings.new_tasks]]
+
+    def _play(self) -> Tasks:
+        """Alice's episodes, Bob's trial of each, and her update. Returns the tasks that she set."""
+        settings, turn = self.settings, self._alices_turn()
+        rows = np.flatnonzero(turn.sound)
+        tasks = Tasks.none()
+        if len(rows):
+            tasks, alice_steps = self._tasks_at(turn.ends[rows]), turn.lengths[rows]
+            allowance = np.maximum(MIN_BOB_STEPS, self._shared_steps - alice_steps)
+            trials = self.sandbox.attempt(tasks, 1, self.rng, allowance)
+            # A Bob who falls early has failed; he was not fast.
+            bob_steps = np.where(trials.success, trials.lengths, allowance)
+            terms = settings.reward_scale, settings.alice_bonus, settings.alice_factor
+            rewards = alice_rewards(alice_steps, bob_steps, *terms)
+            turn.batch.rewards[alice_steps - 1, rows] = rewards
+            means = (float(each.mean()) for each in (alice_steps, bob_steps, rewards))
+            self._figures = dict(zip(self.diagnostics, means, strict=True))
+        self.alice.update(turn.batch)
+        return tasks
+
+    def _tasks_at(self, states: Floats) -> Tasks:
+        if self.part == "goals":
+            return self._numbered(self._home.starts, self.space.achieved_goals(states))
+        starts = states if self.settings.keep_velocity else self.space.at_rest(states)
+        return self._numbered(starts, self._home.goals)
+
+    def _alices_turn(self) -> AlicesTurn:
+        count = self.settings.alice_episodes
+        simulators, goals = self.space.simulators(count), self._home.goals.repeat(count, axis=0)
+        simulators.set_state(self._home.starts)
+        inputs = policy_inputs(*simulators.observe(), goals)
+        lengths, sound = np.zeros(count, dtype=np.int64), np.ones(count, dtype=bool)
+        rows, steps = np.arange(count), []
+        while len(rows):
+            actions = self.alice.policy.act(inputs, self.rng)
+            _, failed, diverged = simulators.step(actions[rows, :-1], rows)
+            self.sandbox.charge("alice", len(rows), int(diverged.sum()))
+            sound[rows] = ~(failed | diverged) & self.space.valid_starts(simulators.get_state(rows))
+            lengths[rows] += 1
+            stops = np.tanh(actions[rows, -1]) > self.settings.stop_threshold
+            going = sound[rows] & ~stops & (lengths[rows] < self._shared_steps)
+            next_inputs = policy_inputs(*simulators.observe(), goals)
+            ended, left_out = np.zeros(count, dtype=bool), np.ones(count, dtype=bool)
+            ended[rows], left_out[rows] = ~going & ~diverged, diverged
+            clock, unpaid = np.full(count, len(steps)), np.zeros(count)
+            steps.append((inputs, actions, unpaid, next_inputs, ended, left_out, left_out, clock))
+            inputs, rows = next_inputs, rows[going]
+        batch = Transitions(*map(np.stack, zip(*steps, strict=True)))
+        return AlicesTurn(batch, lengths, simulators.get_state(), sound)
+
+    def snapshot(self) -> Snapshot:
+        return super().snapshot() | {"alice": self.alice.snapshot()}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        super().restore(snapshot)
+        self.alice.restore(snapshot["alice"])
