@@ -66,13 +66,22 @@ class PolicySettings:
     """The distance, in the goal's units, over which those inputs change."""
     goal_waves: bool = False
     """Add the same waves of the desired goal. It helps where goals vary among walls."""
+    compass_scale: float = 0.0
+    """Adds the direction to the goal to the inputs, fading within this distance of it. 0 is off."""
 
     def __post_init__(self) -> None:
         check_hidden("hidden", self.hidden)
         require_between(0, 100, self, "output_gain")
         require_between(1e-3, 100, self, "initial_std")
         require_between(0, 1024, self, "waves")
+        require_between(0, 10_000, self, "compass_scale")
         require_between(1e-4, 10_000, self, "wave_scale")
+
+
+def compass(gap: Tensor, scale: float) -> Tensor:
+    """2 (d, s) / √(|d|² + s²) for the gap d to the goal: its direction, or close by its size."""
+    padded = nn.functional.pad(gap, (0, 1), value=scale)
+    return 2 * padded / padded.square().sum(dim=-1, keepdim=True).sqrt()
 
 
 def check_hidden(name: str, widths: tuple[int, ...]) -> None:
@@ -91,6 +100,7 @@ class GaussianPolicy(nn.Module):
         super().__init__()
         self.sizes, self.settings = sizes, settings
         self.feature_size = sizes.inputs + 2 * settings.waves * (1 + settings.goal_waves)
+        self.feature_size += (sizes.goal + 1) * (settings.compass_scale > 0)
         self.normaliser = Normaliser(sizes.inputs)
         frequencies = rng.normal(0, 1 / settings.wave_scale, (sizes.goal, settings.waves))
         self.register_buffer("frequencies", torch.tensor(frequencies, dtype=torch.float32))
@@ -106,13 +116,16 @@ class GaussianPolicy(nn.Module):
         self.std_network = network(STD_NETWORK, 0.0) if settings.std == "state" else None
 
     def features(self, inputs: Floats) -> Tensor:
-        """[scaled inputs, sin(g W), cos(g W)] for the achieved goal g and a fixed, normal W.
+        """[scaled inputs, compass, sin(g W), cos(g W)] for the achieved goal g and a fixed W.
 
-        These are random Fourier features (Rahimi and Recht 2007). Without them a small network
-        carries what it learned in one corridor into the next, confidently and wrongly.
+        The waves are random Fourier features (Rahimi and Recht 2007). Without them a small
+        network carries what it learned in one corridor into the next, confidently and wrongly.
         """
         raw = torch.from_numpy(inputs)
         scaled = self.normaliser.forward(raw) if self.settings.normalise else raw
+        if self.settings.compass_scale:
+            gap = raw[..., -self.sizes.goal :] - raw[..., self.sizes.observation : -self.sizes.goal]
+            scaled = torch.cat([scaled, compass(gap, self.settings.compass_scale)], dim=-1)
         if self.settings.waves == 0:
             return scaled
         phases = raw[..., self.sizes.observation : -self.sizes.goal] @ self.frequencies

@@ -73,7 +73,13 @@ class Trpo:
     subject to  mean KL(π_old ‖ π) ≤ max_kl
     """
 
-    diagnostics = ("kl", "surrogate_gain", "backtracks", "explained_variance", "action_std")
+    diagnostics: tuple[str, ...] = (
+        "kl",
+        "surrogate_gain",
+        "backtracks",
+        "explained_variance",
+        "action_std",
+    )
 
     def __init__(
         self, policy: GaussianPolicy, settings: TrpoSettings, seed: np.random.SeedSequence

@@ -4,28 +4,61 @@ Stop it whenever you like. Started again, it keeps finished runs and resumes the
 """
 
 import argparse
+import re
 import statistics
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 from goal_curriculum.core.run_folder import RunFolder
-
-SEEDS = {
-    ("ant-maze", "archive"): range(3),
-    ("ant-maze", "brownian"): range(1),
-    ("ant-maze", "uniform"): range(1),
-    ("point-maze", "archive"): range(5),
-    ("point-maze", "brownian"): range(5),
-    ("point-maze", "uniform"): range(5),
-}
+from goal_curriculum.envs import TASKS
+from goal_curriculum.experiments.pairing import choosing
 
 
-def train(out: Path, task: str, generator: str, seed: int) -> RunFolder:
-    folder = RunFolder(out / f"{task}-{generator}-seed{seed}")
+class Case(NamedTuple):
+    task: str
+    generator: str
+    seeds: int
+    flags: str = ""
+    """Settings that differ from the task's preset."""
+
+    def folder_name(self, seed: int) -> str:
+        return "-".join([self.task, self.generator, *re.findall(r"\w+", self.flags), f"seed{seed}"])
+
+
+DEFAULTS = [
+    *(Case("point-maze", generator, 5) for generator in ("archive", "brownian", "uniform")),
+    Case("ant-maze", "brownian", 1),
+    *(
+        Case(task, generator, seeds)
+        for task in TASKS
+        if task != "point-maze"
+        for generator, seeds in (("archive", 3), ("uniform", 1))
+    ),
+]
+IN_THE_U = "--maze u --steps 3e6"
+GENERATORS = [
+    *(
+        Case("point-maze", generator, 1, IN_THE_U)
+        for generator in ("archive", "brownian", "self-play", "tscl", "oracle", "uniform")
+    ),
+    *(
+        Case("point-maze-goals", generator, 1, IN_THE_U)
+        for generator in choosing("goals")
+        if generator not in ("list", "fixed")
+    ),
+    Case("point-maze", "archive", 1, f"{IN_THE_U} --goal-generator archive"),
+]
+SUITES = {"defaults": DEFAULTS, "generators": GENERATORS}
+
+
+def train(out: Path, case: Case, seed: int) -> RunFolder:
+    folder = RunFolder(out / case.folder_name(seed))
     if not folder.result.exists():
-        words = f"run {task} --generator {generator} --seed {seed} --threads 1 --out".split()
+        choices = f"{case.task} --generator {case.generator} --seed {seed} {case.flags}"
+        words = f"run {choices} --threads 1 --out".split()
     elif not folder.read_result()["finished"]:
         words = ["resume"]
     else:
@@ -39,35 +72,43 @@ def train(out: Path, task: str, generator: str, seed: int) -> RunFolder:
 
 
 def describe(folders: list[RunFolder]) -> list[str]:
-    """Final success, the mean over the run's last quarter, and the first test at 0.9 or more."""
+    """Final success (by part), the mean over the last quarter, the first test at 0.9 or more,
+    and the median time of training."""
     final, late, first = [], [], []
     for rows in (folder.read_progress() for folder in folders):
-        final.append(f"{rows[-1]['success']:.2f}")
+        parts = [value for name, value in rows[-1].items() if name.startswith("success_")]
+        final.append("/".join(f"{value:.2f}" for value in parts or [rows[-1]["success"]]))
         tail = [row["success"] for row in rows if row["steps"] >= 0.75 * rows[-1]["steps"]]
         late.append(f"{statistics.mean(tail):.2f}")
         reached = (f"{row['steps'] / 1e6:.1f}M" for row in rows if row["success"] >= 0.9)
         first.append(next(reached, "never"))
-    return [", ".join(column) for column in (final, late, first)]
+    minutes = statistics.median(folder.read_result()["seconds"] for folder in folders) / 60
+    return [*(", ".join(column) for column in (final, late, first)), f"{minutes:.1f}"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--task", choices=sorted({task for task, _ in SEEDS}))
+    parser.add_argument("suite", choices=SUITES, nargs="?", default="defaults")
+    parser.add_argument("--task", choices=TASKS, action="append")
     parser.add_argument("--jobs", type=int, default=2, help="runs at once, one core each")
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"))
     arguments = parser.parse_args()
 
     pool = ThreadPoolExecutor(arguments.jobs)
     runs = {
-        case: [pool.submit(train, arguments.out, *case, seed) for seed in seeds]
-        for case, seeds in SEEDS.items()
-        if arguments.task in (None, case[0])
+        case: [pool.submit(train, arguments.out, case, seed) for seed in range(case.seeds)]
+        for case in SUITES[arguments.suite]
+        if case.task in (arguments.task or TASKS)
     }
-    print("| Task | Generator | Final success | Mean over the last quarter | First at 0.9 |")
-    print("|---|---|---|---|---|")
+    print(
+        "| Task | Generator | Final success | Mean over the last quarter | First at 0.9 | Minutes |"
+    )
+    print("|---|---|---|---|---|---|")
     try:
-        for (task, generator), futures in runs.items():
-            cells = [f"`{task}`", f"`{generator}`", *describe([run.result() for run in futures])]
+        for case, futures in runs.items():
+            generator = f"{case.generator}{case.flags.removeprefix(IN_THE_U)}"
+            cells = [f"`{case.task}`", f"`{generator}`"]
+            cells += describe([run.result() for run in futures])
             print("|", " | ".join(cells), "|")
     finally:
         pool.shutdown(cancel_futures=True)

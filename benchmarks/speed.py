@@ -19,7 +19,8 @@ from goal_curriculum.experiments.experiment import Experiment
 from goal_curriculum.experiments.settings import Settings, load_settings
 
 PEER_ENVS = {"point-maze": "PointMaze_UMaze-v3", "ant-maze": "AntMaze_UMaze-v5"}
-WARM_UP_STEPS = 500_000
+TASKS = (*PEER_ENVS, "arm-ring", "arm-key")
+"""No peer has the arms, so they are compared with bare physics alone."""
 
 Work = Callable[[], int]
 """Does a little work and returns the steps that it took."""
@@ -82,15 +83,15 @@ def peer(settings: Settings, tuned: bool) -> Work:
 
 
 def bare(experiment: Experiment) -> Work:
-    """`mujoco.batch` alone, from the states that training is in, so that contacts cost the same."""
+    """`mujoco.batch` alone, on states and actions from training, so that contacts cost the same."""
     simulators = experiment.exploration.simulators
     batch = Batch(simulators.batch.model, simulators.batch.nsim, simulators.batch.nthread)
-    start = simulators.batch.state.copy()
-    played, _ = experiment.exploration.collect(experiment.policy, np.random.default_rng(0), 32)
+    played, _ = experiment.exploration.collect(experiment.policy, np.random.default_rng(0), 64)
+    nq, nv = batch.model.nq, batch.model.nv  # Every observation begins with the state.
 
     def work() -> int:
-        batch.state[:] = start
-        for actions in played.actions:
+        for inputs, actions in zip(played.inputs, played.actions, strict=True):
+            batch.qpos, batch.qvel = inputs[:, :nq], inputs[:, nq : nq + nv]
             batch.ctrl = actions
             batch.step(nstep=simulators.substeps)
         return played.rewards.size
@@ -100,23 +101,21 @@ def bare(experiment: Experiment) -> Work:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--task", choices=PEER_ENVS, action="append")
+    parser.add_argument("--task", choices=TASKS, action="append")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=5, help="per contender and round")
+    parser.add_argument("--warm-up", type=int, default=500_000, help="steps of training first")
     arguments = parser.parse_args()
     gym.register_envs(gymnasium_robotics)
 
-    for task in arguments.task or PEER_ENVS:
-        settings = load_settings(task, {"maze": "u"})
+    for task in arguments.task or TASKS:
+        settings = load_settings(task, {"maze": "u"} if task in PEER_ENVS else {})
         experiment = Experiment(settings)
-        while experiment.steps < WARM_UP_STEPS:
+        while experiment.steps < arguments.warm_up:
             experiment.iterate()
-        works = {
-            "ours": ours(experiment),
-            "peer": peer(settings, tuned=False),
-            "tuned peer": peer(settings, tuned=True),
-            "bare physics": bare(experiment),
-        }
+        works = {"ours": ours(experiment), "bare physics": bare(experiment)}
+        if task in PEER_ENVS:
+            works |= {"peer": peer(settings, tuned=False), "tuned peer": peer(settings, tuned=True)}
         # The contenders take turns, so that a slow spell of the machine falls on all of them.
         rounds = [
             {name: steps_per_second(work, arguments.seconds) for name, work in works.items()}

@@ -73,7 +73,7 @@ class AntSimulators(MujocoSimulators):
 
 
 class Ant(Walker):
-    """State: 15 positions, 14 velocities. The observation adds torso rotation and centre of mass."""
+    """State: 15 positions, 14 velocities. The observation adds rotation and centre of mass."""
 
     body = "ant"
     step_seconds = 0.05

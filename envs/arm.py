@@ -22,6 +22,7 @@ FREE_CLEARANCE = 0.05
 # Contacts and joint limits are soft, so a moving arm passes them by a little.
 CONTACT_SLACK = 0.002
 LIMIT_SLACK = 0.05
+JOINT_WEIGHTS = (4.0, 4.0, 0.7, 1.5, 0.7, 0.7, 0.7)
 STATES = Path(__file__).parent / "arm_states"
 
 
@@ -83,14 +84,21 @@ class Arm(MujocoWorld):
     def is_engaged(self, sites: Floats) -> Bools:
         """Whether the tool is on the peg or in the lock, given [pose, site, xyz]."""
 
-    @abstractmethod
-    def locate(self, states: Floats) -> Floats: ...
-
     def simulators(self, count: int) -> ArmSimulators:
         return ArmSimulators(self, count)
 
     def achieved_goals(self, states: Floats) -> Floats:
         return self.chain.site_places(states[:, :JOINTS]).reshape(len(states), len(self.goal))
+
+    def locate(self, states: Floats) -> Floats:
+        """The angles, a slow joint's counting for more, and the logarithm of the way to go.
+
+        One tool pose has many arm poses, each with its own way home. The last coordinate keeps
+        apart the starts in the fixture, where a centimetre matters.
+        """
+        distances = np.linalg.norm(self.achieved_goals(states) - self.goal, axis=1)
+        octaves = np.log2(np.maximum(distances / self.goal_radius, 1))
+        return np.column_stack([states[:, :JOINTS] * JOINT_WEIGHTS, 2 * octaves])
 
     def feasible_goals(self, goals: Floats) -> Bools:
         return np.linalg.norm(goals - self.goal, axis=-1) < self.goal_radius
@@ -138,8 +146,9 @@ class Arm(MujocoWorld):
     def sample_free_poses(self, count: int, rng: np.random.Generator) -> Floats:
         """Uniform angles, kept if the tool is near the fixture, above it and 5 cm clear of it."""
         kept: list[Floats] = []
+        low, high = self.model.jnt_range.T
         while len(kept) < count:
-            angles = rng.uniform(*self.model.jnt_range.T, (256, JOINTS))
+            angles = rng.uniform(low, high, (256, JOINTS))
             sites = self.chain.site_places(angles)
             above = (sites[..., 2] > self.surface).all(axis=1)
             angles = angles[self._within_kill_radius(sites) & above]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Floats
-from goal_curriculum.envs.arm import JOINTS, Arm
+from goal_curriculum.envs.arm import Arm
 
 
 class RingOnPeg(Arm):
@@ -25,9 +25,6 @@ class RingOnPeg(Arm):
         on_axis = np.linalg.norm(centres[:, :2] - self.goal[:2], axis=1) < self.peg_radius
         return on_axis & (centres[:, 2] < self.peg_top) & (centres[:, 2] > self.surface)
 
-    def locate(self, states: Floats) -> Floats:
-        return np.hstack([self.achieved_goals(states), 0.05 * states[:, :JOINTS]])
-
 
 class KeyInLock(Arm):
     """The goal is three points of the key, so it fixes the key's whole pose."""
@@ -47,6 +44,3 @@ class KeyInLock(Arm):
         share = (self.surface - heels[:, 2]) / np.where(crosses, tops[:, 2] - heels[:, 2], 1)
         x, y, _ = (heels + share[:, None] * (tops - heels)).T
         return crosses & (np.abs(x) < 0.033) & (y > 0.274) & (y < 0.403)
-
-    def locate(self, states: Floats) -> Floats:
-        return self.achieved_goals(states)

@@ -12,7 +12,7 @@ from goal_curriculum.core.arrays import Floats, Ints
 
 
 class Chain(NamedTuple):
-    """A series of hinges, each about an axis of its frame. At zero angles all frames are aligned."""
+    """Hinges in series, each about an axis of its frame. At zero angles the frames are aligned."""
 
     offsets: Floats
     """[joint, xyz]: from the joint before."""

@@ -1,9 +1,9 @@
 """A point that can move only within a thin slab of a large goal box (Florensa et al. 2018).
 
-The slab is 0.2 × 0.06^(N − 2) of the box: 2.6 goals in a million for N = 6. No MuJoCo is needed.
+The slab is 0.2 × 0.06^(N − 2) of the box: 2.6 goals in a million for N = 6.
 """
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -48,7 +48,7 @@ class PointNdSimulators:
 
     def step(self, actions: Floats, rows: Ints | slice = ALL) -> StepEffects:
         states = moved(self._states[rows], actions, self._slab)
-        diverged = ~np.isfinite(states).all(axis=1)
+        diverged = np.logical_not(np.isfinite(states).all(axis=1))
         states[diverged] = 0.0
         self._states[rows] = states
         return StepEffects(np.zeros(len(states)), np.zeros(len(states), dtype=bool), diverged)
@@ -75,6 +75,22 @@ class PointNd:
         self.goal_bounds: Bounds | None = np.full(dimensions, -RANGE), np.full(dimensions, RANGE)
         self.sizes = Sizes(observation=2 * dimensions, goal=dimensions, action=dimensions)
         self.start_columns = self.goal_columns = tuple(f"x{n + 1}" for n in range(dimensions))
+
+    @property
+    def model(self) -> Any:
+        """For videos only: the first two or three coordinates, as a ball in the slab."""
+        import mujoco
+
+        spec = mujoco.MjSpec()
+        half = np.append(self.slab, 0.01)[:3]
+        spec.worldbody.add_geom(
+            type=mujoco.mjtGeom.mjGEOM_BOX, size=half, rgba=[0.7, 0.8, 0.9, 0.3]
+        )
+        ball = spec.worldbody.add_body()
+        ball.add_geom(size=[0.12, 0, 0], rgba=[0.85, 0.55, 0.1, 1])
+        for axis in np.eye(3)[: len(self.slab)]:
+            ball.add_joint(type=mujoco.mjtJoint.mjJNT_SLIDE, axis=axis)
+        return spec.compile()
 
     def varying(self, part: Part) -> Self | None:
         return self if part == self.varies else None
@@ -115,7 +131,7 @@ class PointNd:
         return np.hstack([values, np.zeros_like(values)])
 
     def feasible_goals(self, goals: Floats) -> Bools:
-        return (np.abs(goals) <= self.slab).all(axis=-1)
+        return np.asarray((np.abs(goals) <= self.slab).all(axis=-1))
 
     def has_room(self, values: Floats) -> Bools:
         return self.feasible_goals(values)

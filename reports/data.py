@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Floats, evenly_spread
+from goal_curriculum.core.arrays import Floats, Snapshot, evenly_spread
 from goal_curriculum.core.run_folder import Frame, ProgressRow, RunFolder
+from goal_curriculum.core.scene import Scene
 
 MAX_FRAMES = 100
 MAX_CURVE_POINTS = 1000
@@ -16,32 +17,71 @@ def page_data(folder: RunFolder, rows: list[ProgressRow]) -> dict[str, Any]:
     curve_rows = [rows[index] for index in evenly_spread(len(rows), MAX_CURVE_POINTS)]
     frame_rows = [rows[index] for index in evenly_spread(len(rows), MAX_FRAMES)]
     frames = [folder.read_frame(row["iteration"]) for row in frame_rows]
+    scene = folder.read_scene()
     return {
-        "scene": asdict(folder.read_scene()),
+        "scene": asdict(scene),
         "curves": {name: [_short(row[name]) for row in curve_rows] for name in rows[0]},
-        "testPlaces": _plane(frames[0].test_places),
-        "frames": [_frame(row, frame) for row, frame in zip(frame_rows, frames, strict=True)],
+        "testPlaces": _drawn(frames[0].test_places, scene),
+        "frames": [_frame(*pair, scene) for pair in zip(frame_rows, frames, strict=True)],
     }
+
+
+def has_arrows(scene: Scene) -> bool:
+    """Arrows need starts that lie on a grid."""
+    return scene.varies == "starts" and scene.test_spacing > 0
+
+
+def ellipses(means: Floats, covariances: Floats) -> Floats:
+    """Rows of x, y, the two half-axes and the angle in degrees, at two standard deviations."""
+    variances, directions = np.linalg.eigh(covariances[:, :2, :2])
+    angles = np.degrees(np.arctan2(directions[:, 1, 0], directions[:, 0, 0]))
+    return np.column_stack([means[:, :2], 2 * np.sqrt(variances), angles])
 
 
 def _short(value: float | None) -> float | None:
     return float(f"{value:.5g}") if value is not None and np.isfinite(value) else None
 
 
-def _plane(points: Floats) -> list[Any]:
-    return points[..., :2].astype(float).round(2).tolist()
+def _rounded(values: Floats, decimals: int = 3) -> list[Any]:
+    return values.astype(float).round(decimals).tolist()
 
 
-def _frame(row: ProgressRow, frame: Frame) -> dict[str, Any]:
+def _drawn(points: Floats, scene: Scene) -> list[Any]:
+    """The coordinates that some view shows, to about a thousandth of the scene."""
+    width = scene.bounds[2] - scene.bounds[0]
+    return _rounded(points[..., : 3 if scene.side else 2], 2 if width > 3 else 3)
+
+
+def _frame(row: ProgressRow, frame: Frame, scene: Scene) -> dict[str, Any]:
     return {
         "iteration": row["iteration"],
         "steps": row["steps"],
         "success": row["success"],
-        "places": _plane(frame.places),
+        "places": _drawn(frame.places, scene),
         "labels": frame.labels.tolist(),
         # Steps to the goal, or 0 where it was not reached.
         "solvedIn": (frame.test_lengths * frame.test_success).tolist(),
-        "arrows": _plane(frame.arrows),
+        "arrows": _drawn(frame.arrows, scene) if has_arrows(scene) else [],
         "pathTasks": frame.path_tasks.tolist(),
-        "paths": _plane(frame.paths),
+        "paths": _drawn(frame.paths, scene),
+        **_details(frame.details, scene),
     }
+
+
+def _details(details: Snapshot, scene: Scene) -> dict[str, Any]:
+    shown: dict[str, Any] = {}
+    if teacher := details.get("teacher"):
+        shown["teacher"] = {
+            name: [_short(round(value, 3)) for value in values.tolist()]
+            for name, values in teacher.items()
+        }
+    if regions := details.get("regions"):
+        boxes = _rounded(regions["corners"][..., :2].reshape(-1, 4), 2)
+        shown["regions"] = {"boxes": boxes, "interests": _rounded(regions["interests"])}
+    if mixture := details.get("mixture"):
+        outlines, progress = _rounded(ellipses(**mixture)), _rounded(mixture["means"][:, -1])
+        shown["mixture"] = {"ellipses": outlines, "progress": progress}
+    if goals := details.get("paired_goals"):
+        places = _drawn(goals["places"], scene)
+        shown["paired_goals"] = {"places": places, "labels": goals["labels"].tolist()}
+    return shown

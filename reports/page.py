@@ -10,7 +10,7 @@ from goal_curriculum.core.errors import InputError, require
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.snapshots import write_text
 from goal_curriculum.reports import summary
-from goal_curriculum.reports.data import page_data
+from goal_curriculum.reports.data import has_arrows, page_data
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent / "assets"),
@@ -39,6 +39,10 @@ def write_report(folder: RunFolder, out: Path | None = None) -> Path:
         first=rows[0],
         last=rows[-1],
         scene=scene,
+        details=last_frame.details,
+        has_arrows=has_arrows(scene),
+        has_generator_figures=any(name.startswith("generator_") for name in rows[0]),
+        projection=summary.projection(scene),
         solved=int(last_frame.test_success.sum()),
         tests=len(last_frame.test_success),
         failures=summary.failures(last_frame, scene),

@@ -9,7 +9,8 @@ from goal_curriculum.core.scene import Scene
 PURPOSES = {
     "training": "training episodes",
     "filters": "feasibility filter",
-    "labelling": "labelling rollouts",
+    "labelling": "labelling and trial rollouts",
+    "alice": "Alice's episodes",
     "evaluation": "test (counted apart)",
 }
 
@@ -29,19 +30,29 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
+def projection(scene: Scene) -> str:
+    """What a map leaves out, if anything."""
+    if scene.subject:
+        return f"A dot is {scene.subject}; the fixture is grey."
+    if len(scene.axes) > 2:
+        return f"Projected onto {' and '.join(scene.axes[:2])}, of {len(scene.axes)} coordinates."
+    return ""
+
+
 def failures(frame: Frame, scene: Scene) -> str:
-    failed = frame.test_places[~frame.test_success, :2]
+    failed = frame.test_places[~frame.test_success, : 3 if scene.side else 2]
+    task = scene.varies.removesuffix("s")
     if len(failed) == 0:
-        return "No test start fails."
+        return f"No test {task} fails."
     if len(failed) == len(frame.test_places):
-        return "Every test start fails."
-    neighbours = KDTree(failed).query_ball_point(
-        failed, 2.1 * scene.test_spacing, return_length=True
-    )
-    x, y = (f"{value:g}" for value in failed[np.argmax(neighbours)].astype(float).round(2) + 0.0)
+        return f"Every test {task} fails."
+    radius = 2.1 * scene.test_spacing or (scene.bounds[2] - scene.bounds[0]) / 8
+    neighbours = KDTree(failed).query_ball_point(failed, radius, return_length=True)
+    densest = failed[np.argmax(neighbours)].astype(float).round(2) + 0.0
+    place = ", ".join(f"{value:g}" for value in densest)
     if len(failed) == 1:
-        return f"One still fails, at ({x}, {y})."
-    return f"{len(failed)} still fail, most densely around ({x}, {y})."
+        return f"One still fails, at ({place})."
+    return f"{len(failed)} still fail, most densely around ({place})."
 
 
 def spending(row: ProgressRow, unit: str) -> list[tuple[str, float, str]]:

@@ -1,6 +1,6 @@
 """The interfaces between simulators, curricula and learners."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -80,7 +80,7 @@ class TaskSpace(Protocol):
     def achieved_goals(self, states: Floats) -> Floats: ...
 
     def locate(self, states: Floats) -> Floats:
-        """A few coordinates, in the goal's units, in which like starts lie close together."""
+        """A few coordinates, of one scale, in which like starts lie close together."""
 
     def at_rest(self, states: Floats) -> Floats:
         """The same poses with no velocity."""
@@ -103,6 +103,10 @@ class World(TaskSpace, Protocol):
     """What to say of a start that `has_room` refuses."""
     no_goal: str
     """Why a goal may be infeasible."""
+
+    @property
+    def model(self) -> Any:
+        """A MuJoCo model to film, whose positions are the first values of a state."""
 
     def varying(self, part: Part) -> "World | None":
         """The same body and scene as a task that varies `part`, if there is such a task."""

@@ -68,7 +68,7 @@ class RunFolder:
         found = folder.read_result().get("format")
         require(
             found in range(1, FORMAT + 1),
-            f"{path}: run format {found}, but this release reads up to {FORMAT}; upgrade goal-curriculum",
+            f"{path}: run format {found}, but this release reads 1 to {FORMAT}; upgrade it",
         )
         return folder
 

@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,20 +15,19 @@ from goal_curriculum.core.errors import InputError
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
+def replacing_path(path: Path) -> Iterator[Path]:
     """Write beside `path`, then swap: a reader or a kill sees the old file or the new one."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = path.with_name(f".{path.stem}.{os.getpid()}.partial{path.suffix}")
     try:
-        with partial.open("wb") as file:
-            yield file
+        yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as file:
-        file.write(text.encode())
+    with replacing_path(path) as partial:
+        partial.write_bytes(text.encode())
 
 
 def save_snapshot(path: Path, snapshot: Snapshot) -> None:
@@ -45,7 +44,7 @@ def save_snapshot(path: Path, snapshot: Snapshot) -> None:
         return node
 
     tree = json.dumps(outline(snapshot, "tree")).encode()
-    with replacing(path) as file:
+    with replacing_path(path) as partial, partial.open("wb") as file:
         np.savez(file, tree=np.frombuffer(tree, dtype=np.uint8), **arrays)
 
 

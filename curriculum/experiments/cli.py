@@ -15,8 +15,15 @@ from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.envs import TASKS
 from goal_curriculum.experiments.evaluation import evaluate_run
 from goal_curriculum.experiments.flags import add_setting_flags, given_settings
+from goal_curriculum.experiments.playback import play_run
 from goal_curriculum.experiments.registry import GENERATORS
-from goal_curriculum.experiments.settings import CHOICES, PRESETS, RunSettings, load_settings
+from goal_curriculum.experiments.settings import (
+    CHOICES,
+    PRESETS,
+    RunSettings,
+    load_settings,
+    task_in,
+)
 from goal_curriculum.experiments.training import resume_run, start_run
 from goal_curriculum.reports.page import write_report
 
@@ -26,17 +33,22 @@ INTERRUPTED = 130
 def run(arguments: argparse.Namespace) -> int:
     flags = given_settings(arguments)
     if arguments.body:
-        task = f"{arguments.body}-maze"
-        named = flags.get("task", arguments.source if arguments.source in TASKS else task)
-        fits = named in (task, f"{task}-goals")
-        require(fits, f"--body {arguments.body} contradicts the task {named}")
-        flags["task"] = named
+        flags["task"] = _task_of_body(arguments.body, arguments.source, flags.get("task"))
     settings = load_settings(arguments.source, flags)
     require(
         arguments.source or {"maze", "task"} & set(flags),
-        f"name a preset ({', '.join(TASKS)}; `curriculum list` has more), a TOML file or --maze FILE",
+        "name a preset such as point-maze (see `curriculum list`), a TOML file or --maze FILE",
     )
     return _conclude(start_run(settings, arguments.out or _free_folder(settings.run)))
+
+
+def _task_of_body(body: str, source: str | None, flag: str | None) -> str:
+    """`--body` swaps the body of a file's maze task. A preset or `--task` must agree with it."""
+    named = flag or task_in(source)
+    task = f"{body}-maze" + "-goals" * named.endswith("-goals")
+    may_swap = "maze" in named and not flag and str(source).lower() not in PRESETS
+    require(named == task or may_swap, f"--body {body} contradicts the task {named}")
+    return task
 
 
 def _free_folder(run: RunSettings) -> Path:
@@ -82,6 +94,13 @@ def report(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def play(arguments: argparse.Namespace) -> int:
+    video = play_run(arguments.folder, arguments.out, arguments.episodes)
+    if video:
+        print(f"Video: {video.absolute()}")
+    return 0
+
+
 def list_choices(arguments: argparse.Namespace) -> int:
     # A preset's first line is a comment that sums it up.
     first_lines = {name: path.read_text("utf-8").splitlines()[0] for name, path in PRESETS.items()}
@@ -114,13 +133,14 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         ("resume", resume, "continue a run, to its budget or to a new total"),
         ("evaluate", evaluate, "test a run's policy"),
         ("report", report, "rebuild a run's report"),
+        ("play", play, "watch a run's policy: in a window if there is a display, else as a video"),
         ("list", list_choices, "show the presets, tasks, generators and learners"),
     ]:
         commands[name] = subparsers.add_parser(
             name, help=summary, description=summary, allow_abbrev=False
         )
         commands[name].set_defaults(action=action)
-    for name in "resume", "evaluate", "report":
+    for name in "resume", "evaluate", "report", "play":
         commands[name].add_argument("folder", metavar="DIR", help="a run folder")
 
     commands["run"].usage = "curriculum run [PRESET|FILE.toml] [--maze FILE] [--SETTING VALUE ...]"
@@ -136,6 +156,9 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     add("--goals", default="", metavar="FILE.csv", help="goals: one for each start, or one for all")
     add("--json", action="store_true", help="print JSON, with each task's outcome")
     commands["report"].add_argument("--out", type=Path, metavar="FILE", help="write it here")
+    add = commands["play"].add_argument
+    add("--out", type=Path, metavar="FILE", help="write a video here, as .mp4 or .gif")
+    add("--episodes", type=int, default=6, metavar="N", help="test tasks to show (default 6)")
     return parser, commands
 
 

@@ -149,6 +149,11 @@ def load_settings(source: str | Path | None, flags: Layer | None = None) -> Sett
     return Settings(*(built[section] for section in in_use))
 
 
+def task_in(source: str | Path | None) -> str:
+    path = _settings_file(source)
+    return str((_read_layer(path) if path else {}).get("task", RunSettings.task)).lower()
+
+
 def _sections_in_use(names: Mapping[str, Any]) -> list[str]:
     """In the order of the fields of `Settings`."""
     second = [names["goal_generator"]] if names["goal_generator"] else []

@@ -5,7 +5,7 @@ starts are sorted into cells. Each cell keeps a few states that walks have left 
 success rate, so the edge of the policy's skill is always known and is never lost.
 
 For starts the walks spread from the goal. For goals they spread from the start, and a task is to
-reach the place of a stored state, so every goal is feasible without the task saying which are.
+reach the place of a stored state, so goals are feasible without the task saying which ones are.
 """
 
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class ArchiveSettings:
     """Our curriculum, for starts or goals. It keeps states and success rates in a grid of cells."""
 
     cell_size: float = 0.5
-    """Side of a cell, in the goal's units."""
+    """Side of a cell: in the goal's units, or for an arm in those of its weighted angles."""
     states_per_cell: int = 16
     """States kept in each cell. New ones replace the oldest."""
     memory: float = 5.0
@@ -53,11 +53,14 @@ class ArchiveSettings:
     """Walking steps per training step."""
     keep_velocity: bool = False
     """Starts keep the velocity that the walk had, instead of being at rest."""
+    goal_noise: float = 0.0
+    """Standard deviation added to goals. A large body must also reach places where it cannot be."""
 
     def __post_init__(self) -> None:
         require_between(1e-4, 1000, self, "cell_size", "walk_share")
         require_between(0, 1, self, "pooling", "rehearsal")
         require_between(0, 10, self, "focus")
+        require_between(0, 1000, self, "goal_noise")
         require_between(1, 256, self, "states_per_cell")
         require_between(1, 1000, self, "memory", "walks", "walk_steps", "hold_steps")
 
@@ -136,7 +139,11 @@ class ArchiveGenerator(StateGenerator):
 
     def propose(self, count: int) -> Tasks:
         rows = weighted_rows(self._cumulative, count, self.rng)
-        return self._tasks(rows, self._states_in(rows))
+        tasks = self._tasks(rows, self._states_in(rows))
+        if self._goal_box is not None:
+            noisy = self.rng.normal(tasks.goals, self.settings.goal_noise)
+            tasks.goals[:] = noisy.clip(*self._goal_box)
+        return tasks
 
     def _tasks(self, rows: Ints, states: Floats) -> Tasks:
         root = self._root[np.zeros(len(rows), dtype=int)]

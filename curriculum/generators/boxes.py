@@ -21,4 +21,4 @@ def uniform_in(box: Floats, count: int, rng: np.random.Generator) -> Floats:
 
 def is_inside(points: Floats, box: Floats) -> Bools:
     """False for NaN."""
-    return ((points >= box[0]) & (points <= box[1])).all(axis=-1)
+    return np.asarray(((points >= box[0]) & (points <= box[1])).all(axis=-1))

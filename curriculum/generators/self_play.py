@@ -153,7 +153,8 @@ class SelfPlayGenerator(RoundGenerator):
         simulators.set_state(self._home.starts)
         inputs = policy_inputs(*simulators.observe(), goals)
         lengths, sound = np.zeros(count, dtype=np.int64), np.ones(count, dtype=bool)
-        rows, steps = np.arange(count), []
+        rows = np.arange(count)
+        steps: list[Transitions] = []
         while len(rows):
             actions = self.alice.policy.act(inputs, self.rng)
             _, failed, diverged = simulators.step(actions[rows, :-1], rows)
@@ -166,7 +167,9 @@ class SelfPlayGenerator(RoundGenerator):
             ended, left_out = np.zeros(count, dtype=bool), np.ones(count, dtype=bool)
             ended[rows], left_out[rows] = ~going & ~diverged, diverged
             clock, unpaid = np.full(count, len(steps)), np.zeros(count)
-            steps.append((inputs, actions, unpaid, next_inputs, ended, left_out, left_out, clock))
+            steps.append(
+                Transitions(inputs, actions, unpaid, next_inputs, ended, left_out, left_out, clock)
+            )
             inputs, rows = next_inputs, rows[going]
         batch = Transitions(*map(np.stack, zip(*steps, strict=True)))
         return AlicesTurn(batch, lengths, simulators.get_state(), sound)

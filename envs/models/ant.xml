@@ -7,12 +7,12 @@
     <joint armature="1" damping="1"/>
     <!-- Limbs collide with the floor and walls, never with each other. -->
     <geom type="capsule" size="0.08" density="5" conaffinity="0" friction="1 0.5 0.5"
-          margin="0.01" solimp="0.8 0.8 0.01"/>
+          margin="0.01" solimp="0.8 0.8 0.01" rgba="0.85 0.55 0.1 1"/>
     <!-- At gear 150 random actions throw the ant out of its healthy height within seconds. -->
     <motor gear="30" ctrlrange="-1 1"/>
   </default>
   <worldbody>
-    <geom name="floor" type="plane" size="0 0 1" contype="0" conaffinity="1"/>
+    <geom name="floor" type="plane" size="0 0 1" contype="0" conaffinity="1" rgba="0.85 0.87 0.9 1"/>
     <body name="torso" pos="0 0 0.55">
       <freejoint name="root"/>
       <geom name="torso" type="sphere" size="0.25"/>

@@ -7,7 +7,7 @@
     <body name="ball" pos="0 0 0.1">
       <joint name="x" type="slide" axis="1 0 0"/>
       <joint name="y" type="slide" axis="0 1 0"/>
-      <geom name="ball" size="0.1" density="100" conaffinity="0"/>
+      <geom name="ball" size="0.1" density="100" conaffinity="0" rgba="1 0.6 0.1 1"/>
     </body>
   </worldbody>
   <actuator>

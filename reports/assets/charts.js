@@ -1,6 +1,7 @@
-// Line and area charts against steps, drawn at the size that the page gives them.
+// Line charts, area charts and strips against steps, drawn at the size that the page gives them.
 
 const colour = (name) => `var(--${name})`;
+const mix = (from, to, share) => `color-mix(in srgb, ${colour(to)} ${100 * share}%, ${colour(from)})`;
 const numbers = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const compact = (value) => numbers.format(value).replace("K", "k");
 
@@ -44,10 +45,6 @@ function chart(container, steps, series, { range, stacked } = {}) {
     draw(svg, "line", { x1: left, x2: x(lastStep), y1: y(value), y2: y(value), stroke: colour("rule") });
     draw(svg, "text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, compact(value));
   }
-  for (const step of ticks(0, lastStep, 5)) {
-    const text = step ? compact(step) : "0 steps";
-    draw(svg, "text", { x: x(step), y: height - 5, "text-anchor": "middle" }, text);
-  }
   let floor = steps.map(() => 0);
   for (const line of series) {
     if (stacked) {
@@ -62,6 +59,33 @@ function chart(container, steps, series, { range, stacked } = {}) {
       });
     }
   }
-  const marker = draw(svg, "line", { y1: y(high), y2: y(low), stroke: colour("ink"), "stroke-dasharray": "3 3" });
+  return stepAxis(svg, x, lastStep, height);
+}
+
+// A row for each name and a column for each step count. `shades[column][row]` is a colour or null.
+function strip(container, steps, names, shades) {
+  const width = container.clientWidth, height = container.clientHeight;
+  const svg = canvasIn(container, [0, 0, width, height]);
+  const left = 12 + 6.5 * Math.max(...names.map((name) => name.length)), lastStep = steps.at(-1) || 1;
+  const x = (step) => left + (step / lastStep) * (width - left - 16);
+  const rowHeight = (height - 28) / names.length;
+  const edges = [0, ...steps.slice(1).map((step, column) => (steps[column] + step) / 2), lastStep].map(x);
+  names.forEach((name, row) => {
+    const y = 6 + row * rowHeight;
+    if (row % Math.ceil(12 / rowHeight) === 0) draw(svg, "text", { x: left - 6, y: y + rowHeight / 2 + 4, "text-anchor": "end" }, name);
+    shades.forEach((column, index) => {
+      if (!column[row]) return;
+      const size = { width: edges[index + 1] - edges[index], height: rowHeight - (rowHeight > 6) };
+      draw(svg, "rect", { x: edges[index], y, ...size, fill: column[row], "shape-rendering": "crispEdges" });
+    });
+  });
+  return stepAxis(svg, x, lastStep, height);
+}
+
+function stepAxis(svg, x, lastStep, height) {
+  for (const step of ticks(0, lastStep, 5)) {
+    draw(svg, "text", { x: x(step), y: height - 5, "text-anchor": "middle" }, step ? compact(step) : "0 steps");
+  }
+  const marker = draw(svg, "line", { y1: 6, y2: height - 22, stroke: colour("ink"), "stroke-dasharray": "3 3" });
   return (step) => ["x1", "x2"].forEach((end) => marker.setAttribute(end, x(step)));
 }

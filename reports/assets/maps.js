@@ -1,54 +1,80 @@
-// One frame, seen from above. Coordinates are the scene's own.
+// One frame, seen from above or from the side. Coordinates are the scene's own.
 
 const LABELS = ["hard", "easy", "good", "untried"];
 
-// `paint` draws between the walls and the goal, given a length that suits the scene's size.
+// A view takes a place to the page, whose second coordinate grows downwards.
+function viewOf(scene, name) {
+  if (name !== "side") return { ...scene, sign: 1, project: (place) => place.slice(0, 2) };
+  const flip = ([y, z, y2, z2]) => [y, -z2, y2, -z];
+  return {
+    bounds: flip(scene.side.bounds), walls: scene.side.walls.map(flip), axes: scene.axes.slice(1),
+    sign: -1, project: (place) => [place[1], -place[2]],
+  };
+}
+
+function drawBox(parent, [x, y, x2, y2], attributes) {
+  return draw(parent, "rect", { x, y, width: x2 - x, height: y2 - y, "shape-rendering": "crispEdges", ...attributes });
+}
+
+// In a maze the coordinates are written on the outer wall, if that is thick enough to hold them.
+function drawAxes(svg, view, unit, inMaze) {
+  const [left, top, right, bottom] = view.bounds, inset = 3.5 * unit;
+  if (inMaze && Math.min(...view.walls.map(([x, y, x2, y2]) => Math.min(x2 - x, y2 - y))) <= 1.4 * inset) return;
+  // Browsers round tiny font sizes, so the text is set in hundredths of the view and scaled.
+  const group = draw(svg, "g", {
+    transform: `scale(${unit})`, fill: colour(inMaze ? "untried" : "faint"), "font-size": 3.2,
+    "text-anchor": "middle", "dominant-baseline": "central",
+  });
+  const write = (x, y, text) => draw(group, "text", { x: x / unit, y: y / unit }, text);
+  const [column, row] = inMaze ? [left + inset, bottom - inset] : [left - inset, bottom + inset];
+  for (const x of ticks(left + 3 * inset, right - 2 * inset, 6)) write(x, row, compact(x));
+  for (const y of ticks(top + 2 * inset, bottom - 3 * inset, 6)) write(column, y, compact(view.sign * y + 0));
+  if (inMaze) return;
+  drawBox(svg, view.bounds, { class: "outline", stroke: colour("rule") });
+  write(right - inset / 2, row, view.axes[0]);
+  write(column, top + inset / 2, view.axes[1]);
+}
+
+// `paint` draws between the walls and the goal. Its view has a `unit` that suits the scene's size.
 function map(container, scene, paint) {
-  const [left, top, right, bottom] = scene.bounds;
-  const svg = canvasIn(container, [left, top, right - left, bottom - top]);
-  for (const [x, y, x2, y2] of scene.walls) {
-    draw(svg, "rect", { x, y, width: x2 - x, height: y2 - y, fill: colour("wall"), "shape-rendering": "crispEdges" });
-  }
+  const view = viewOf(scene, container.dataset.view), [left, top, right, bottom] = view.bounds;
   const unit = Math.max(right - left, bottom - top) / 100;
-  // Coordinates are written on the outer wall, where that is thick enough to hold them.
-  const text = { fill: colour("untried"), "font-size": 3.2 * unit, "text-anchor": "middle", "dominant-baseline": "central" };
-  const inset = 3.5 * unit;
-  if (scene.walls.length && Math.min(...scene.walls.map(([x, y, x2, y2]) => Math.min(x2 - x, y2 - y))) > 1.4 * inset) {
-    for (const x of ticks(left + 3 * inset, right - 2 * inset, 6)) draw(svg, "text", { ...text, x, y: bottom - inset }, x);
-    for (const y of ticks(top + 2 * inset, bottom - 3 * inset, 6)) draw(svg, "text", { ...text, x: left + inset, y }, y);
-  }
-  paint(draw(svg, "g", { class: "marks" }), unit);
-  const [cx, cy] = scene.goal;
-  const goal = draw(svg, "circle", {
-    cx, cy, r: Math.max(scene.goal_radius, unit), fill: colour("goal"), "fill-opacity": 0.6,
-    stroke: colour("ink"), "stroke-width": unit / 4, "pointer-events": "none",
-  });
-  draw(goal, "title", {}, "goal");
-}
-
-function paintHeat(marks, frame, { scene, testPlaces }) {
-  const side = scene.test_spacing, slowest = Math.max(1, ...frame.solvedIn);
-  testPlaces.forEach(([x, y], task) => {
-    const steps = frame.solvedIn[task];
-    const shade = `color-mix(in srgb, ${colour("slow")} ${(100 * steps) / slowest}%, ${colour("fast")})`;
-    const square = draw(marks, "rect", {
-      x: x - side / 2, y: y - side / 2, width: side, height: side, class: steps ? "solved" : "failed",
-      fill: steps ? shade : colour("hard"), "shape-rendering": "crispEdges",
-    });
-    draw(square, "title", {}, `(${x}, ${y}): ${steps ? `solved in ${steps} steps` : "fails"}`);
+  const inMaze = view.walls.some(([x, y]) => x === left && y === top), margin = inMaze ? 0 : 8 * unit;
+  const svg = canvasIn(container, [left - margin, top, right - left + margin, bottom - top + margin]);
+  const inside = draw(svg, "svg", { x: left, y: top, width: right - left, height: bottom - top, viewBox: [left, top, right - left, bottom - top].join(" ") });
+  // Parts of a fixture lie behind each other, so they are drawn see-through.
+  for (const wall of view.walls) drawBox(inside, wall, { fill: colour("wall"), opacity: inMaze ? 1 : 0.18 });
+  drawAxes(svg, view, unit, inMaze);
+  paint(draw(inside, "g", { class: "marks" }), { ...view, unit });
+  const [cx, cy] = view.project(scene.goal), isGoal = scene.varies === "starts";
+  draw(inside, "circle", {
+    cx, cy, r: isGoal ? Math.max(scene.goal_radius, unit) : 1.5 * unit, fill: colour("goal"),
+    "fill-opacity": isGoal ? 0.6 : 1, stroke: colour("ink"), "stroke-width": unit / 4, "pointer-events": "none",
   });
 }
 
-function paintStates(marks, frame, data, unit) {
-  const r = unit * (frame.places.length < 100 ? 1.8 : 1);
+function paintHeat(marks, view, frame, { scene, testPlaces }) {
+  const half = scene.test_spacing / 2, slowest = Math.max(1, ...frame.solvedIn);
+  testPlaces.forEach((place, task) => {
+    const steps = frame.solvedIn[task], [x, y] = view.project(place);
+    const look = { class: steps ? "solved" : "failed", fill: steps ? mix("fast", "slow", steps / slowest) : colour("hard") };
+    const mark = half
+      ? drawBox(marks, [x - half, y - half, x + half, y + half], look)
+      : draw(marks, "circle", { cx: x, cy: y, r: 1.1 * view.unit, stroke: colour(steps ? "fast" : "hard"), "stroke-width": view.unit / 5, ...look });
+    draw(mark, "title", {}, `(${place.join(", ")}): ${steps ? `solved in ${steps} steps` : "fails"}`);
+  });
+}
+
+function paintStates(marks, view, { places, labels }) {
+  const r = view.unit * (places.length < 100 ? 1.8 : 1);
   for (const name of ["untried", "easy", "hard", "good"]) {
-    frame.places.forEach(([cx, cy], row) => {
-      if (LABELS[frame.labels[row]] === name) draw(marks, "circle", { cx, cy, r, fill: colour(name) });
+    places.map(view.project).forEach(([cx, cy], row) => {
+      if (LABELS[labels[row]] === name) draw(marks, "circle", { cx, cy, r, fill: colour(name) });
     });
   }
 }
 
-function paintArrows(marks, frame, { scene, testPlaces }) {
+function paintArrows(marks, view, frame, { scene, testPlaces }) {
   const longest = scene.planar_actions ? Math.SQRT2 : Math.max(0.5, ...frame.arrows.map((a) => Math.hypot(...a)));
   const scale = (0.45 * scene.test_spacing) / longest;
   testPlaces.forEach(([x, y], task) => {
@@ -62,10 +88,35 @@ function paintArrows(marks, frame, { scene, testPlaces }) {
   });
 }
 
-function paintPaths(marks, frame, data, unit) {
+function paintPaths(marks, view, frame, { testPlaces }) {
   frame.paths.forEach((path, row) => {
-    const stroke = colour(frame.solvedIn[frame.pathTasks[row]] ? "good" : "hard");
-    draw(marks, "polyline", { points: path.join(" "), fill: "none", stroke, "stroke-width": 1.5, opacity: 0.7 });
-    draw(marks, "circle", { cx: path[0][0], cy: path[0][1], r: unit, fill: stroke });
+    const task = frame.pathTasks[row], stroke = colour(frame.solvedIn[task] ? "good" : "hard");
+    const [cx, cy] = view.project(testPlaces[task]);
+    draw(marks, "polyline", { points: path.map(view.project).join(" "), fill: "none", stroke, "stroke-width": 1.5, opacity: 0.7 });
+    draw(marks, "circle", { cx, cy, r: view.unit, fill: stroke });
   });
 }
+
+function paintRegions(marks, view, { regions }) {
+  const most = Math.max(1e-9, ...regions.interests);
+  regions.boxes.forEach((box, row) => {
+    const look = { class: "region", fill: colour("good"), "fill-opacity": (0.8 * regions.interests[row]) / most, stroke: colour("untried") };
+    draw(drawBox(marks, box, look), "title", {}, `interest ${regions.interests[row]}`);
+  });
+}
+
+function paintMixture(marks, view, { mixture }) {
+  const most = Math.max(1e-9, ...mixture.progress);
+  mixture.ellipses.forEach(([x, y, rx, ry, degrees], row) => {
+    const ellipse = draw(marks, "ellipse", {
+      class: "region", rx, ry, transform: `translate(${x} ${y}) rotate(${degrees})`, fill: colour("good"),
+      "fill-opacity": (0.6 * mixture.progress[row]) / most, stroke: colour("untried"),
+    });
+    draw(ellipse, "title", {}, `learning progress ${mixture.progress[row]}`);
+  });
+}
+
+const PAINTERS = {
+  heat: paintHeat, states: paintStates, arrows: paintArrows, paths: paintPaths, regions: paintRegions,
+  mixture: paintMixture, goals: (marks, view, frame) => paintStates(marks, view, frame.paired_goals),
+};

@@ -12,30 +12,63 @@ const DIAGNOSTICS = {
   learner_backtracks: ["Backtracks", "Times that the line search shortened the step. At 15 it was rejected."],
   learner_explained_variance: ["Explained variance", "How well the baseline predicts its targets. 1 is perfect."],
   learner_action_std: ["Action noise", "The policy's mean standard deviation."],
+  good_candidates: ["Good candidates", "The share of the oracle's candidates that the policy solves only sometimes."],
+  alice_reward: ["Alice's reward", "High while she finds tasks that are short for her and long for Bob."],
+  discriminator_loss: ["Discriminator loss", "Near 0 when it tells good goals from all others, drawn ones included."],
+  gan_generator_loss: ["Generator loss", "4 when the discriminator rejects every drawn goal."],
 };
 
-const diagnostics = Object.keys(curves)
-  .filter((name) => name in DIAGNOSTICS || name.startsWith("learner_"))
-  .map((name) => {
-    const [title, caption] = DIAGNOSTICS[name] ?? [name.slice("learner_".length), ""];
-    const part = (tag, properties) => Object.assign(document.createElement(tag), properties);
-    const figure = byId("diagnostics").appendChild(part("figure")), box = part("div", { className: "chart" });
-    figure.append(part("h2", { textContent: title }), box, part("figcaption", { textContent: caption }));
-    return [box, curves[name]];
-  });
+const PART_COLOURS = ["fast", "good"];
+
+function addChart(section, title, caption, series) {
+  const part = (tag, properties) => Object.assign(document.createElement(tag), properties);
+  const figure = byId(section).appendChild(part("figure")), box = part("div", { className: "chart" });
+  figure.append(part("h2", { textContent: title }), box, part("figcaption", { textContent: caption }));
+  return [box, series];
+}
+
+const diagnostics = Object.entries(curves).flatMap(([column, values]) => {
+  const [, ofGenerator, ofGoals, name] = column.match(/^(generator_(goals_)?)?(.*)$/);
+  const series = [{ values, colour: "good" }], suffix = ofGoals ? " (goals)" : "";
+  if (name === "alice_time") {
+    series.push({ values: curves[column.replace("alice", "bob")], colour: "hard" });
+    const caption = "Mean steps that Alice (blue) takes to set a task, and Bob (orange) to do it. A failure counts as all the time left.";
+    return [addChart("method", "Alice's and Bob's times" + suffix, caption, series)];
+  }
+  if (name === "bob_time" || !(ofGenerator || name in DIAGNOSTICS || name.startsWith("learner_"))) return [];
+  const [title, caption] = DIAGNOSTICS[name] ?? [name.replace("learner_", ""), ""];
+  return [addChart(ofGenerator ? "method" : "diagnostics", title + suffix, caption, series)];
+});
+
+function drawStrips() {
+  const steps = frames.map((frame) => frame.steps), named = (place) => place.join(", ");
+  const last = frames[lastFrame], count = last.teacher?.scores.length;
+  const taught = [last, last.paired_goals].find((tasks) => tasks?.places.length === count)?.places;
+  const most = Math.max(...frames.map((frame) => Math.max(...(frame.teacher?.probabilities ?? []))));
+  const strips = {
+    fixed: [data.testPlaces, (frame) => frame.solvedIn.map((solved) => colour(solved ? "fast" : "hard"))],
+    choices: [taught, (frame) => frame.teacher.probabilities.map((p) => mix("rule", "good", p / most))],
+    scores: [taught, (frame) => frame.teacher.scores.map((p) => p !== null && mix("hard", "fast", p))],
+  };
+  return Object.entries(strips)
+    .filter(([id]) => byId(id))
+    .map(([id, [places, shade]]) => strip(byId(id), steps, places.map(named), frames.map(shade)));
+}
 
 let markers = [];
 
 function drawCharts() {
   const success = [
     { values: curves.training_success, colour: "untried" },
+    ...Object.keys(data.scene.test_parts).map((name, row) => ({ values: curves[`success_${name}`], colour: PART_COLOURS[row] })),
     { values: curves.success, colour: "ink", width: 2.5 },
   ];
   const shares = ["easy", "good", "hard", "untried"].map((name) => ({ values: curves[`share_${name}`], colour: name }));
   markers = [
     chart(byId("curve"), curves.steps, success, { range: [0, 1] }),
     chart(byId("shares"), curves.steps, shares, { range: [0, 1], stacked: true }),
-    ...diagnostics.map(([box, values]) => chart(box, curves.steps, [{ values, colour: "good" }])),
+    ...diagnostics.map(([box, series]) => chart(box, curves.steps, series)),
+    ...drawStrips(),
   ];
   show(slider.valueAsNumber);
 }
@@ -46,9 +79,8 @@ function show(index) {
   byId("moment").textContent =
     `iteration ${frame.iteration} · ${compact(frame.steps)} steps · success ${frame.success.toFixed(2)}`;
   markers.forEach((mark) => mark(frame.steps));
-  const painters = { heat: paintHeat, states: paintStates, arrows: paintArrows, paths: paintPaths };
-  for (const [id, paint] of Object.entries(painters)) {
-    map(byId(id), data.scene, (marks, unit) => paint(marks, frame, data, unit));
+  for (const box of document.querySelectorAll(".map")) {
+    map(box, data.scene, (marks, view) => PAINTERS[box.dataset.paint](marks, view, frame, data));
   }
 }
 

@@ -1,0 +1,90 @@
+"""Watching a saved policy on some of its test tasks."""
+
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import imageio.v2 as imageio
+import numpy as np
+from tqdm import tqdm
+
+from goal_curriculum.core.arrays import evenly_spread
+from goal_curriculum.core.attempts import attempt
+from goal_curriculum.core.errors import InputError, require
+from goal_curriculum.core.protocols import Policy, World
+from goal_curriculum.core.run_folder import RunFolder
+from goal_curriculum.core.sandbox import Sandbox
+from goal_curriculum.core.snapshots import replacing_path
+from goal_curriculum.envs.opengl import INSTALL_HINT, can_open_window, choose_offscreen_opengl
+from goal_curriculum.experiments.experiment import saved_policy, world_for
+from goal_curriculum.experiments.settings import load_settings
+
+if TYPE_CHECKING:
+    from goal_curriculum.envs.rendering import Clip, Stage
+
+MAX_EPISODES = 100
+CODECS: dict[str, dict[str, Any]] = {".mp4": {}, ".gif": {"codec": "gif", "pixelformat": "rgb8"}}
+
+
+def play_run(path: Path | str, out: Path | None = None, episodes: int = 6) -> Path | None:
+    """Open a window, or write a video if `out` is given or there is none. Returns the video."""
+    folder = RunFolder.open(path)
+    require(1 <= episodes <= MAX_EPISODES, f"episodes must be from 1 to {MAX_EPISODES}")
+    # On macOS MuJoCo's viewer runs only under its own interpreter.
+    if out is None and (sys.platform == "darwin" or not can_open_window()):
+        out = folder.path / "play.mp4"
+    if out:
+        require(out.suffix.lower() in CODECS, f"{out}: --out must end in {' or '.join(CODECS)}")
+        require(out.parent.is_dir(), f"{out.parent}: no such folder")
+        choose_offscreen_opengl()
+    try:
+        from goal_curriculum.envs.rendering import Stage  # MuJoCo loads its OpenGL here.
+    except (AttributeError, OSError, RuntimeError) as error:
+        raise _no_opengl(error) from None
+
+    world = world_for(load_settings(folder.settings))
+    clips = record(world, saved_policy(folder.policy, world), episodes)
+    stage = Stage(world.model, world.scene())
+    if out:
+        _write_video(stage, clips, out)
+    else:
+        stage.show(clips)
+    return out
+
+
+def record(world: World, policy: Policy, episodes: int) -> list["Clip"]:
+    """The mean action on tasks spread evenly over the test set."""
+    from goal_curriculum.envs.rendering import Clip
+
+    tasks, clips = world.test_tasks(), []
+    for row in evenly_spread(len(tasks), episodes):
+        task = tasks[row : row + 1]
+        outcome = attempt(world, policy, task).episodes
+        states = Sandbox(world).walk(
+            task, int(outcome.lengths[0]), lambda step, rows, inputs: policy.act(inputs)
+        )
+        states = np.vstack([task.starts, states])
+        clips.append(Clip(states, world.step_seconds, task.goals[0], bool(outcome.success[0])))
+    return clips
+
+
+def _write_video(stage: "Stage", clips: list["Clip"], out: Path) -> None:
+    from goal_curriculum.envs.rendering import FRAME_RATE
+
+    try:
+        renderer = stage.renderer()
+    except Exception as error:  # Each OpenGL back end fails with errors of its own.
+        raise _no_opengl(error) from None
+    options: dict[str, Any] = {"format": "FFMPEG", "fps": FRAME_RATE} | CODECS[out.suffix.lower()]
+    with (
+        closing(renderer),
+        replacing_path(out) as partial,
+        imageio.get_writer(partial, **options) as writer,
+    ):
+        for frame in tqdm(stage.frames(renderer, clips), unit=" frames", mininterval=1.0):
+            writer.append_data(frame)
+
+
+def _no_opengl(error: Exception) -> InputError:
+    return InputError(f"OpenGL did not start ({str(error)[:80]}); {INSTALL_HINT}")

@@ -1,0 +1,102 @@
+"""Showing recorded episodes with MuJoCo's renderer, in a window or as video frames."""
+
+import copy
+import itertools
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+from numpy.typing import NDArray
+
+from goal_curriculum.core.arrays import Floats
+from goal_curriculum.core.scene import Scene
+
+FRAME_RATE = 25
+WIDTH, HEIGHT = 640, 480
+PAUSE_SECONDS = 0.5
+SOUGHT, REACHED = (0.95, 0.77, 0.1, 0.55), (0.1, 0.75, 0.35, 0.7)
+
+
+class Clip(NamedTuple):
+    states: Floats
+    step_seconds: float
+    goal: Floats
+    solved: bool
+
+
+class Stage:
+    """A task's model under a camera that sees its whole scene. States begin with its positions."""
+
+    def __init__(self, model: mujoco.MjModel, scene: Scene) -> None:
+        self.model, self.scene = copy.copy(model), scene
+        left, top, right, bottom = scene.bounds
+        self._size = max(right - left, bottom - top)
+        self._centre = (
+            (left + right) / 2,
+            (top + bottom) / 2,
+            scene.goal[2] + 0.2 if scene.side else 0,
+        )
+        self.model.stat.extent = self._size
+        self.model.vis.headlight.ambient = 0.35
+        self.data = mujoco.MjData(self.model)
+
+    def _aim(self, camera: mujoco.MjvCamera) -> None:
+        camera.lookat = self._centre
+        view = (2.2, -35, -25) if self.scene.side else (1.4, 90, -70)
+        camera.distance, camera.azimuth, camera.elevation = view[0] * self._size, *view[1:]
+
+    def _moments(self, clip: Clip) -> Iterator[bool]:
+        """Pose the model for each frame, between the recorded steps. Yields True once solved."""
+        times = clip.step_seconds * np.arange(len(clip.states))
+        positions = clip.states[:, : self.model.nq].T
+        for moment in np.arange(0, times[-1] + PAUSE_SECONDS, 1 / FRAME_RATE):
+            self.data.qpos = [np.interp(moment, times, column) for column in positions]
+            mujoco.mj_kinematics(self.model, self.data)
+            yield clip.solved and moment >= times[-1]
+
+    def _mark_goal(self, shapes: mujoco.MjvScene, clip: Clip, reached: bool) -> None:
+        place = np.append(clip.goal, 0.0)[:3]
+        size, colour = (
+            np.full(3, self.scene.goal_radius),
+            np.array(REACHED if reached else SOUGHT, np.float32),
+        )
+        sphere = mujoco.mjtGeom.mjGEOM_SPHERE
+        mujoco.mjv_initGeom(
+            shapes.geoms[shapes.ngeom], sphere, size, place, np.eye(3).ravel(), colour
+        )
+        shapes.ngeom += 1
+
+    def renderer(self) -> mujoco.Renderer:
+        return mujoco.Renderer(self.model, HEIGHT, WIDTH)
+
+    def frames(
+        self, renderer: mujoco.Renderer, clips: Sequence[Clip]
+    ) -> Iterator[NDArray[np.uint8]]:
+        camera = mujoco.MjvCamera()
+        self._aim(camera)
+        for clip in clips:
+            for reached in self._moments(clip):
+                renderer.update_scene(self.data, camera)
+                self._mark_goal(renderer.scene, clip, reached)
+                yield renderer.render()
+
+    def show(self, clips: Sequence[Clip]) -> None:
+        """Play the clips in real time, over and over, until the window is closed."""
+        from mujoco.viewer import launch_passive
+
+        with launch_passive(
+            self.model, self.data, show_left_ui=False, show_right_ui=False
+        ) as window:
+            self._aim(window.cam)
+            for clip in itertools.cycle(clips):
+                for reached in self._moments(clip):
+                    began = time.perf_counter()
+                    if not window.is_running():
+                        return
+                    with window.lock():
+                        window.user_scn.ngeom = 0
+                        self._mark_goal(window.user_scn, clip, reached)
+                    window.sync()
+                    time.sleep(max(0.0, began + 1 / FRAME_RATE - time.perf_counter()))
