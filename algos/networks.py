@@ -13,7 +13,7 @@ from goal_curriculum.core.arrays import Snapshot
 Activation = Literal["relu", "tanh"]
 
 MIN_INPUT_STD = 0.1
-"""Inputs that have barely varied so far, such as a fixed goal, are not blown up."""
+"""Inputs that have barely varied so far are not blown up."""
 
 
 def mlp(
@@ -67,11 +67,22 @@ class Normaliser(nn.Module):
         self.mean += share * gap
         self.variance += share * (batch_variance - self.variance + (1 - share) * gap**2)
         self.shift.copy_(self.mean)
-        self.scale.copy_(1 / self.variance.sqrt().clamp(min=MIN_INPUT_STD))
+        self.scale.copy_(~self.constant() / self.variance.sqrt().clamp(min=MIN_INPUT_STD))
+
+    def constant(self) -> Tensor:
+        """The inputs that have never varied. Nothing was learned of them, so they scale to 0."""
+        return self.variance < 1e-12
 
 
 def weights_of(module: nn.Module) -> Snapshot:
     return {name: tensor.numpy().copy() for name, tensor in module.state_dict().items()}
+
+
+def all_finite(node: object) -> bool:
+    """For a snapshot, or any part of one."""
+    if isinstance(node, dict):
+        return all(map(all_finite, node.values()))
+    return not isinstance(node, np.ndarray | float) or bool(np.isfinite(node).all())
 
 
 def load_weights(module: nn.Module, weights: Snapshot) -> None:

@@ -64,8 +64,6 @@ class PolicySettings:
     one way here and another way round the corner. 0 is off."""
     wave_scale: float = 1.5
     """The distance, in the goal's units, over which those inputs change."""
-    goal_waves: bool = False
-    """Add the same waves of the desired goal. It helps where goals vary among walls."""
     compass_scale: float = 0.0
     """Adds the direction to the goal to the inputs, fading within this distance of it. 0 is off."""
 
@@ -99,7 +97,7 @@ class GaussianPolicy(nn.Module):
     def __init__(self, sizes: Sizes, settings: PolicySettings, rng: np.random.Generator) -> None:
         super().__init__()
         self.sizes, self.settings = sizes, settings
-        self.feature_size = sizes.inputs + 2 * settings.waves * (1 + settings.goal_waves)
+        self.feature_size = sizes.inputs + 2 * settings.waves
         self.feature_size += (sizes.goal + 1) * (settings.compass_scale > 0)
         self.normaliser = Normaliser(sizes.inputs)
         frequencies = rng.normal(0, 1 / settings.wave_scale, (sizes.goal, settings.waves))
@@ -129,8 +127,6 @@ class GaussianPolicy(nn.Module):
         if self.settings.waves == 0:
             return scaled
         phases = raw[..., self.sizes.observation : -self.sizes.goal] @ self.frequencies
-        if self.settings.goal_waves:
-            phases = torch.cat([phases, raw[..., -self.sizes.goal :] @ self.frequencies], dim=-1)
         return torch.cat([scaled, phases.sin(), phases.cos()], dim=-1)
 
     def forward(self, features: Tensor) -> Gaussian:
@@ -163,9 +159,9 @@ class GaussianPolicy(nn.Module):
     @torch.no_grad()
     def _ignore_constant_inputs(self) -> None:
         """An input that never varied, such as a fixed goal, was always scaled to zero, so its
-        weights are still random. In a maze with another goal they would scramble the policy."""
+        weights are still random. Once training varies it, they would scramble the policy."""
         if self.settings.normalise and self.normaliser.count > 0:
-            constant = torch.nonzero(self.normaliser.variance < 1e-12)[:, 0]
+            constant = torch.nonzero(self.normaliser.constant())[:, 0]
             for network in self.mean, self.std_network:
                 if network is not None:
                     network.get_parameter("0.weight")[:, constant] = 0

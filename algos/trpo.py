@@ -17,7 +17,7 @@ from goal_curriculum.algos.natural_gradient import (
     flatten,
     trust_region_step,
 )
-from goal_curriculum.algos.networks import load_weights, weights_of
+from goal_curriculum.algos.networks import all_finite, load_weights, weights_of
 from goal_curriculum.algos.policy import GaussianPolicy, check_hidden
 from goal_curriculum.core.arrays import Floats, Snapshot
 from goal_curriculum.core.errors import require_between
@@ -172,6 +172,9 @@ class Trpo:
                 gain, kl, backtracks = 0.0, 0.0, MAX_BACKTRACKS
         std = old.log_std.exp().mean().item()
         return {"kl": kl, "surrogate_gain": gain, "backtracks": backtracks, "action_std": std}
+
+    def is_finite(self) -> bool:
+        return all_finite(self.snapshot())
 
     def snapshot(self) -> Snapshot:
         return {

@@ -16,14 +16,20 @@ from goal_curriculum.core.sandbox import Sandbox
 from goal_curriculum.core.tasks import Episodes, Tasks
 from goal_curriculum.core.wrapper import GoalStartExploration
 from goal_curriculum.envs import make_world
+from goal_curriculum.generators.alp_gmm import AlpGmmGenerator, AlpGmmSettings
 from goal_curriculum.generators.archive import ArchiveGenerator, ArchiveSettings
 from goal_curriculum.generators.brownian import BrownianGenerator, BrownianSettings
+from goal_curriculum.generators.paired import PairedGenerator
+from goal_curriculum.generators.sagg_riac import SaggRiacGenerator, SaggRiacSettings
 from goal_curriculum.generators.simple import FixedGenerator, ListGenerator, UniformGenerator, box
+from goal_curriculum.generators.tscl import TsclGenerator, TsclSettings
 
 if TYPE_CHECKING:
     from goal_curriculum.algos.policy import TrainedPolicy
 
 __all__ = [
+    "AlpGmmGenerator",
+    "AlpGmmSettings",
     "ArchiveGenerator",
     "ArchiveSettings",
     "BatchedGoalStartExploration",
@@ -35,12 +41,17 @@ __all__ = [
     "GoalStartExploration",
     "InputError",
     "ListGenerator",
+    "PairedGenerator",
     "ProgressCollection",
     "RewardSettings",
+    "SaggRiacGenerator",
+    "SaggRiacSettings",
     "Sandbox",
     "StateCollection",
     "StateGenerator",
     "Tasks",
+    "TsclGenerator",
+    "TsclSettings",
     "UniformGenerator",
     "box",
     "load_policy",

@@ -59,10 +59,13 @@ class Grid:
 
     @cached_property
     def moves_to_goal(self) -> Ints:
-        """Cell-to-cell moves on the shortest way to the goal; −1 for walls and cut-off cells."""
+        return self.moves_to(self.goal)
+
+    def moves_to(self, target: Cell) -> Ints:
+        """Cell-to-cell moves on the shortest way there; −1 for walls and cut-off cells."""
         moves = np.full(self.walls.shape, -1)
-        moves[self.goal] = 0
-        queue = [self.goal]
+        moves[target] = 0
+        queue = [target]
         for row, column in queue:
             for near in (row - 1, column), (row + 1, column), (row, column - 1), (row, column + 1):
                 if not self.walls[near] and moves[near] < 0:

@@ -38,7 +38,7 @@ class Maze(Walker):
 
     varies: Part = "starts"
     steps_per_move: int
-    """The horizon is this times (the moves on the longest way to the goal + ⅔), which gives the
+    """The horizon is this times (the moves of the longest test task + ⅔), which gives the
     published episode lengths in the U and the spiral."""
     max_test_tasks: int
     reach: float
@@ -49,7 +49,8 @@ class Maze(Walker):
         super().__init__(model_with_walls(self.body, self.grid), threads)
         self.goal = self.grid.centres(self.grid.goal)
         self.goal_bounds = self.grid.bounds()[:2], self.grid.bounds()[2:]
-        self.horizon = self.steps_per_move * (3 * int(self.grid.moves_to_goal.max()) + 2) // 3
+        moves = self.grid.moves_to(self.grid.goal if self.varies == "starts" else self.grid.origin)
+        self.horizon = self.steps_per_move * (3 * int(moves.max()) + 2) // 3
 
     def varying(self, part: Part) -> Self:
         twin = copy.copy(self)

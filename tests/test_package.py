@@ -47,9 +47,9 @@ def test_an_installed_copy_trains_from_a_folder_with_its_own_envs(tmp_path, rout
     options = {"cwd": project, "env": os.environ | {"PYTHONPATH": f"{site}{os.pathsep}{project}"}}
     where = run(sys.executable, "-c", "import goal_curriculum.envs as e; print(e)", **options)
     assert str(site) in where
-    for preset in "point-maze", "ant-maze":
+    for preset in "point-maze", "tscl-ant-maze", "arm-ring":
         run(site / "bin" / "curriculum", "run", preset, "--steps", "12000", **options)
-    assert len(list(project.glob("runs/*/report.html"))) == 2
+    assert len(list(project.glob("runs/*/report.html"))) == 3
 
 
 def test_the_library_pages_examples_run(trained_run):

@@ -34,6 +34,13 @@ class StateGenerator(ABC):
     def prepare(self) -> None:  # noqa: B027 (optional to override)
         """Do any work that is due and needs a simulator, such as walks."""
 
+    def is_preparing(self) -> bool:
+        """Long work comes in pieces. True if the next piece should come before more training."""
+        return False
+
+    def start_within(self, steps: int) -> None:  # noqa: B027
+        """Make first tasks in fewer steps than planned, for a run too short to afford more."""
+
     @abstractmethod
     def propose(self, count: int) -> Tasks:
         """Tasks for the next `count` episodes."""

@@ -8,7 +8,7 @@ _FORMAT_1_EPISODES = {"ids", "starts", "goals", "success", "lengths", "returns"}
 
 
 def upgraded(node: Snapshot) -> Snapshot:
-    """Format 2 adds where each stored episode ended, and two entries to a round's state.
+    """Format 2 adds where each stored episode ended, and three entries to a round's state.
 
     The old parts are known by their keys: after a kill, a checkpoint can be newer than the
     `result.json` beside it.
@@ -17,5 +17,5 @@ def upgraded(node: Snapshot) -> Snapshot:
     if set(node) == _FORMAT_1_EPISODES:
         node["ends"] = np.full(node["goals"].shape, np.nan)
     if "round_steps" in node:
-        node = {"served": 0, "figures": {}} | node
+        node = {"served": 0, "pieces": 0, "figures": {}} | node
     return node

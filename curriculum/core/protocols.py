@@ -156,6 +156,9 @@ class Learner(Resumable, Protocol):
     def update(self, batch: Transitions) -> dict[str, float]:
         """Improve the policy in place. Returns nothing if the batch held nothing to learn from."""
 
+    def is_finite(self) -> bool:
+        """Whether all its weights are."""
+
 
 def policy_inputs(observation: Floats, achieved: Floats, desired: Floats) -> Floats:
     """What a policy sees. Some envs keep the position out of `observation`, hence all three."""

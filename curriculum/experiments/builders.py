@@ -91,7 +91,12 @@ def uniform(sandbox: Sandbox[World], settings: UniformSettings, seed: Seed) -> S
 def _listed_tasks(world: World, starts: str, goals: str, drawn: int) -> tuple[Tasks, Floats | None]:
     if starts or goals:
         return read_tasks(world, starts, goals)
-    return world.sample_tasks(drawn, np.random.default_rng(0)), None
+    tasks = world.sample_tasks(drawn, np.random.default_rng(0))
+    require(
+        world.feasible_goals(tasks.goals).any(),
+        f"none of {drawn} drawn goals is feasible in this task; list some with --goals FILE.csv",
+    )
+    return tasks, None
 
 
 def from_list(sandbox: Sandbox[World], settings: ListSettings, seed: Seed) -> StateGenerator:
@@ -134,7 +139,7 @@ def self_play(sandbox: Sandbox[World], settings: SelfPlaySettings, seed: Seed) -
         discount=settings.alice_discount,
         baseline=settings.alice_baseline,
         gae_lambda=1.0,
-        mean_penalty=0.0,
+        mean_penalty=settings.alice_mean_penalty,
         fisher_share=0.25,
     )
     return SelfPlayGenerator(

@@ -157,7 +157,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     add("--json", action="store_true", help="print JSON, with each task's outcome")
     commands["report"].add_argument("--out", type=Path, metavar="FILE", help="write it here")
     add = commands["play"].add_argument
-    add("--out", type=Path, metavar="FILE", help="write a video here, as .mp4 or .gif")
+    add("--out", type=Path, metavar="FILE.mp4", help="write a video here")
     add("--episodes", type=int, default=6, metavar="N", help="test tasks to show (default 6)")
     return parser, commands
 

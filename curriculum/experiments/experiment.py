@@ -2,6 +2,8 @@
 
 import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
@@ -25,9 +27,12 @@ MAX_DEFAULT_THREADS = 8
 
 def world_for(settings: Settings) -> World:
     threads = settings.run.threads or min(os.cpu_count() or 1, MAX_DEFAULT_THREADS)
-    # The networks are too small to gain from threads, and idle ones spin on the physics' cores.
-    torch.set_num_threads(1)
     return make_world(settings.run.task, settings.task, threads)
+
+
+def keep_torch_on_one_thread() -> None:
+    """The networks are too small to gain from threads, and idle ones spin on the physics' cores."""
+    torch.set_num_threads(1)
 
 
 def saved_policy(path: Path, world: World) -> GaussianPolicy:
@@ -42,6 +47,7 @@ class Experiment:
     def __init__(self, settings: Settings) -> None:
         self.settings, run = settings, settings.run
         weights, actions, learner, generator = np.random.SeedSequence(run.seed).spawn(4)
+        keep_torch_on_one_thread()
         self.world = world = world_for(settings)
         self.policy = GaussianPolicy(
             world.sizes,
@@ -61,28 +67,37 @@ class Experiment:
         self._training_steps, self._diverged = 0, 0
 
     def iterate(self) -> tuple[Episodes, dict[str, float]]:
-        """Practise where the generator points. Returns finished episodes and diagnostics.
-
-        At the end of the budget the generator's own steps are left out, and then the batch is cut.
-        """
-        run, times = self.settings.run, [time.perf_counter()]
-        length = min(self._batch_length, (run.steps - self.steps) // run.simulations)
-        if self.has_budget():
+        """Let the generator prepare, then practise where it points, unless it has more to do."""
+        with self._timed("generator"):
             self.generator.prepare()
-        times.append(time.perf_counter())
-        batch, episodes = self.exploration.collect(self.policy, self._action_rng, length)
-        times.append(time.perf_counter())
-        diagnostics = self.learner.update(batch)
-        times.append(time.perf_counter())
+        return (Episodes.none(), {}) if self.generator.is_preparing() else self.train()
 
+    def train(self) -> tuple[Episodes, dict[str, float]]:
+        """One batch, cut to the budget, and one update. Returns ended episodes and diagnostics."""
+        run = self.settings.run
+        length = min(self._batch_length, (run.steps - self.steps) // run.simulations)
+        with self._timed("episodes"):
+            batch, episodes = self.exploration.collect(self.policy, self._action_rng, length)
+        with self._timed("learner"):
+            diagnostics = self.learner.update(batch)
         self.iteration += 1
         self._training_steps += batch.rewards.size
         self._diverged += int(batch.diverged.sum())
-        for phase, seconds in zip(self.seconds, np.diff(times).tolist(), strict=True):
-            self.seconds[phase] += seconds
-        if not _is_finite(self.learner.snapshot()):
+        if not self.learner.is_finite():
             raise TrainingError(f"the weights are no longer finite at iteration {self.iteration}")
         return episodes, diagnostics
+
+    def start_briefly(self) -> None:
+        """In a run too short for the generator's first work, give it half of the steps."""
+        run = self.settings.run
+        with self._timed("generator"):
+            self.generator.start_within(min(run.steps // 2, run.steps - run.simulations))
+
+    @contextmanager
+    def _timed(self, phase: str) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        self.seconds[phase] += time.perf_counter() - began
 
     @property
     def steps_by_purpose(self) -> dict[str, int]:
@@ -106,11 +121,12 @@ class Experiment:
 
     def start_from(self, policy_file: Path) -> None:
         saved, own = saved_policy(policy_file, self.world), self.settings.policy
-        for name, value in asdict(saved.settings).items():
-            require(
-                name in ("output_gain", "initial_std") or value == getattr(own, name),
-                f"{policy_file}: that policy does not fit this run; its policy.{name} is {value}",
-            )
+        needed = [
+            f"--{name.replace('_', '-')} {','.join(map(str, np.atleast_1d(value))).lower()}"
+            for name, value in asdict(saved.settings).items()
+            if name not in ("output_gain", "initial_std") and value != getattr(own, name)
+        ]
+        require(not needed, f"{policy_file}: that policy does not fit; add {' '.join(needed)}")
         if own.std == "fixed":  # Fixed noise is a setting of this run, not something learned.
             saved.log_std = self.policy.log_std
         self.policy.load_state_dict(saved.state_dict())
@@ -133,9 +149,3 @@ class Experiment:
 
 
 _PARTS = ("learner", "generator", "sandbox", "exploration")
-
-
-def _is_finite(node: object) -> bool:
-    if isinstance(node, dict):
-        return all(map(_is_finite, node.values()))
-    return not isinstance(node, np.ndarray | float) or bool(np.isfinite(node).all())

@@ -47,5 +47,9 @@ def build_generator(
         strict=True,
     ):
         require(name in choosing(space.varies), f"{name} cannot choose {space.varies}; {together}")
+        other = ("goal", "goals") if space.varies == "starts" else ("start", "starts")
+        for key in other * (run.generator != run.goal_generator):
+            unused = getattr(section, key, None)
+            require(not unused, f"{name}.{key} has no effect: here {name} chooses {space.varies}")
         halves.append(GENERATORS[name].build(sandbox.on(space), section, own_seed))
     return PairedGenerator(*halves)

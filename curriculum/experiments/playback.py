@@ -3,7 +3,7 @@
 import sys
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import imageio.v2 as imageio
 import numpy as np
@@ -17,14 +17,13 @@ from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.sandbox import Sandbox
 from goal_curriculum.core.snapshots import replacing_path
 from goal_curriculum.envs.opengl import INSTALL_HINT, can_open_window, choose_offscreen_opengl
-from goal_curriculum.experiments.experiment import saved_policy, world_for
+from goal_curriculum.experiments.experiment import keep_torch_on_one_thread, saved_policy, world_for
 from goal_curriculum.experiments.settings import load_settings
 
 if TYPE_CHECKING:
     from goal_curriculum.envs.rendering import Clip, Stage
 
 MAX_EPISODES = 100
-CODECS: dict[str, dict[str, Any]] = {".mp4": {}, ".gif": {"codec": "gif", "pixelformat": "rgb8"}}
 
 
 def play_run(path: Path | str, out: Path | None = None, episodes: int = 6) -> Path | None:
@@ -35,7 +34,7 @@ def play_run(path: Path | str, out: Path | None = None, episodes: int = 6) -> Pa
     if out is None and (sys.platform == "darwin" or not can_open_window()):
         out = folder.path / "play.mp4"
     if out:
-        require(out.suffix.lower() in CODECS, f"{out}: --out must end in {' or '.join(CODECS)}")
+        require(out.suffix.lower() == ".mp4", f"{out}: --out must end in .mp4")
         require(out.parent.is_dir(), f"{out.parent}: no such folder")
         choose_offscreen_opengl()
     try:
@@ -43,6 +42,7 @@ def play_run(path: Path | str, out: Path | None = None, episodes: int = 6) -> Pa
     except (AttributeError, OSError, RuntimeError) as error:
         raise _no_opengl(error) from None
 
+    keep_torch_on_one_thread()
     world = world_for(load_settings(folder.settings))
     clips = record(world, saved_policy(folder.policy, world), episodes)
     stage = Stage(world.model, world.scene())
@@ -76,11 +76,10 @@ def _write_video(stage: "Stage", clips: list["Clip"], out: Path) -> None:
         renderer = stage.renderer()
     except Exception as error:  # Each OpenGL back end fails with errors of its own.
         raise _no_opengl(error) from None
-    options: dict[str, Any] = {"format": "FFMPEG", "fps": FRAME_RATE} | CODECS[out.suffix.lower()]
     with (
         closing(renderer),
         replacing_path(out) as partial,
-        imageio.get_writer(partial, **options) as writer,
+        imageio.get_writer(partial, fps=FRAME_RATE) as writer,
     ):
         for frame in tqdm(stage.frames(renderer, clips), unit=" frames", mininterval=1.0):
             writer.append_data(frame)

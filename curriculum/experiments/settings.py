@@ -209,7 +209,9 @@ def _locate(name: str, in_use: list[str], may_be_unused: bool) -> tuple[str, Fie
     if not used and not (may_be_unused and "." in name):
         sections = [section for section, _ in matches]
         kind = next(kind for kind, entries in CHOICES.items() if sections[0] in entries)
-        raise InputError(f"{name} has no effect here; it needs --{kind} {' or '.join(sections)}")
+        raise InputError(
+            f"{name} has no effect here; it needs --{kind} {' or '.join(sorted(sections))}"
+        )
     options = " or ".join(full_name(section, item.name) for section, item in used)
     require(len(used) < 2, f"{name} is ambiguous; write {options}")
     return (used or matches)[0]

@@ -4,7 +4,7 @@ import shutil
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from tqdm import tqdm
 from goal_curriculum.core.errors import InputError, TrainingError, require
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.snapshots import save_snapshot, write_text
+from goal_curriculum.core.tasks import Episodes
 from goal_curriculum.experiments.experiment import Experiment
 from goal_curriculum.experiments.journal import Journal
 from goal_curriculum.experiments.settings import Settings, load_settings
@@ -79,33 +80,37 @@ def _train(journal: Journal, stop: threading.Event) -> None:
             _show(bar, journal)
             if stop.is_set() or not experiment.has_budget():
                 break
-            _iterate(journal)
-        _close(journal)
+            _advance(journal, experiment.iterate)
+        _save_checkpoint(journal)
+        finished = not experiment.has_budget() and _spend_the_rest(journal, stop, bar)
+        if not journal.is_current:
+            journal.evaluate()
         _show(bar, journal)
-    _publish(journal, "interrupted" if experiment.has_budget() else "finished")
+    _publish(journal, "finished" if finished else "interrupted")
 
 
-def _iterate(journal: Journal) -> None:
+def _advance(journal: Journal, step: Callable[[], tuple[Episodes, dict[str, float]]]) -> None:
     try:
-        journal.note(*journal.experiment.iterate())
+        journal.note(*step())
     except TrainingError:
         _publish(journal, "failed")
         raise
 
 
-def _close(journal: Journal) -> None:
-    """Spend what is left of the budget, and test the last policy.
+def _spend_the_rest(journal: Journal, stop: threading.Event, bar: tqdm) -> bool:
+    """Train on the batches that fit where the generator's work might not. False if stopped.
 
-    A longer run would do neither at this point. Both therefore come after the checkpoint, so that
-    a resume drops them and leaves the same folder as a run that never stopped.
+    A longer run would not do this, nor test the policy here. Both therefore come after the last
+    checkpoint, so that a resume drops them and leaves the same folder as a run that never stopped.
     """
     experiment = journal.experiment
-    _save_checkpoint(journal)
-    while not experiment.has_budget() and (experiment.batch_fits() or experiment.iteration == 0):
-        _iterate(journal)
+    if experiment.steps == 0:
+        experiment.start_briefly()
+    while (more := experiment.batch_fits() or experiment.iteration == 0) and not stop.is_set():
+        _advance(journal, experiment.train)
+        _show(bar, journal)
     experiment.policy.save(journal.folder.policy)
-    if not journal.is_current:
-        journal.evaluate()
+    return not more
 
 
 def _show(bar: tqdm, journal: Journal) -> None:

@@ -140,7 +140,7 @@ class ArchiveGenerator(StateGenerator):
     def propose(self, count: int) -> Tasks:
         rows = weighted_rows(self._cumulative, count, self.rng)
         tasks = self._tasks(rows, self._states_in(rows))
-        if self._goal_box is not None:
+        if self._goal_box is not None and self.settings.goal_noise:
             noisy = self.rng.normal(tasks.goals, self.settings.goal_noise)
             tasks.goals[:] = noisy.clip(*self._goal_box)
         return tasks

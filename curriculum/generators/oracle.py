@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from goal_curriculum.core.arrays import Snapshot
 from goal_curriculum.core.errors import require_between
 from goal_curriculum.core.generator import Seed
 from goal_curriculum.core.labels import Label, Labelled, label_episodes
@@ -61,30 +62,51 @@ class OracleGenerator(RoundGenerator):
         self.settings = settings = settings or OracleSettings()
         first, place = self.space.nominal_task(), place_of(self.space, part)
         super().__init__(settings, settings.replayed_tasks, first, place, sandbox, seed)
+        self._tried = self._labelled[:0]
+        """The candidates for the coming round."""
 
     def _most_steps_for_new_tasks(self) -> int:
-        settings = self.settings
-        return settings.max_draws * settings.candidates * settings.rollouts * self.space.horizon
+        return self.settings.candidates * self.settings.rollouts * self.space.horizon
 
     def _new_tasks(self, labelled: Labelled | None) -> Tasks:
-        settings, draws = self.settings, []
-        for _ in range(settings.max_draws):
-            episodes = self.sandbox.attempt(self._candidates(), settings.rollouts, self.rng)
-            draws.append(label_episodes(episodes, settings.success_band))
-            tried = Labelled.join(draws)
-            good = int((tried.labels == Label.GOOD).sum())
-            if good >= settings.new_tasks:
-                break
+        return self._try_more(self.settings.candidates)
+
+    def _wants_more(self) -> bool:
+        good = len(self._tried.having(Label.GOOD))
+        return good < self.settings.new_tasks and self._pieces < self.settings.max_draws
+
+    def start_within(self, steps: int) -> None:
+        if count := min(
+            steps // (self.settings.rollouts * self.space.horizon), self.settings.candidates
+        ):
+            self._serve(self._try_more(count))
+
+    def _try_more(self, count: int) -> Tasks:
+        """One draw. Returns the best of the round's candidates so far."""
+        settings = self.settings
+        episodes = self.sandbox.attempt(self._candidates(count), settings.rollouts, self.rng)
+        earlier = [self._tried] if self._pieces else []
+        self._tried = tried = Labelled.join(
+            [*earlier, label_episodes(episodes, settings.success_band)]
+        )
+        good = len(tried.having(Label.GOOD))
         self._figures = {"good_candidates": good / len(tried)}
         # A policy that fails everywhere, or nowhere, has no good tasks, but must still train.
         from_band = np.abs(tried.rates - np.mean(settings.success_band))
         ranked = np.lexsort((from_band, tried.labels != Label.GOOD))
         return tried.tasks[ranked[: max(good, settings.new_tasks)]]
 
-    def _candidates(self) -> Tasks:
-        drawn = self.sample(self.settings.candidates, self.rng).completed_by(self._first)
+    def _candidates(self, count: int) -> Tasks:
+        drawn = self.sample(count, self.rng).completed_by(self._first)
         starts, speed = drawn.starts, self.settings.start_speed
         if speed and self.part == "starts":
             is_velocity = self.space.at_rest(np.ones_like(starts)) == 0
             starts = np.where(is_velocity, self.rng.uniform(-speed, speed, starts.shape), starts)
         return self._numbered(starts, drawn.goals)
+
+    def snapshot(self) -> Snapshot:
+        return super().snapshot() | {"tried": self._tried.columns()}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        super().restore(snapshot)
+        self._tried = Labelled(**snapshot["tried"])

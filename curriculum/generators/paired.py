@@ -29,6 +29,13 @@ class PairedGenerator(StateGenerator):
         self.starts.prepare()
         self.goals.prepare()
 
+    def is_preparing(self) -> bool:
+        return self.starts.is_preparing() or self.goals.is_preparing()
+
+    def start_within(self, steps: int) -> None:
+        self.starts.start_within(steps // 2)
+        self.goals.start_within(steps // 2)
+
     def propose(self, count: int) -> Tasks:
         halves = self.starts.propose(count), self.goals.propose(count)
         ids = self._drawn + np.arange(count)

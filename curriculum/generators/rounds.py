@@ -72,6 +72,8 @@ class RoundGenerator(StateGenerator):
         self._tasks = first
         self._next_id = len(first)
         self._round, self._round_steps, self._served = 0, 0, 0
+        self._pieces = 0
+        """Calls of `_new_tasks` so far for the coming round."""
         self._running: Counter[int] = Counter()
         self._episodes = Episodes.none()
         self._labelled = _untried(first)
@@ -83,6 +85,10 @@ class RoundGenerator(StateGenerator):
 
     @abstractmethod
     def _most_steps_for_new_tasks(self) -> int: ...
+
+    def _wants_more(self) -> bool:
+        """Whether `_new_tasks` should be called again, and replace what it last gave."""
+        return False
 
     def _numbered(self, starts: Floats | None, goals: Floats | None) -> Tasks:
         tasks = Tasks.of(starts, goals, first_id=self._next_id)
@@ -117,23 +123,31 @@ class RoundGenerator(StateGenerator):
         if not self._round_is_over():
             return 0
         steps = self._most_steps_for_new_tasks()
-        if self._labeller and self._round:
+        if self._labeller and self._round and not self._pieces:
             steps += len(self._tasks) * self._rules.label_episodes * self._labeller.space.horizon
         return steps
+
+    def is_preparing(self) -> bool:
+        return self._pieces > 0
 
     def prepare(self) -> None:
         """Between rounds: label, store the good tasks, make new ones, mix in old ones."""
         if not self._round_is_over():
             return
-        if self._round:
+        if self._round and not self._pieces:
             self._labelled = self._label()
             self.replay.update(self._labelled)
-        new = self._new_tasks(self._labelled if self._round else None)
+        self._serve(self._new_tasks(self._labelled if self._round else None))
+        self._pieces += 1
+        if not self._wants_more():
+            self._round, self._round_steps, self._pieces = self._round + 1, 0, 0
+
+    def _serve(self, new: Tasks) -> None:
         tasks = Tasks.join([new, self.replay.sample(self._replayed, self.rng)]) or self._first
         self._tasks = tasks if self._rules.replace else tasks[self.rng.permutation(len(tasks))]
+        self._served = 0
         if self._round == 0:
             self._labelled = _untried(self._tasks)
-        self._round, self._round_steps, self._served = self._round + 1, 0, 0
 
     def _label(self) -> Labelled:
         rules = self._rules
@@ -161,6 +175,7 @@ class RoundGenerator(StateGenerator):
             "round": self._round,
             "round_steps": self._round_steps,
             "served": self._served,
+            "pieces": self._pieces,
             "figures": self._figures,
             "running": list(self._running.elements()),
             "episodes": self._episodes.columns(),
@@ -173,6 +188,7 @@ class RoundGenerator(StateGenerator):
         self._tasks = Tasks(**snapshot["tasks"])
         self._next_id, self._served = snapshot["next_id"], snapshot["served"]
         self._round, self._round_steps = snapshot["round"], snapshot["round_steps"]
+        self._pieces = snapshot["pieces"]
         self._running = Counter(snapshot["running"])
         self._episodes = Episodes(**snapshot["episodes"])
         self._labelled, self._figures = Labelled(**snapshot["labelled"]), snapshot["figures"]

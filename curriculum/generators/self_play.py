@@ -32,26 +32,28 @@ class SelfPlaySettings(RoundSettings):
     """Tasks drawn each round from the ends of Alice's episodes."""
     replayed_tasks: int = 100
     """Earlier good tasks that join them."""
-    alice_updates: int = 2
+    alice_updates: int = 1
     """Her TRPO updates per round."""
     alice_episodes: int = 64
     """Her episodes per update."""
     alice_discount: float = 0.995
     """Her γ."""
-    alice_max_kl: float = 0.02
+    alice_max_kl: float = 0.01
     """How far one update may move her policy."""
+    alice_mean_penalty: float = 0.3
+    """A cost on her squared mean action. It keeps her tasks varied."""
     alice_baseline: Literal["mlp", "linear", "constant"] = "linear"
     """Her value estimate."""
-    stop_threshold: float = 0.97
+    stop_threshold: float = 0.99
     """She stops when the tanh of her extra action exceeds this. At first that takes about 14
     steps at 0.9, 55 at 0.97 and 246 at 0.99."""
-    shared_horizons: int = 1
+    shared_horizons: int = 2
     """The time that she and Bob have together, in horizons."""
     reward_scale: float = 0.1
     """Scales her reward."""
     alice_bonus: float = 0.0
     """Steps added to Bob's time in her reward."""
-    alice_factor: float = 0.5
+    alice_factor: float = 0.1
     """What each of her own steps costs her, against one of Bob's."""
     keep_velocity: bool = False
     """Starts keep the velocity that she had, instead of being at rest."""
@@ -62,7 +64,7 @@ class SelfPlaySettings(RoundSettings):
         require_between(0, 10_000, self, "replayed_tasks", "alice_bonus", "alice_factor")
         require_between(1, 100, self, "alice_updates", "shared_horizons")
         require_between(2, 4096, self, "alice_episodes")
-        require_between(0, 1, self, "alice_discount")
+        require_between(0, 1, self, "alice_discount", "alice_mean_penalty")
         require_between(1e-8, 10, self, "alice_max_kl", "reward_scale")
         require_between(-0.9999, 0.9999, self, "stop_threshold")
 
@@ -112,19 +114,29 @@ class SelfPlayGenerator(RoundGenerator):
             settings.alice_episodes * self._shared_steps <= MAX_ALICE_BATCH,
             f"alice_episodes × shared_horizons × the horizon is over {MAX_ALICE_BATCH:,} steps",
         )
+        self._handed = Tasks.none()
         sandbox.charge("alice", 0)  # So that the first row of progress has the column.
 
     def _most_steps_for_new_tasks(self) -> int:
-        episodes = self.settings.alice_updates * self.settings.alice_episodes
-        return episodes * (self._shared_steps + MIN_BOB_STEPS)
+        return self.settings.alice_episodes * (self._shared_steps + MIN_BOB_STEPS)
 
     def _new_tasks(self, labelled: Labelled | None) -> Tasks:
-        handed = Tasks.join([self._play() for _ in range(self.settings.alice_updates)])
-        return handed[self.rng.permutation(len(handed))[: self.settings.new_tasks]]
+        earlier = [self._handed] if self._pieces else []
+        self._handed = Tasks.join([*earlier, self._play(self.settings.alice_episodes)])
+        return self._handed[self.rng.permutation(len(self._handed))[: self.settings.new_tasks]]
 
-    def _play(self) -> Tasks:
+    def _wants_more(self) -> bool:
+        return self._pieces < self.settings.alice_updates
+
+    def start_within(self, steps: int) -> None:
+        if count := min(
+            steps // (self._shared_steps + MIN_BOB_STEPS), self.settings.alice_episodes
+        ):
+            self._serve(self._play(count))
+
+    def _play(self, count: int) -> Tasks:
         """Alice's episodes, Bob's trial of each, and her update. Returns the tasks that she set."""
-        settings, turn = self.settings, self._alices_turn()
+        settings, turn = self.settings, self._alices_turn(count)
         rows = np.flatnonzero(turn.sound)
         tasks = Tasks.none()
         if len(rows):
@@ -147,8 +159,7 @@ class SelfPlayGenerator(RoundGenerator):
         starts = states if self.settings.keep_velocity else self.space.at_rest(states)
         return self._numbered(starts, self._home.goals)
 
-    def _alices_turn(self) -> AlicesTurn:
-        count = self.settings.alice_episodes
+    def _alices_turn(self, count: int) -> AlicesTurn:
         simulators, goals = self.space.simulators(count), self._home.goals.repeat(count, axis=0)
         simulators.set_state(self._home.starts)
         inputs = policy_inputs(*simulators.observe(), goals)
@@ -175,8 +186,12 @@ class SelfPlayGenerator(RoundGenerator):
         return AlicesTurn(batch, lengths, simulators.get_state(), sound)
 
     def snapshot(self) -> Snapshot:
-        return super().snapshot() | {"alice": self.alice.snapshot()}
+        return super().snapshot() | {
+            "alice": self.alice.snapshot(),
+            "handed": self._handed.columns(),
+        }
 
     def restore(self, snapshot: Snapshot) -> None:
         super().restore(snapshot)
         self.alice.restore(snapshot["alice"])
+        self._handed = Tasks(**snapshot["handed"])

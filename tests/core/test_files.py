@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from goal_curriculum import InputError, make_world
-from goal_curriculum.core.snapshots import load_snapshot, replacing, save_snapshot
+from goal_curriculum.core.snapshots import load_snapshot, replacing_path, save_snapshot
 from goal_curriculum.core.task_files import MAX_LIST_LENGTH, read_tasks
 
 
@@ -85,7 +85,7 @@ def test_pickled_content_is_never_loaded():
 
 def test_a_failed_write_leaves_the_old_file_and_no_litter():
     path = Path(saved("old", "file"))
-    with pytest.raises(KeyboardInterrupt), replacing(path) as file:
-        file.write(b"new")
+    with pytest.raises(KeyboardInterrupt), replacing_path(path) as partial:
+        partial.write_bytes(b"new")
         raise KeyboardInterrupt
     assert [(p.name, p.read_text()) for p in Path().iterdir()] == [("file", "old")]

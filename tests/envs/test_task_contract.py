@@ -30,23 +30,27 @@ def test_the_env_ends_at_the_horizon_and_its_batched_reward_agrees(name):
     env = gym.make(TASKS[name].gym_id).unwrapped
     env.reset(seed=0)
     env.set_state(env.world.nominal_task().starts[0])
+    env.set_goal(env.world.nominal_task().goals[0])
     idle = np.zeros(env.action_space.shape)
     ends = [env.step(idle)[2:4] for _ in range(env.world.horizon)]
     assert ends == [(False, False)] * (env.world.horizon - 1) + [(False, True)]
     env.set_state(env.solved_state())
+    env.set_goal(env.world.solved_task().goals[0])
     seen, reward, terminated, _, info = env.step(idle)
     assert (reward, terminated, info["is_success"]) == (1, True, True)
     achieved = np.stack([seen["achieved_goal"], seen["achieved_goal"] + 9])
     assert env.compute_reward(achieved, seen["desired_goal"], [info, info]).tolist() == [1, 0]
 
 
-def test_test_and_sampled_tasks_are_valid_unsolved_and_not_doomed(name):
+def test_test_and_sampled_tasks_are_valid_and_not_doomed_and_no_start_is_solved(name):
+    """The published grids of goals have a few near the start: see `test_goal_tasks`."""
     world = make_world(name)
+    assert world.feasible_goals(world.test_tasks().goals).all()
     for tasks in world.test_tasks(), world.sample_tasks(100, np.random.default_rng(0)):
         distances = np.linalg.norm(world.achieved_goals(tasks.starts) - tasks.goals, axis=1)
-        assert distances.min() >= world.goal_radius - 1e-9
+        assert world.varies == "goals" or distances.min() >= world.goal_radius - 1e-9
+        assert len(np.unique(getattr(tasks, world.varies), axis=0)) > 0.9 * len(tasks)
         assert world.valid_starts(tasks.starts).all()
-        assert world.feasible_goals(tasks.goals).all()
         assert Sandbox(world).survives(tasks, 40).all()
 
 

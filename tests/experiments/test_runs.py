@@ -17,16 +17,30 @@ import torch
 
 from goal_curriculum import load_policy
 from goal_curriculum.algos.trpo import Trpo
-from goal_curriculum.core.run_folder import RunFolder
+from goal_curriculum.core.run_folder import FORMAT, RunFolder
 from goal_curriculum.core.snapshots import load_snapshot
 from goal_curriculum.envs.simulators import MujocoSimulators
 from goal_curriculum.experiments.cli import main
 from goal_curriculum.experiments.registry import GENERATORS, LEARNERS
-from goal_curriculum.experiments.settings import PRESETS
+from goal_curriculum.experiments.settings import PRESETS, load_settings
 
 MAZE = "####\n#OG#\n####\n"
 SMALL = ("run", "--maze", "maze.txt", "--simulations", 8, "--batch-steps", 512)
 BROWNIAN = ("--generator", "brownian", "--round-steps", 900, "--pool-size", 200)
+SHORT_ROUNDS = {
+    "brownian": "--round-steps 900 --pool-size 200",
+    "goal-gan": "--round-steps 900 --gan-iterations 2 --new-tasks 8",
+    "oracle": "--round-steps 900 --candidates 4 --max-draws 1",
+    "self-play": "--round-steps 900 --alice-episodes 4",
+    "tscl": "--round-steps 900",
+    "alp-gmm": "--fit-episodes 20",
+    "sagg-riac": "--region-size 20",
+}
+
+
+def with_short_rounds(name):
+    task = "point-maze-goals" if GENERATORS[name].only == "goals" else "point-maze"
+    return "--generator", name, "--task", task, *SHORT_ROUNDS.get(name, "").split()
 
 
 @pytest.fixture(autouse=True)
@@ -62,7 +76,13 @@ def everything_in(path):
 @pytest.mark.parametrize(
     "choice",
     [
-        *(("--generator", name, "--learner", each) for name in GENERATORS for each in LEARNERS),
+        *(
+            (*with_short_rounds(name), "--learner", each)
+            for name in GENERATORS
+            for each in LEARNERS
+        ),
+        (*with_short_rounds("self-play"), "--goal-generator", "self-play"),
+        ("--task", "point-maze-goals", "--goal-generator", "alp-gmm", "--fit-episodes", 20),
         (*BROWNIAN, "--labels", "fresh", "--new-starts", 5, "--replay", "progress"),
         (*BROWNIAN, "--baseline", "linear", "--std", "state"),
         ("--body", "ant", "--walks", 2),
@@ -70,13 +90,33 @@ def everything_in(path):
     ids=lambda choice: "-".join(str(word).strip("-") for word in choice),
 )
 def test_resuming_gives_the_same_run_as_never_stopping(succeed, choice):
-    first, total = (22_000, 26_000) if choice[1::2] == ("brownian", "trpo") else (6_300, 12_000)
+    first, total = (14_000, 18_000) if "goal-gan" in choice else (6_300, 12_000)
     succeed(*SMALL, *choice, "--steps", total, "--out", "whole")
     succeed(*SMALL, *choice, "--steps", first, "--out", "parts")
     Path("maze.txt").unlink()  # The run has its own copy.
     shutil.move("parts", "moved")
     succeed("resume", "moved", "--steps", total)
     np.testing.assert_equal(everything_in("moved"), everything_in("whole"))
+
+
+@pytest.mark.parametrize("task", ["arm-key", "point-nd"])
+def test_the_other_simulators_resume_exactly_too(succeed, task):
+    flags = (
+        "run",
+        task,
+        "--simulations",
+        8,
+        "--batch-steps",
+        256,
+        "--walks",
+        4,
+        "--evaluate-every",
+        1000,
+    )
+    succeed(*flags, "--steps", 2000, "--out", "whole")
+    succeed(*flags, "--steps", 1000, "--out", "parts")
+    succeed("resume", "parts", "--steps", 2000)
+    np.testing.assert_equal(everything_in("parts"), everything_in("whole"))
 
 
 def test_a_budget_below_one_iteration_still_trains_and_resumes_exactly(succeed):
@@ -111,7 +151,20 @@ def test_saved_settings_repeat_the_run(succeed):
     assert RunFolder("b").read_frame(3).places.tolist() == [[0, 0], [1, 0.5]]
 
 
-def test_every_simulated_step_is_counted_and_the_budget_holds(succeed, monkeypatch):
+@pytest.mark.parametrize(
+    ("flags", "uses"),
+    [
+        (
+            (*BROWNIAN, "--labels", "fresh", "--filter-steps", 2, "--new-starts", 10),
+            ("walks", "filters", "labelling"),
+        ),
+        (with_short_rounds("oracle"), ("labelling",)),
+        (with_short_rounds("goal-gan"), ("walks",)),
+        (("--goal-generator", "self-play", "--alice-episodes", 4), ("walks", "alice", "labelling")),
+    ],
+    ids=["brownian", "oracle", "goal-gan", "pair"],
+)
+def test_every_simulated_step_is_counted_and_the_budget_holds(succeed, monkeypatch, flags, uses):
     simulated, advance = [], MujocoSimulators.advance
 
     def counting(self, actions, rows):
@@ -119,23 +172,63 @@ def test_every_simulated_step_is_counted_and_the_budget_holds(succeed, monkeypat
         return advance(self, actions, rows)
 
     monkeypatch.setattr(MujocoSimulators, "advance", counting)
-    flags = "--labels", "fresh", "--filter-steps", 2, "--new-starts", 10, "--steps", 15_000
-    succeed(*SMALL, *BROWNIAN, *flags, "--out", "run")
+    succeed(*SMALL, *flags, "--steps", 15_000, "--out", "run")
     result, row = RunFolder("run").read_result(), RunFolder("run").read_progress()[-1]
     assert result["steps"] + result["evaluation_steps"] == sum(simulated)
     assert 15_000 - 512 < result["steps"] <= 15_000
-    assert all(row[f"steps_{use}"] > 0 for use in ("training", "walks", "filters", "labelling"))
+    assert all(row[f"steps_{use}"] > 0 for use in ("training", *uses))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_preset_trains(succeed, preset):
-    out = succeed("run", preset, "--steps", 40_000).out
+    out = succeed(
+        "run", preset, "--steps", 44_000, "--batch-steps", 8000, "--evaluate-every", 1000
+    ).out
     (report,) = Path("runs").glob("*/report.html")
     assert out.endswith(f"Report: {report.absolute()}\n")
     result = RunFolder(report.parent).read_result()
     assert result["finished"]
     assert result["iteration"] >= 1
+    row = RunFolder(report.parent).read_progress()[-1]
+    simulates = load_settings(preset).run.generator not in ("tscl", "sagg-riac")
+    assert (row["steps"] > row["steps_training"]) == simulates
+
+
+@pytest.mark.parametrize("name", ["oracle", "self-play"])
+def test_a_run_too_short_for_a_round_still_uses_its_generator_and_resumes_exactly(succeed, name):
+    flags = *SMALL, "--generator", name
+    succeed(*flags, "--steps", 2000, "--out", "parts")
+    row = RunFolder("parts").read_progress()[-1]
+    assert 0 < row["steps_labelling"] <= 1000 < row["steps"] <= 2000
+    succeed("resume", "parts", "--steps", 17_000)
+    succeed(*flags, "--steps", 17_000, "--out", "whole")
+    np.testing.assert_equal(everything_in("parts"), everything_in("whole"))
+
+
+def test_the_last_batches_can_be_interrupted(cli, succeed, monkeypatch):
+    flags, update = (*SMALL, "--generator", "oracle", "--steps", 9000), Trpo.update
+    with monkeypatch.context() as patch:
+        patch.setattr(Trpo, "update", lambda *a: signal.raise_signal(signal.SIGINT) or update(*a))
+        assert cli(*flags, "--out", "parts").status == 130
+    assert RunFolder("parts").read_result()["iteration"] == 1
+    succeed("resume", "parts")
+    succeed(*flags, "--out", "whole")
+    np.testing.assert_equal(everything_in("parts"), everything_in("whole"))
+
+
+def test_the_arms_two_test_parts_are_reported_apart_and_together(succeed):
+    out = succeed("run", "arm-ring", "--steps", 30_000, "--out", "run").out
+    result, scores = (
+        RunFolder("run").read_result(),
+        json.loads(succeed("evaluate", "run", "--json").out),
+    )
+    engaged, free = np.reshape(scores["solved"], (2, 200)).mean(axis=1)
+    assert engaged > free
+    for figures in result, scores, RunFolder("run").read_progress()[-1]:
+        assert (figures["success_engaged"], figures["success_free"]) == (engaged, free)
+        assert figures["success"] == pytest.approx((engaged + free) / 2)
+    assert f"engaged {engaged:.3f}; free {free:.3f}" in out
 
 
 @pytest.mark.slow
@@ -162,6 +255,14 @@ def test_evaluate_and_load_policy_agree_with_the_run(succeed, trained_run):
     assert steps == pytest.approx(scores["lengths"][task], abs=2)
 
 
+def test_evaluate_agrees_with_a_run_whose_test_varies_an_input_that_training_did_not(succeed):
+    flags = "--task", "point-maze-goals", "--generator", "fixed", "--output-gain", 1
+    succeed(*SMALL, *flags, "--steps", 2000, "--out", "run")
+    lengths = json.loads(succeed("evaluate", "run", "--json").out)["lengths"]
+    assert lengths == RunFolder("run").read_frame(3).test_lengths.tolist()
+    assert min(lengths) < max(lengths)
+
+
 def test_evaluate_on_given_tasks(succeed, trained_run):
     Path("starts.csv").write_text("x,y\n0,4\n0,0\n")
     Path("goals.csv").write_text("x,y\n0,0\n")
@@ -182,6 +283,9 @@ def test_body_overrides_a_file_that_names_no_task(succeed):
     Path("run.toml").write_text("steps = 64\nsimulations = 8")
     succeed("run", "run.toml", "--body", "ant", "--maze", "maze.txt")
     assert Path("runs/ant-maze-archive-seed0/report.html").exists()
+    Path("run.toml").write_text("steps = 64\nsimulations = 8\ntask = 'point-maze-goals'")
+    succeed("run", "run.toml", "--body", "ant", "--maze", "maze.txt")
+    assert Path("runs/ant-maze-goals-archive-seed0/report.html").exists()
 
 
 def test_init_from_starts_at_the_saved_policys_score(succeed, cli, trained_run):
@@ -190,7 +294,8 @@ def test_init_from_starts_at_the_saved_policys_score(succeed, cli, trained_run):
     start, before = RunFolder("run").read_progress()[0], RunFolder(trained_run).read_result()
     assert start["success"] == before["success"]
     assert "does not fit" in cli(*flags, "--hidden", 8).err
-    assert "does not fit" in cli(*flags, "--activation", "tanh").err
+    wrong = "--hidden", 8, "--activation", "tanh"
+    assert "add --hidden 64,64 --activation relu" in cli(*flags, *wrong).err
 
 
 @pytest.mark.parametrize(
@@ -203,6 +308,18 @@ def test_init_from_starts_at_the_saved_policys_score(succeed, cli, trained_run):
         ("run point-maze --steps many", "steps must be a whole number"),
         ("run --keep-velocity point-maze", "must be true or false"),
         ("run point-maze --body ant", "contradicts"),
+        ("run arm-key --body ant", "contradicts"),
+        ("run arm-key --maze u", "it needs --task ant-maze or ant-maze-goals or point"),
+        ("run arm-key --generator goal-gan", "--generator from archive, brownian, self-play"),
+        ("run ant-goals --generator brownian", "--generator from archive, goal-gan, sagg-riac"),
+        ("run point-maze --generator alp-gmm", "with --goal-generator archive|goal-gan"),
+        ("run arm-ring --goal-generator uniform", "has one goal"),
+        ("run point-nd --goal-generator uniform", "has one start"),
+        ("run point-maze --goal-generator brownian", "brownian cannot choose goals; pair"),
+        ("run ant-maze --generator goal-gan --goal-generator oracle", "cannot choose starts"),
+        ("run point-nd --generator tscl", "none of 24 drawn goals is feasible"),
+        ("run point-maze --generator fixed --goal 0,0 --goal-generator uniform", "no effect"),
+        ("play .", "not a run folder"),
         ("run point-maze --starts a.csv", "it needs --generator list"),
         ("run point-maze --generator list --starts a.csv", "a.csv: no such file"),
         ("run point-maze --generator fixed --start -2,-2", "in a wall"),
@@ -296,13 +413,16 @@ def test_a_stopped_run_has_a_report_and_resumes_exactly(cli, succeed, stop):
     np.testing.assert_equal(everything_in("run"), everything_in("whole"))
 
 
-def test_a_run_folder_of_format_1_opens_whole_and_resumes(succeed):
-    shutil.copytree(Path(__file__).parent / "format-1", "run")
+@pytest.mark.parametrize("old", ["format-1", "format-1-brownian", "format-1-uniform"])
+def test_a_run_folder_of_format_1_opens_whole_and_resumes(succeed, old):
+    shutil.copytree(Path(__file__).parent / old, "run")
     before = RunFolder("run").read_result()
     assert json.loads(succeed("evaluate", "run", "--json").out)["success"] == before["success"]
     succeed("report", "run")
     succeed("resume", "run", "--steps", before["steps"] + 1024)
     assert RunFolder("run").read_result()["iteration"] > before["iteration"]
+    assert RunFolder("run").read_result()["format"] == FORMAT
+    assert len(RunFolder("run").read_progress()) >= 2
 
 
 def test_list_and_help_show_every_choice(succeed, capsys):

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from goal_curriculum import InputError
+from goal_curriculum.envs import TASKS
 from goal_curriculum.experiments.flags import field_docs
 from goal_curriculum.experiments.settings import PRESETS, load_settings, section_types
 
@@ -58,6 +59,10 @@ def test_a_file_as_people_type_it_with_paths_relative_to_itself():
         ("origins = 'on_policy'", "it needs --generator brownian"),
         ("seed = 1\nSeed = 2", "seed is set twice"),
         ("steps 5", "not valid TOML.*line 1"),
+        ("base = 'paper'", "base must be tuned or published"),
+        ("goal_generator = 'gan'", "unknown goal generator 'gan'"),
+        ("[arm-key]\naction_repeat = 7", "must divide 500"),
+        ("[point-nd]\ndimensions = 7", "dimensions must be from 2 to 6"),
         ("", "holds no settings"),
     ],
 )
@@ -71,7 +76,26 @@ def test_every_setting_is_explained(kind):
     assert list(field_docs(kind)) == [item.name for item in fields(kind)]
 
 
-@pytest.mark.parametrize("preset", PRESETS)
-def test_a_preset_runs_its_own_task_under_the_reverse_curriculum(preset):
-    run = load_settings(preset).run
-    assert (run.task, run.generator) == (preset, "archive")
+@pytest.mark.parametrize("task", TASKS)
+def test_each_task_has_a_tuned_preset_under_our_curriculum(task):
+    run = load_settings(task).run
+    assert (run.task, run.generator) == (task, "archive")
+
+
+@pytest.mark.parametrize("preset", sorted(set(PRESETS) - set(TASKS)))
+def test_no_tuned_setting_leaks_into_a_published_preset(preset):
+    settings = load_settings(preset)
+    policy, trpo = settings.policy, settings.learner
+    assert (policy.activation, policy.initial_std, policy.waves) == ("tanh", 1, 0)
+    assert (policy.normalise, policy.compass_scale) == (False, 0)
+    assert (trpo.max_kl, trpo.gae_lambda, trpo.mean_penalty, trpo.fisher_share) == (0.01, 1, 0, 1)
+    assert getattr(settings.task, "action_repeat", 1) == 1
+    assert f"`{preset}`" in (Path(__file__).parents[2] / "docs/presets.md").read_text("utf-8")
+
+
+def test_a_pair_of_generators_has_both_sections():
+    text = 'goal_generator = "Goal-GAN"\ngenerator = "brownian"\n[goal_gan]\nround_steps = 7'
+    settings = from_file(text, walk_steps="9")
+    assert (settings.generator.walk_steps, settings.goal_generator.round_steps) == (9, 7)
+    with pytest.raises(InputError, match=r"write brownian.round_steps or goal-gan.round_steps"):
+        from_file(text, round_steps="9")

@@ -1,4 +1,4 @@
-"""What holds for every registered generator, and for each mode of the published one."""
+"""What holds for every registered generator, and for starts and for goals, in each of its modes."""
 
 from pathlib import Path
 
@@ -7,26 +7,42 @@ import pytest
 
 from goal_curriculum import Episodes, Sandbox
 from goal_curriculum.core.snapshots import load_snapshot, save_snapshot
+from goal_curriculum.experiments.pairing import choosing
 from goal_curriculum.experiments.registry import GENERATORS
 
 QUICK = {
-    "brownian": {"round_steps": 2000, "pool_size": 400, "new_starts": 20, "escape_horizons": 1}
+    "brownian": {"round_steps": 2000, "pool_size": 400, "new_starts": 20, "escape_horizons": 1},
+    "goal-gan": {"round_steps": 2000, "new_tasks": 10, "gan_iterations": 3},
+    "oracle": {"round_steps": 2000, "new_tasks": 4, "candidates": 6},
+    "self-play": {"round_steps": 2000, "alice_episodes": 6, "alice_updates": 2},
+    "tscl": {"round_steps": 2000, "drawn_tasks": 5, "window": 2},
+    "sagg-riac": {"region_size": 40},
+    "alp-gmm": {"fit_episodes": 50, "max_components": 3},
 }
-CASES = [(name, {}) for name in GENERATORS] + [
+MODES = [(name, {}) for name in GENERATORS] + [
+    ("goal-gan", {"labels": "fresh", "imitate": "all", "replay": "progress"}),
+    ("self-play", {"alice_baseline": "mlp", "stop_threshold": -0.99, "replace": False}),
+    *(
+        ("tscl", {"teacher": kind, "choice": "boltzmann"})
+        for kind in ("naive", "window", "sampling")
+    ),
     ("list", {"replace": False}),
     ("brownian", {"origins": "all_previous", "replay": "progress", "filter_steps": 3}),
     ("brownian", {"origins": "on_policy", "labels": "fresh", "noise": "gaussian"}),
     ("brownian", {"kill_radius": 1e-9, "label_episodes": 100, "keep_velocity": True}),
 ]
+CASES = [
+    (part, *mode) for part in ("starts", "goals") for mode in MODES if mode[0] in choosing(part)
+]
 
 
-@pytest.fixture(params=CASES, ids=lambda case: "-".join([case[0], *case[1]]))
+@pytest.fixture(params=CASES, ids=lambda case: "-".join([*case[:2], *case[2]]))
 def build(request, u_maze, homing):
-    name, changes = request.param
+    part, name, changes = request.param
     entry = GENERATORS[name]
 
     def generator_and_sandbox(seed):
-        sandbox = Sandbox(u_maze, homing)
+        sandbox = Sandbox(u_maze.varying(part), homing)
         settings = entry.settings(**QUICK.get(name, {}) | changes)
         return entry.build(sandbox, settings, seed), sandbox
 
@@ -40,8 +56,9 @@ def play(generator, sandbox, success_rate, rounds):
         limit = sum(sandbox.steps.values()) + generator.planned_steps()
         generator.prepare()
         assert sum(sandbox.steps.values()) <= limit
-        tasks = generator.propose(64)
-        generator.update(Episodes.on(tasks[:62], rng.random(62) < success_rate, 200, 0))
+        tasks = generator.propose(64).completed_by(sandbox.space.nominal_task())
+        success = rng.random(62) < success_rate
+        generator.update(Episodes.on(tasks[:62], success, 200, success, tasks.goals[:62] / 2))
         yield tasks
 
 
@@ -52,7 +69,8 @@ def test_never_starves_and_keeps_to_its_planned_steps(build, u_maze, success_rat
     for tasks in play(generator, sandbox, success_rate, 5):
         assert len(tasks) == 64
         assert u_maze.valid_starts(tasks.starts).all()
-        assert u_maze.feasible_goals(tasks.goals).all()
+        assert np.array_equal(tasks.goals, tasks.goals.clip(*u_maze.goal_bounds))
+        assert sandbox.space.varies == "goals" or (tasks.goals == u_maze.goal).all()
     assert sum(generator.labelled().shares().values()) == pytest.approx(1)
 
 
@@ -66,3 +84,5 @@ def test_a_restored_generator_carries_on_exactly(build, rounds_before):
     restored[0].restore(load_snapshot(Path("generator.npz")))
     np.testing.assert_equal([tasks.columns() for tasks in play(*restored, 0.5, 4)], expected)
     np.testing.assert_equal(restored[0].labelled().columns(), original[0].labelled().columns())
+    np.testing.assert_equal(restored[0].details(), original[0].details())
+    assert restored[0].figures() == original[0].figures()

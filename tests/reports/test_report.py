@@ -11,6 +11,7 @@ from playwright.sync_api import sync_playwright
 
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.reports import summary
+from goal_curriculum.reports.data import ellipses
 from goal_curriculum.reports.page import write_report
 
 
@@ -47,7 +48,7 @@ def test_the_first_screen_has_the_verdict_the_curve_and_the_map(page, trained_ru
     solved = round(112 * RunFolder(trained_run).read_result()["success"])
     assert f"{solved} of 112" in page.inner_text("h1")
     assert f"{112 - solved} still fail" in page.inner_text("#verdict")
-    for figure in "#curve svg", "#heat svg":
+    for figure in "#curve svg", "#heat > svg":
         box = page.locator(figure).bounding_box()
         assert box["height"] > 100
         assert box["y"] + box["height"] <= height
@@ -88,6 +89,61 @@ def test_a_running_report_with_one_row_reloads_itself(page, trained_run):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("words", "drawn", "text"),
+    [
+        (
+            "arm-key",
+            {"#heat circle[class]": 400, "#heat-above .failed": 200, "#curve polyline": 4},
+            "From free starts",
+        ),
+        (
+            "ant-goals --walks 4",
+            {"#heat .marks rect": 100, "#paths polyline": 12},
+            "of 100 test goals",
+        ),
+        (
+            "point-nd --generator sagg-riac --region-size 8",
+            {"#regions .region": 3},
+            "onto x1 and x2, of 6",
+        ),
+        (
+            "point-maze-goals --maze u --generator alp-gmm --fit-episodes 10",
+            {"#mixture ellipse": 2},
+            "clusters",
+        ),
+        (
+            "ant-maze --generator tscl --round-steps 1 --score-episodes 1",
+            {"#fixed rect": 24, "#choices rect": 48},
+            "1, 4",
+        ),
+        (
+            "--maze u --generator self-play --alice-episodes 2 --goal-generator tscl",
+            {"#method polyline": 3, "#goals .marks circle": 24, "#choices rect": 48},
+            "Alice's and Bob's times",
+        ),
+    ],
+    ids=["arm", "coverage", "regions", "mixture", "teacher", "pair"],
+)
+def test_each_kind_of_task_and_generator_has_its_figures(page, cli, words, drawn, text):
+    flags = "--simulations", 8, "--batch-steps", 2000, "--steps", 7000, "--evaluate-every", 1000
+    assert cli("run", *words.split(), *flags, "--out", "run").status == 0
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(Path("run/report.html").absolute().as_uri())
+    for selector, least in drawn.items():
+        assert page.locator(selector).count() >= least, selector
+    assert text in page.inner_text("body")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    page.fill("#slider", "0")
+    assert "NaN" not in page.inner_html("section")
+
+
+def test_an_ellipse_lies_along_its_covariance():
+    x, y, short, long, degrees = ellipses(np.array([[1, 2, 0]]), np.array([[[5, 4], [4, 5]]]))[0]
+    assert (x, y, short, long, degrees % 180) == pytest.approx((1, 2, 2, 6, 135))
+
+
+@pytest.mark.slow
 def test_users_text_stays_text(page, trained_run):
     markup = "<img src=x onerror=alert(1)>"
     folder = copy_of(trained_run, markup)
@@ -114,6 +170,11 @@ def test_five_thousand_of_the_fullest_frames_stay_under_ten_megabytes(trained_ru
         test_lengths=np.full(1024, 12_345),
         arrows=places / 100,
         paths=places.reshape(16, 64, 2),
+        details={
+            "regions": {"corners": places.reshape(512, 2, 2), "interests": rng.random(512)},
+            "paired_goals": {"places": places[:500], "labels": np.zeros(500, dtype=int)},
+            "teacher": {"probabilities": rng.random(256), "scores": rng.random(256)},
+        },
     )
     monkeypatch.setattr(folder, "read_progress", lambda: rows)
     monkeypatch.setattr(folder, "read_frame", lambda iteration: frame)
