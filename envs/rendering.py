@@ -44,7 +44,7 @@ class Stage:
 
     def _aim(self, camera: mujoco.MjvCamera) -> None:
         camera.lookat = self._centre
-        view = (2.2, -35, -25) if self.scene.side else (1.4, 90, -70)
+        view = (2.2, -35, -25) if self.scene.side else (1.4, 90, -82)
         camera.distance, camera.azimuth, camera.elevation = view[0] * self._size, *view[1:]
 
     def _moments(self, clip: Clip) -> Iterator[bool]:

@@ -103,7 +103,7 @@ def _find_header(
     for number, line in enumerate(lines[:HEADER_WITHIN_LINES], start=1):
         for delimiter in ",;\t| ":
             cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
-            names = [cell.strip().lower() for cell in cells]
+            names = [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
             # A title such as "starts as x y" has the names too, but among other words.
             if set(columns) <= set(names) and (delimiter != " " or {*names} <= allowed):
                 return number, delimiter, names

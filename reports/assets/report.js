@@ -46,9 +46,9 @@ function drawStrips() {
   const taught = [last, last.paired_goals].find((tasks) => tasks?.places.length === count)?.places;
   const most = Math.max(...frames.map((frame) => Math.max(...(frame.teacher?.probabilities ?? []))));
   const strips = {
-    fixed: [data.testPlaces, (frame) => frame.solvedIn.map((solved) => colour(solved ? "fast" : "hard"))],
+    fixed: [data.testPlaces, (frame) => frame.solvedIn.map((solved) => colour(solved ? "easy" : "hard"))],
     choices: [taught, (frame) => frame.teacher.probabilities.map((p) => mix("rule", "good", p / most))],
-    scores: [taught, (frame) => frame.teacher.scores.map((p) => p !== null && mix("hard", "fast", p))],
+    scores: [taught, (frame) => frame.teacher.scores.map((p) => p !== null && mix("hard", "easy", p))],
   };
   return Object.entries(strips)
     .filter(([id]) => byId(id))

@@ -140,7 +140,9 @@ def test_the_seeded_command_makes_the_shipped_free_poses(name, monkeypatch):
 @pytest.mark.parametrize("pose", ["0.387,1.3,-2.028,-1.744,2.029,-0.873,1.55", "22,65,0,0,0,0,0"])
 def test_a_listed_pose_in_the_table_or_in_degrees_is_refused(pose):
     arm = make_world("arm-ring")
-    Path("starts.csv").write_text(",".join(arm.start_columns) + "\n" + pose)
+    Path("starts.csv").write_text(
+        ",".join(arm.start_columns).replace("_", " ").title() + "\n" + pose
+    )
     with pytest.raises(InputError, match=r"line 2: .* radians.* in the fixture"):
         read_tasks(arm, "starts.csv")
 
