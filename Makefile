@@ -9,10 +9,10 @@ demo: install
 	$(BIN)/curriculum run point-maze
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2
 
 quick: install
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest -n 2 -m "not slow"
 
 lint: install
 	$(BIN)/ruff check .
@@ -23,7 +23,7 @@ lint: install
 install: $(VENV)/installed
 
 benchmark-tools: install
-	$(BIN)/pip install --quiet -c constraints.txt gymnasium-robotics sb3-contrib
+	$(BIN)/pip install --quiet -c constraints.txt sb3-contrib
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

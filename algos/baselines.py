@@ -33,7 +33,7 @@ class ConstantBaseline:
         self.value = 0.0
 
     def predict(self, inputs: Tensor, clock: Tensor) -> Tensor:
-        return torch.full((len(inputs),), self.value)
+        return inputs.new_full((len(inputs),), self.value)
 
     def fit(self, inputs: Tensor, clock: Tensor, returns: Tensor) -> None:
         self.value = returns.mean().item()
@@ -61,16 +61,16 @@ class LinearBaseline:
         self.weights = torch.zeros(2 * inputs + 4, dtype=torch.float64)
 
     def predict(self, inputs: Tensor, clock: Tensor) -> Tensor:
-        return (linear_features(inputs, clock) @ self.weights).float()
+        return (linear_features(inputs, clock) @ self.weights.to(inputs.device)).float()
 
     def fit(self, inputs: Tensor, clock: Tensor, returns: Tensor) -> None:
         features = linear_features(inputs, clock)
-        gram = features.T @ features + 1e-5 * torch.eye(len(self.weights))
+        gram = features.T @ features + 1e-5 * torch.eye(len(self.weights), device=inputs.device)
         # Repeated and constant inputs make the matrix singular to rounding.
         self.weights = torch.linalg.pinv(gram, hermitian=True) @ (features.T @ returns.double())
 
     def snapshot(self) -> Snapshot:
-        return {"weights": self.weights.numpy().copy()}
+        return {"weights": self.weights.cpu().numpy().copy()}
 
     def restore(self, snapshot: Snapshot) -> None:
         self.weights = torch.tensor(snapshot["weights"])
@@ -88,8 +88,9 @@ class MlpBaseline:
         learning_rate: float,
         epochs: int,
         rng: np.random.Generator,
+        device: torch.device | None = None,
     ) -> None:
-        self.network = mlp([*sizes, 1], activation, 0.0, rng)
+        self.network = mlp([*sizes, 1], activation, 0.0, rng).to(device)
         self.optimiser = torch.optim.Adam(self.network.parameters(), learning_rate, fused=True)
         self.epochs, self.rng = epochs, rng
 
@@ -99,7 +100,8 @@ class MlpBaseline:
 
     def fit(self, inputs: Tensor, clock: Tensor, returns: Tensor) -> None:
         for _ in range(self.epochs):
-            for rows in torch.from_numpy(self.rng.permutation(len(inputs))).split(self.MINIBATCH):
+            order = torch.as_tensor(self.rng.permutation(len(inputs)), device=inputs.device)
+            for rows in order.split(self.MINIBATCH):
                 predicted = self.network(inputs.index_select(0, rows))[:, 0]
                 self.optimiser.zero_grad()
                 torch.nn.functional.mse_loss(predicted, returns[rows]).backward()

@@ -1,6 +1,7 @@
 """Multi-layer perceptrons, the scaling of their inputs, and their weights as plain arrays."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Literal
 
@@ -12,12 +13,20 @@ from goal_curriculum.core.arrays import Snapshot
 
 Activation = Literal["relu", "tanh"]
 
-MIN_INPUT_STD = 0.1
-"""Inputs that have barely varied so far are not blown up."""
+
+def helper_thread() -> ThreadPoolExecutor:
+    """A second core for torch. A new thread would otherwise start a pool of its own."""
+    return ThreadPoolExecutor(
+        1, initializer=torch.set_num_threads, initargs=(torch.get_num_threads(),)
+    )
 
 
 def mlp(
-    sizes: Sequence[int], activation: Activation, output_gain: float, rng: np.random.Generator
+    sizes: Sequence[int],
+    activation: Activation,
+    output_gain: float,
+    rng: np.random.Generator,
+    layer_norm: bool = False,
 ) -> nn.Sequential:
     """Glorot-uniform weights from `rng` and zero biases. The output layer is linear."""
     layers: list[nn.Module] = []
@@ -29,6 +38,8 @@ def mlp(
         layer.weight = nn.Parameter(torch.tensor(weight, dtype=torch.float32))
         layer.bias = nn.Parameter(torch.zeros(fan_out))
         layers.append(layer)
+        if layer_norm and not is_last:
+            layers.append(nn.LayerNorm(fan_out))
         if not is_last:
             layers.append(nn.ReLU(inplace=True) if activation == "relu" else nn.Tanh())
     return nn.Sequential(*layers)
@@ -43,8 +54,9 @@ class Normaliser(nn.Module):
     shift: Tensor
     scale: Tensor
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, min_std: float = 0.1, clip: float = 10.0) -> None:
         super().__init__()
+        self.min_std, self.clip = min_std, clip
         self.register_buffer("count", torch.zeros((), dtype=torch.float64))
         self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
         self.register_buffer("variance", torch.zeros(size, dtype=torch.float64))
@@ -52,7 +64,7 @@ class Normaliser(nn.Module):
         self.register_buffer("scale", torch.ones(size))
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return ((inputs - self.shift) * self.scale).clamp_(-10, 10)
+        return ((inputs - self.shift) * self.scale).clamp_(-self.clip, self.clip)
 
     def update(self, inputs: Tensor) -> None:
         """Pool the moments. With w the batch's share of all rows and d the gap between the means:
@@ -67,7 +79,7 @@ class Normaliser(nn.Module):
         self.mean += share * gap
         self.variance += share * (batch_variance - self.variance + (1 - share) * gap**2)
         self.shift.copy_(self.mean)
-        self.scale.copy_(~self.constant() / self.variance.sqrt().clamp(min=MIN_INPUT_STD))
+        self.scale.copy_(~self.constant() / self.variance.sqrt().clamp(min=self.min_std))
 
     def constant(self) -> Tensor:
         """The inputs that have never varied. Nothing was learned of them, so they scale to 0."""
@@ -75,7 +87,7 @@ class Normaliser(nn.Module):
 
 
 def weights_of(module: nn.Module) -> Snapshot:
-    return {name: tensor.numpy().copy() for name, tensor in module.state_dict().items()}
+    return {name: tensor.cpu().numpy().copy() for name, tensor in module.state_dict().items()}
 
 
 def all_finite(node: object) -> bool:
@@ -91,7 +103,7 @@ def load_weights(module: nn.Module, weights: Snapshot) -> None:
 
 def optimiser_state(optimiser: torch.optim.Optimizer) -> Snapshot:
     return {
-        str(index): {name: tensor.numpy().copy() for name, tensor in moments.items()}
+        str(index): {name: tensor.cpu().numpy().copy() for name, tensor in moments.items()}
         for index, moments in optimiser.state_dict()["state"].items()
     }
 

@@ -59,6 +59,12 @@ class PolicySettings:
     """Standard deviation at the start. Actions span [-1, 1]."""
     normalise: bool = True
     """Scale inputs by their running mean and deviation."""
+    min_input_std: float = 0.1
+    """Inputs that have varied less than this are scaled as if they had varied this much."""
+    input_clip: float = 10.0
+    """Scaled inputs are kept within this many deviations."""
+    layer_norm: bool = False
+    """Normalise each hidden layer, in DDPG's critic too."""
     waves: int = 16
     """Sine and cosine pairs of the achieved goal, added to the inputs. They let the policy turn
     one way here and another way round the corner. 0 is off."""
@@ -72,6 +78,7 @@ class PolicySettings:
         require_between(0, 100, self, "output_gain")
         require_between(1e-3, 100, self, "initial_std")
         require_between(0, 1024, self, "waves")
+        require_between(1e-6, 1e6, self, "min_input_std", "input_clip")
         require_between(0, 10_000, self, "compass_scale")
         require_between(1e-4, 10_000, self, "wave_scale")
 
@@ -94,24 +101,41 @@ class GaussianPolicy(nn.Module):
 
     frequencies: Tensor
 
-    def __init__(self, sizes: Sizes, settings: PolicySettings, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        sizes: Sizes,
+        settings: PolicySettings,
+        rng: np.random.Generator,
+        bounded: bool = False,
+    ) -> None:
+        """A `bounded` mean ends in tanh, for a learner that follows a critic's slope."""
         super().__init__()
-        self.sizes, self.settings = sizes, settings
+        self.sizes, self.settings, self.bounded = sizes, settings, bounded
         self.feature_size = sizes.inputs + 2 * settings.waves
         self.feature_size += (sizes.goal + 1) * (settings.compass_scale > 0)
-        self.normaliser = Normaliser(sizes.inputs)
+        self.normaliser = Normaliser(sizes.inputs, settings.min_input_std, settings.input_clip)
         frequencies = rng.normal(0, 1 / settings.wave_scale, (sizes.goal, settings.waves))
         self.register_buffer("frequencies", torch.tensor(frequencies, dtype=torch.float32))
 
         def network(hidden: tuple[int, ...], gain: float) -> nn.Sequential:
-            return mlp([self.feature_size, *hidden, sizes.action], settings.activation, gain, rng)
+            widths = [self.feature_size, *hidden, sizes.action]
+            return mlp(widths, settings.activation, gain, rng, settings.layer_norm)
 
         self.mean = network(settings.hidden, settings.output_gain)
+        if bounded:
+            self.mean.append(nn.Tanh())
         self.log_std = nn.Parameter(
             torch.full((sizes.action,), math.log(settings.initial_std)),
             requires_grad=settings.std == "learned",
         )
         self.std_network = network(STD_NETWORK, 0.0) if settings.std == "state" else None
+
+    @property
+    def device(self) -> torch.device:
+        return self.frequencies.device
+
+    def tensor(self, values: ArrayLike) -> Tensor:
+        return torch.as_tensor(values, dtype=torch.float32, device=self.device)
 
     def features(self, inputs: Floats) -> Tensor:
         """[scaled inputs, compass, sin(g W), cos(g W)] for the achieved goal g and a fixed W.
@@ -119,7 +143,7 @@ class GaussianPolicy(nn.Module):
         The waves are random Fourier features (Rahimi and Recht 2007). Without them a small
         network carries what it learned in one corridor into the next, confidently and wrongly.
         """
-        raw = torch.from_numpy(inputs)
+        raw = self.tensor(inputs)
         scaled = self.normaliser.forward(raw) if self.settings.normalise else raw
         if self.settings.compass_scale:
             gap = raw[..., -self.sizes.goal :] - raw[..., self.sizes.observation : -self.sizes.goal]
@@ -137,13 +161,17 @@ class GaussianPolicy(nn.Module):
 
     def act(self, inputs: Floats, rng: np.random.Generator | None = None) -> Floats:
         with torch.inference_mode():
-            mean, log_std = (part.numpy() for part in self.forward(self.features(inputs)))
+            mean, log_std = (part.cpu().numpy() for part in self.forward(self.features(inputs)))
         if rng is None:
             return mean
         return mean + np.exp(log_std) * rng.standard_normal(mean.shape, dtype=np.float32)
 
     def save(self, path: Path) -> None:
-        shape = {"sizes": self.sizes._asdict(), "settings": asdict(self.settings)}
+        shape = {
+            "sizes": self.sizes._asdict(),
+            "settings": asdict(self.settings),
+            "bounded": self.bounded,
+        }
         save_snapshot(path, {"kind": "gaussian", **shape, "weights": weights_of(self)})
 
     @classmethod
@@ -151,7 +179,12 @@ class GaussianPolicy(nn.Module):
         saved = load_snapshot(path)
         require(saved.get("kind") == "gaussian", f"{path}: not a saved policy")
         settings = saved["settings"] | {"hidden": tuple(saved["settings"]["hidden"])}
-        policy = cls(Sizes(**saved["sizes"]), PolicySettings(**settings), np.random.default_rng(0))
+        policy = cls(
+            Sizes(**saved["sizes"]),
+            PolicySettings(**settings),
+            np.random.default_rng(0),
+            saved.get("bounded", False),
+        )
         load_weights(policy, saved["weights"])
         policy._ignore_constant_inputs()
         return policy

@@ -1,6 +1,5 @@
 """Trust region policy optimisation (Schulman et al. 2015)."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Literal
 
@@ -17,9 +16,9 @@ from goal_curriculum.algos.natural_gradient import (
     flatten,
     trust_region_step,
 )
-from goal_curriculum.algos.networks import all_finite, load_weights, weights_of
+from goal_curriculum.algos.networks import all_finite, helper_thread, load_weights, weights_of
 from goal_curriculum.algos.policy import GaussianPolicy, check_hidden
-from goal_curriculum.core.arrays import Floats, Snapshot
+from goal_curriculum.core.arrays import Floats, Ints, Snapshot
 from goal_curriculum.core.errors import require_between
 from goal_curriculum.core.protocols import Transitions
 
@@ -85,22 +84,30 @@ class Trpo:
         self, policy: GaussianPolicy, settings: TrpoSettings, seed: np.random.SeedSequence
     ) -> None:
         self.policy, self.settings = policy, settings
-        self.batch_steps = settings.batch_steps
+        self.batch_steps, self.discount = settings.batch_steps, settings.discount
         self.rng, baseline_rng = map(np.random.default_rng, seed.spawn(2))
         self.baseline = _make_baseline(policy, settings, baseline_rng)
         self._parameters = [p for p in policy.parameters() if p.requires_grad]
-        self._helper = ThreadPoolExecutor(
-            1, initializer=torch.set_num_threads, initargs=(torch.get_num_threads(),)
-        )
+        self._helper = helper_thread()
+
+    @property
+    def explorer(self) -> GaussianPolicy:
+        return self.policy
+
+    def values(self, inputs: Floats) -> Floats:
+        return self._predict(self.policy.features(inputs), np.zeros(len(inputs)))
+
+    def _predict(self, features: Tensor, clock: Ints | Floats) -> Floats:
+        return self.baseline.predict(features, self.policy.tensor(clock)).cpu().numpy()
 
     def update(self, batch: Transitions) -> dict[str, float]:
         kept = ~batch.diverged
         if kept.sum() < 2:
             return {}
-        raw_inputs = batch.inputs[kept]
-        inputs, clock = self.policy.features(raw_inputs), torch.from_numpy(batch.clock[kept])
+        raw_inputs, tensor = batch.inputs[kept], self.policy.tensor
+        inputs, clock = self.policy.features(raw_inputs), batch.clock[kept]
         values = np.zeros(kept.shape)
-        values[kept] = self.baseline.predict(inputs, clock).numpy()
+        values[kept] = self._predict(inputs, clock)
         advantages = gae(
             batch.rewards,
             values,
@@ -115,15 +122,13 @@ class Trpo:
         standardised = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
 
         def fit_the_rest() -> None:
-            self.baseline.fit(inputs, clock, torch.from_numpy(returns).float())
-            self.policy.normaliser.update(torch.from_numpy(raw_inputs))
+            self.baseline.fit(inputs, tensor(clock), tensor(returns))
+            self.policy.normaliser.update(tensor(raw_inputs))
 
         # The policy step reads only `inputs`, scaled as when the actions were drawn, so a second
         # core can do the rest meanwhile.
         fitting = self._helper.submit(fit_the_rest)
-        diagnostics = self.improve_policy(
-            inputs, torch.from_numpy(batch.actions[kept]), torch.from_numpy(standardised).float()
-        )
+        diagnostics = self.improve_policy(inputs, tensor(batch.actions[kept]), tensor(standardised))
         fitting.result()
         return diagnostics | {"explained_variance": explained_variance(values[kept], returns)}
 
@@ -132,10 +137,8 @@ class Trpo:
         next_values = np.roll(values, -1, axis=0)
         unknown = batch.truncated | np.roll(batch.diverged, -1, axis=0)
         unknown[-1] = True
-        next_values[unknown] = self.baseline.predict(
-            self.policy.features(batch.next_inputs[unknown]),
-            torch.from_numpy(batch.clock[unknown] + 1),
-        ).numpy()
+        features = self.policy.features(batch.next_inputs[unknown])
+        next_values[unknown] = self._predict(features, batch.clock[unknown] + 1)
         return next_values
 
     def improve_policy(
@@ -197,4 +200,6 @@ def _make_baseline(
     if settings.baseline == "linear":
         return LinearBaseline(policy.feature_size)
     sizes = [policy.feature_size, *settings.value_hidden]
-    return MlpBaseline(sizes, "relu", settings.value_learning_rate, settings.value_epochs, rng)
+    return MlpBaseline(
+        sizes, "relu", settings.value_learning_rate, settings.value_epochs, rng, policy.device
+    )

@@ -15,6 +15,8 @@ from typing import NamedTuple
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.envs import TASKS
 from goal_curriculum.experiments.pairing import choosing
+from goal_curriculum.experiments.settings import load_settings
+from goal_curriculum.reports.summary import compact
 
 
 class Case(NamedTuple):
@@ -34,7 +36,7 @@ DEFAULTS = [
     *(
         Case(task, generator, seeds)
         for task in TASKS
-        if task != "point-maze"
+        if task != "point-maze" and load_settings(task).run.learner == "trpo"
         for generator, seeds in (("archive", 3), ("uniform", 1))
     ),
 ]
@@ -51,7 +53,12 @@ GENERATORS = [
     ),
     Case("point-maze", "archive", 1, f"{IN_THE_U} --goal-generator archive"),
 ]
-SUITES = {"defaults": DEFAULTS, "generators": GENERATORS}
+HINDSIGHT = [
+    Case(task, generator, 1)
+    for task in ("fetch-reach", "fetch-push")
+    for generator in ("hgg", "uniform")
+]
+SUITES = {"defaults": DEFAULTS, "generators": GENERATORS, "hindsight": HINDSIGHT}
 
 
 def train(out: Path, case: Case, seed: int) -> RunFolder:
@@ -80,7 +87,7 @@ def describe(folders: list[RunFolder]) -> list[str]:
         final.append("/".join(f"{value:.2f}" for value in parts or [rows[-1]["success"]]))
         tail = [row["success"] for row in rows if row["steps"] >= 0.75 * rows[-1]["steps"]]
         late.append(f"{statistics.mean(tail):.2f}")
-        reached = (f"{row['steps'] / 1e6:.1f}M" for row in rows if row["success"] >= 0.9)
+        reached = (compact(row["steps"]) for row in rows if row["success"] >= 0.9)
         first.append(next(reached, "never"))
     minutes = statistics.median(folder.read_result()["seconds"] for folder in folders) / 60
     return [*(", ".join(column) for column in (final, late, first)), f"{minutes:.1f}"]

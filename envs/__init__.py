@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, field
 from pkgutil import resolve_name
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import gymnasium as gym
 
@@ -42,6 +42,18 @@ class PointNdSettings:
 
     def __post_init__(self) -> None:
         require_between(2, 6, self, "dimensions")
+
+
+@dataclass(frozen=True, kw_only=True)
+class VariantSettings:
+    """Where the starts and goals are drawn."""
+
+    variant: Literal["vanilla", "fixobj", "interval"] = "interval"
+    """As in gymnasium-robotics; with the object's start narrowed; or with the goals narrowed too,
+    and far from the starts."""
+
+    def __post_init__(self) -> None:
+        require(self.variant in ("vanilla", "fixobj", "interval"), f"no variant {self.variant!r}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -154,3 +166,43 @@ register_task(
         "the arm, which must insert a key, turn it, push it home and turn it back",
     ),
 )
+for _name, _world, _settings, _summary in [
+    (
+        "fetch-reach",
+        "fetch_tasks:FetchReach",
+        VariantSettings,
+        "the Fetch arm moves its gripper to a point",
+    ),
+    ("fetch-push", "fetch_tasks:FetchPush", VariantSettings, "it pushes a block across the table"),
+    (
+        "fetch-slide",
+        "fetch_tasks:FetchSlide",
+        VariantSettings,
+        "it knocks a puck to a place beyond its reach",
+    ),
+    (
+        "fetch-pick",
+        "fetch_tasks:FetchPick",
+        VariantSettings,
+        "it picks a block up and holds it at the goal",
+    ),
+    ("fetch-obstacle", "fetch_tasks:FetchObstacle", NoSettings, "it takes a block past a low wall"),
+    (
+        "fetch-labyrinth",
+        "fetch_tasks:FetchLabyrinth",
+        NoSettings,
+        "it pushes a block round three high walls",
+    ),
+    ("hand-reach", "hand:HandReach", NoSettings, "the Shadow Hand touches a finger with its thumb"),
+    ("hand-block", "hand:HandBlock", VariantSettings, "it turns a block in its palm"),
+    ("hand-egg", "hand:HandEgg", VariantSettings, "it turns an egg"),
+    ("hand-pen", "hand:HandPen", VariantSettings, "it turns a pen"),
+    (
+        "wheeled-arm",
+        "wheeled_arm:WheeledArm",
+        NoSettings,
+        "an arm on wheels carries a cube between two tables",
+    ),
+]:
+    _id = f"goal_curriculum/{_world.partition(':')[2]}-v0"
+    register_task(_name, TaskEntry(f"goal_curriculum.envs.{_world}", _settings, {}, _id, _summary))

@@ -1,15 +1,12 @@
 """What tasks on a MuJoCo model share."""
 
-from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Self
 
 import mujoco
 import numpy as np
 
 from goal_curriculum.core.arrays import Floats
-from goal_curriculum.core.protocols import Bounds, Simulators, Sizes
-from goal_curriculum.core.tasks import Part
+from goal_curriculum.envs.base import BaseWorld
 
 ORIGIN = np.zeros(2)
 
@@ -18,24 +15,12 @@ def model_spec(name: str) -> mujoco.MjSpec:
     return mujoco.MjSpec.from_file(str(Path(__file__).parent / "models" / f"{name}.xml"))
 
 
-class MujocoWorld(ABC):
+class MujocoWorld(BaseWorld):
     """A state is all joint positions, then all velocities."""
-
-    varies: Part
-    step_seconds: float
-    goal_radius: float
-    goal_bounds: Bounds | None = None
-    sizes: Sizes
 
     def __init__(self, model: mujoco.MjModel, threads: int) -> None:
         self.model, self.threads = model, threads
         self.substeps = round(self.step_seconds / model.opt.timestep)
-
-    @abstractmethod
-    def simulators(self, count: int) -> Simulators: ...
-
-    def varying(self, part: Part) -> Self | None:
-        return self if part == self.varies else None
 
     def at_rest(self, states: Floats) -> Floats:
         return np.where(np.arange(states.shape[1]) < self.model.nq, states, 0.0)

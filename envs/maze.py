@@ -9,10 +9,11 @@ import mujoco
 import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Floats, evenly_spread
+from goal_curriculum.core.protocols import Obstacles
 from goal_curriculum.core.scene import Scene
 from goal_curriculum.core.tasks import Part, Tasks
 from goal_curriculum.envs.bodies import ORIGIN, Walker, model_spec
-from goal_curriculum.envs.grid import Grid
+from goal_curriculum.envs.grid import CELL, Grid
 from goal_curriculum.envs.maze_file import load_maze
 
 WALL_HEIGHT = 1.0
@@ -64,6 +65,11 @@ class Maze(Walker):
     @abstractmethod
     def _test_starts(self) -> tuple[Floats, float]:
         """The test starts' (x, y), and the distance between neighbours."""
+
+    @property
+    def obstacles(self) -> Obstacles:
+        boxes = np.reshape(self.grid.wall_boxes(), (-1, 2, 2))
+        return Obstacles(np.array(self.goal_bounds), boxes, spacing=CELL / 4)
 
     def has_room(self, values: Floats) -> Bools:
         return self.grid.is_clear(values, self.reach - 1e-9)

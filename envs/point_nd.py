@@ -3,14 +3,15 @@
 The slab is 0.2 × 0.06^(N − 2) of the box: 2.6 goals in a million for N = 6.
 """
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot
-from goal_curriculum.core.protocols import ALL, Bounds, Sizes, StepEffects
+from goal_curriculum.core.protocols import ALL, Sizes, StepEffects
 from goal_curriculum.core.scene import Scene
-from goal_curriculum.core.tasks import Part, Tasks
+from goal_curriculum.core.tasks import Tasks
+from goal_curriculum.envs.base import BaseWorld
 
 STEP_SECONDS = 0.02
 MAX_ACCELERATION = 2.0
@@ -60,10 +61,10 @@ class PointNdSimulators:
         self.set_state(snapshot["state"])
 
 
-class PointNd:
+class PointNd(BaseWorld):
     """State and observation: N coordinates, then their velocities."""
 
-    varies: Part = "goals"
+    varies = "goals"
     horizon = 200
     step_seconds = STEP_SECONDS
     no_room = "is outside the slab: x1 within ±1, x2 within ±5, the others within ±0.3"
@@ -72,7 +73,7 @@ class PointNd:
     def __init__(self, dimensions: int, threads: int = 1) -> None:
         self.slab = np.array(SLAB[:dimensions])
         self.goal_radius = 0.3 * (dimensions / 2) ** 0.5
-        self.goal_bounds: Bounds | None = np.full(dimensions, -RANGE), np.full(dimensions, RANGE)
+        self.goal_bounds = np.full(dimensions, -RANGE), np.full(dimensions, RANGE)
         self.sizes = Sizes(observation=2 * dimensions, goal=dimensions, action=dimensions)
         self.start_columns = self.goal_columns = tuple(f"x{n + 1}" for n in range(dimensions))
 
@@ -91,9 +92,6 @@ class PointNd:
         for axis in np.eye(3)[: len(self.slab)]:
             ball.add_joint(type=mujoco.mjtJoint.mjJNT_SLIDE, axis=axis)
         return spec.compile()
-
-    def varying(self, part: Part) -> Self | None:
-        return self if part == self.varies else None
 
     def simulators(self, count: int) -> PointNdSimulators:
         return PointNdSimulators(self.slab, count)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from goal_curriculum.core.arrays import Floats
-from goal_curriculum.core.scene import Scene
+from goal_curriculum.core.protocols import World
 
 FRAME_RATE = 25
 WIDTH, HEIGHT = 640, 480
@@ -29,22 +29,24 @@ class Clip(NamedTuple):
 class Stage:
     """A task's model under a camera that sees its whole scene. States begin with its positions."""
 
-    def __init__(self, model: mujoco.MjModel, scene: Scene) -> None:
-        self.model, self.scene = copy.copy(model), scene
-        left, top, right, bottom = scene.bounds
-        self._size = max(right - left, bottom - top)
-        self._centre = (
-            (left + right) / 2,
-            (top + bottom) / 2,
-            scene.goal[2] + 0.2 if scene.side else 0,
-        )
+    def __init__(self, world: World) -> None:
+        self.model, self.scene = copy.copy(world.model), world.scene()
+        left, top, right, bottom = self.scene.bounds
+        height = self.scene.goal[2] + 0.2 if self.scene.side else 0.0
+        whole = ((left + right) / 2, (top + bottom) / 2, height), max(right - left, bottom - top)
+        self._centre, self._size = world.view or whole
+        self._is_close = bool(self.scene.side or world.view)
         self.model.stat.extent = self._size
         self.model.vis.headlight.ambient = 0.35
         self.data = mujoco.MjData(self.model)
 
     def _aim(self, camera: mujoco.MjvCamera) -> None:
         camera.lookat = self._centre
-        view = (2.2, -35, -25) if self.scene.side else (1.4, 90, -82)
+        view = (
+            (2.2, -35 if self.scene.varies == "starts" else 150, -25)
+            if self._is_close
+            else (1.4, 90, -82)
+        )
         camera.distance, camera.azimuth, camera.elevation = view[0] * self._size, *view[1:]
 
     def _moments(self, clip: Clip) -> Iterator[bool]:
@@ -57,16 +59,23 @@ class Stage:
             yield clip.solved and moment >= times[-1]
 
     def _mark_goal(self, shapes: mujoco.MjvScene, clip: Clip, reached: bool) -> None:
-        place = np.append(clip.goal, 0.0)[:3]
-        size, colour = (
-            np.full(3, self.scene.goal_radius),
+        """With a ball; in the hand, with one for each fingertip or with a turned copy."""
+        colour, radius = (
             np.array(REACHED if reached else SOUGHT, np.float32),
+            self.scene.goal_radius,
         )
-        sphere = mujoco.mjtGeom.mjGEOM_SPHERE
-        mujoco.mjv_initGeom(
-            shapes.geoms[shapes.ngeom], sphere, size, place, np.eye(3).ravel(), colour
-        )
-        shapes.ngeom += 1
+        places = np.append(clip.goal, 0.0)[None, :3]
+        if self.scene.drawn and len(clip.goal) == 4:
+            self.data.mocap_quat[0] = clip.goal
+            places, radius = self.data.mocap_pos + np.array([0, 0, 0.09]), 0.01
+        elif self.scene.drawn:
+            places = clip.goal.reshape(-1, 3)
+        for place in places:
+            shape, size = shapes.geoms[shapes.ngeom], np.full(3, radius)
+            mujoco.mjv_initGeom(
+                shape, mujoco.mjtGeom.mjGEOM_SPHERE, size, place, np.eye(3).ravel(), colour
+            )
+            shapes.ngeom += 1
 
     def renderer(self) -> mujoco.Renderer:
         return mujoco.Renderer(self.model, HEIGHT, WIDTH)

@@ -81,6 +81,10 @@ def _details(details: Snapshot, scene: Scene) -> dict[str, Any]:
     if mixture := details.get("mixture"):
         outlines, progress = _rounded(ellipses(**mixture)), _rounded(mixture["means"][:, -1])
         shown["mixture"] = {"ellipses": outlines, "progress": progress}
+    if values := details.get("values"):
+        shown["values"] = {name: _rounded(column) for name, column in values.items()}
+    if achieved := details.get("achieved"):
+        shown["achieved"] = _drawn(achieved["places"], scene)
     if goals := details.get("paired_goals"):
         places = _drawn(goals["places"], scene)
         shown["paired_goals"] = {"places": places, "labels": goals["labels"].tolist()}

@@ -33,7 +33,7 @@ def duration(seconds: float) -> str:
 def projection(scene: Scene) -> str:
     """What a map leaves out, if anything."""
     if scene.subject:
-        return f"A dot is {scene.subject}; the fixture is grey."
+        return f"A dot is {scene.subject}; what stands in its way is grey."
     if len(scene.axes) > 2:
         return f"Projected onto {' and '.join(scene.axes[:2])}, of {len(scene.axes)} coordinates."
     return ""

@@ -18,6 +18,9 @@ class Attempts:
     paths: Floats
     """[task, point, goal]: achieved goals at even times. After its end a path stays put."""
     diverged: int
+    first_inputs: Floats
+    discounted_returns: Floats
+    """An episode that runs out of time is taken to go on with its last reward, as critics do."""
 
 
 def attempt(
@@ -26,6 +29,7 @@ def attempt(
     tasks: Tasks,
     rng: np.random.Generator | None = None,
     limits: Ints | None = None,
+    discount: float = 0.0,
 ) -> Attempts:
     """Try each task once in fresh simulators: with sampled actions given `rng`, else the mean.
 
@@ -36,7 +40,8 @@ def attempt(
     simulators = space.simulators(len(tasks))
     simulators.set_state(tasks.starts)
     observation, achieved = simulators.observe()
-    first_actions = policy.act(policy_inputs(observation, achieved, tasks.goals))
+    first_inputs = policy_inputs(observation, achieved, tasks.goals)
+    returns, discounted = np.zeros((2, len(tasks)))
     success = np.zeros(len(tasks), dtype=bool)
     lengths = np.zeros(len(tasks), dtype=np.int64)
     places = achieved.copy()
@@ -52,15 +57,21 @@ def attempt(
         verdict = rules.judge(achieved, goals, failed=failed)
         success[running] = verdict.reached & ~diverged
         lengths[running] += 1
+        rewards, out_of_time = verdict.reward * ~diverged, lengths[running] >= limits[running]
+        returns[running] += rewards
+        repeats = np.where(out_of_time & ~verdict.terminated, 1 / max(1 - discount, 1e-4), 1)
+        discounted[running] += discount**step * rewards * repeats
         divergences += int(diverged.sum())
         places[running[~diverged]] = achieved[~diverged]
         point = 1 + step // stride
         paths[:, point] = places
-        going = ~(verdict.terminated | diverged) & (lengths[running] < limits[running])
+        going = ~(verdict.terminated | diverged | out_of_time)
         running, observation, achieved = running[going], observation[going], achieved[going]
         if len(running) == 0:
             break
 
     paths[:, point:] = places[:, None]
-    episodes = Episodes.on(tasks, success, lengths, success, places)
-    return Attempts(episodes, first_actions, paths, divergences)
+    episodes = Episodes.on(tasks, success, lengths, returns, places)
+    return Attempts(
+        episodes, policy.act(first_inputs), paths, divergences, first_inputs, discounted
+    )

@@ -5,6 +5,7 @@ import numpy as np
 from goal_curriculum.core.arrays import Floats, Ints, Snapshot
 from goal_curriculum.core.generator import StateGenerator
 from goal_curriculum.core.protocols import (
+    Explorer,
     Policy,
     TaskSpace,
     Transitions,
@@ -13,6 +14,7 @@ from goal_curriculum.core.protocols import (
 )
 from goal_curriculum.core.rules import RewardSettings
 from goal_curriculum.core.tasks import Episodes
+from goal_curriculum.core.trajectories import Recorder, Trajectories
 
 
 class BatchedGoalStartExploration:
@@ -43,21 +45,33 @@ class BatchedGoalStartExploration:
         self._clock = np.zeros(simulations, dtype=np.int64)  # Zero while waiting for a task.
         self._returns = np.zeros(simulations)
         self._success = np.zeros(simulations, dtype=bool)
+        self._recorder = (
+            Recorder(space, generator.watches, simulations) if generator.watches else None
+        )
 
     def collect(
         self, policy: Policy, rng: np.random.Generator, length: int
     ) -> tuple[Transitions, Episodes]:
         """Take `length` steps in every simulation, and tell the generator of finished episodes."""
-        steps, finished = [], [Episodes.none()]
+        steps, finished, paths = [], [Episodes.none()], []
+        explorer = policy if isinstance(policy, Explorer) else None
         for _ in range(length):
-            self._begin_episodes(np.flatnonzero(self._clock == 0))
+            waiting = np.flatnonzero(self._clock == 0)
+            self._begin_episodes(waiting)
+            if explorer:
+                explorer.begin(waiting)
             step = self._step(policy.act(self._inputs, rng))
             steps.append(step)
             ended = np.flatnonzero(step.terminated | step.truncated)
             if len(ended):
+                if self._recorder:
+                    sound_steps = self._clock[ended] - step.diverged[ended]
+                    paths.append(self._recorder.finished(ended, sound_steps))
                 finished.append(self._end_episodes(ended))
         episodes = Episodes.join(finished)
         self.generator.update(episodes)
+        if paths:
+            self.generator.watch(episodes, Trajectories.join(paths))
         return Transitions(*map(np.stack, zip(*steps, strict=True))), episodes
 
     def _begin_episodes(self, rows: Ints) -> None:
@@ -67,6 +81,11 @@ class BatchedGoalStartExploration:
         self._ids[rows], self._starts[rows], self._goals[rows] = tasks.columns().values()
         self.simulators.set_state(self._starts[rows], rows)
         self._inputs[rows] = policy_inputs(*self.simulators.observe(rows), self._goals[rows])
+        self._record(rows)
+
+    def _record(self, rows: Ints) -> None:
+        if self._recorder:
+            self._recorder.note(rows, self._clock[rows], self._inputs[rows], self.simulators)
 
     def _step(self, actions: Floats) -> Transitions:
         """One step of every simulation, without the time axis."""
@@ -82,10 +101,21 @@ class BatchedGoalStartExploration:
             rewards[diverged], terminated[diverged], reached[diverged] = 0.0, False, False
         self._inputs, self._clock = next_inputs.copy(), clock + 1
         self._returns += rewards
-        self._success |= reached
+        self._success = reached if self.rules.hold else self._success | reached
+        if self._recorder:
+            self._record(np.flatnonzero(~diverged))
         truncated = ((self._clock >= self.horizon) | diverged) & ~terminated
         return Transitions(
-            inputs, actions, rewards, next_inputs, terminated, truncated, diverged, clock
+            inputs,
+            actions,
+            rewards,
+            next_inputs,
+            terminated,
+            truncated,
+            diverged,
+            clock,
+            inner_reward,
+            failed,
         )
 
     def _end_episodes(self, rows: Ints) -> Episodes:
@@ -103,9 +133,12 @@ class BatchedGoalStartExploration:
 
     def snapshot(self) -> Snapshot:
         episodes = {name.lstrip("_"): getattr(self, name).copy() for name in self._EPISODE_STATE}
-        return episodes | {"simulators": self.simulators.snapshot()}
+        recorded = {"recorder": self._recorder.snapshot()} if self._recorder else {}
+        return episodes | recorded | {"simulators": self.simulators.snapshot()}
 
     def restore(self, snapshot: Snapshot) -> None:
         for name in self._EPISODE_STATE:
             getattr(self, name)[:] = snapshot[name.lstrip("_")]
         self.simulators.restore(snapshot["simulators"])
+        if self._recorder:
+            self._recorder.restore(snapshot["recorder"])

@@ -7,6 +7,7 @@ import numpy as np
 from goal_curriculum.core.arrays import Snapshot
 from goal_curriculum.core.labels import Labelled, label_episodes
 from goal_curriculum.core.tasks import Episodes, Tasks
+from goal_curriculum.core.trajectories import Detail, Trajectories
 
 Seed = int | np.random.SeedSequence | None
 
@@ -22,6 +23,9 @@ class StateGenerator(ABC):
 
     diagnostics: tuple[str, ...] = ()
     """The names of the figures that `figures` returns."""
+
+    watches: Detail | None = None
+    """What it needs to `watch` of every step, if anything."""
 
     def __init__(self, seed: Seed = None) -> None:
         self.rng = np.random.default_rng(seed)
@@ -48,6 +52,9 @@ class StateGenerator(ABC):
     def update(self, episodes: Episodes) -> None:
         """Hear of finished episodes, each once."""
         self._recent = Episodes.join([self._recent, episodes])[-RECENT_EPISODES:]
+
+    def watch(self, episodes: Episodes, trajectories: Trajectories) -> None:  # noqa: B027
+        """See the episodes of the last `update` step by step. Called only if it `watches`."""
 
     def labelled(self) -> Labelled:
         """The tasks now in play and how hard they seem, for the report. Changes nothing."""

@@ -1,6 +1,8 @@
 """The interfaces between simulators, curricula and learners."""
 
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -59,7 +61,10 @@ class Simulators(Resumable, Protocol):
 
 
 class TaskSpace(Protocol):
-    """All that a generator may know about an env. The test set is not part of it."""
+    """All that a generator may know about an env. The test set is not part of it.
+
+    It may also have `rules`, if a goal is not simply reached by coming within `goal_radius`.
+    """
 
     horizon: int
     step_seconds: float
@@ -90,6 +95,19 @@ class TaskSpace(Protocol):
     def feasible_goals(self, goals: Floats) -> Bools: ...
 
 
+class Obstacles(NamedTuple):
+    """What lies in the way of a goal, in its first coordinates. A box is [least, greatest]."""
+
+    region: Floats
+    boxes: Floats
+    spacing: float
+    """Of a lattice that is fine enough to find the ways between them."""
+
+    def contain(self, points: Floats) -> Bools:
+        places, (low, high) = points[:, None, : self.region.shape[1]], self.boxes.swapaxes(0, 1)
+        return np.asarray(((places >= low) & (places <= high)).all(axis=2).any(axis=1))
+
+
 class World(TaskSpace, Protocol):
     """A task space with its test set, its picture, and its columns in task lists."""
 
@@ -97,12 +115,27 @@ class World(TaskSpace, Protocol):
     """What differs between its test tasks."""
     goal_bounds: Bounds | None
     """The box that goal curricula search. None if the task has only one goal."""
+    own_starts_vary: bool
+    """Its tasks differ in their starts too, although it is the goals that curricula choose."""
+    view: tuple[tuple[float, float, float], float] | None
     start_columns: tuple[str, ...]
     goal_columns: tuple[str, ...]
     no_room: str
     """What to say of a start that `has_room` refuses."""
     no_goal: str
     """Why a goal may be infeasible."""
+
+    @property
+    def rules(self) -> GoalRules: ...
+
+    @property
+    def obstacles(self) -> Obstacles | None: ...
+
+    def jitter_goals(self, goals: Floats, scale: float, rng: np.random.Generator) -> Floats:
+        """Goals near these, that are neither out of bounds nor in an obstacle."""
+
+    def work_done(self, observations: Floats, achieved: Floats) -> float:
+        """The energy that one episode gave to whatever must reach the goal."""
 
     @property
     def model(self) -> Any:
@@ -127,6 +160,28 @@ class Policy(Protocol):
         """Actions for rows of `policy_inputs`: sampled with `rng`, or the mean without."""
 
 
+@runtime_checkable
+class Explorer(Policy, Protocol):
+    """A policy whose noise has a memory, for each training simulation."""
+
+    def begin(self, rows: Ints) -> None:
+        """These simulations start a new episode."""
+
+
+class Critic(NamedTuple):
+    """A learner's opinion of how hard goals are."""
+
+    values: Callable[[Floats], Floats]
+    """The expected return from each row of `policy_inputs`."""
+    value_range: tuple[float, float]
+    discount: float
+
+    def difficulty(self, inputs: Floats) -> Floats:
+        """0 for the best possible value and 1 for the worst: 1 − γᵏ for a goal k steps away."""
+        low, high = self.value_range
+        return (high - self.values(inputs).clip(low, high)) / ((high - low) or 1)
+
+
 class Transitions(NamedTuple):
     """Consecutive steps of every simulation. Each array starts with [time, simulation]."""
 
@@ -142,12 +197,20 @@ class Transitions(NamedTuple):
     """Steps that a learner must leave out. They are truncated, and hold harmless values."""
     clock: Ints
     """Steps since the episode began."""
+    inner_rewards: Floats
+    failed: Bools
+    """With `inner_rewards`, what a step would have brought under any goal."""
 
 
 class Learner(Resumable, Protocol):
     @property
     def policy(self) -> Policy: ...
 
+    @property
+    def explorer(self) -> Policy:
+        """What acts in training episodes."""
+
+    discount: float
     batch_steps: int
     """How many new steps it wants for each update."""
     diagnostics: tuple[str, ...]
@@ -155,6 +218,9 @@ class Learner(Resumable, Protocol):
 
     def update(self, batch: Transitions) -> dict[str, float]:
         """Improve the policy in place. Returns nothing if the batch held nothing to learn from."""
+
+    def values(self, inputs: Floats) -> Floats:
+        """The return that it expects of an episode that begins with each row."""
 
     def is_finite(self) -> bool:
         """Whether all its weights are."""
@@ -166,4 +232,5 @@ def policy_inputs(observation: Floats, achieved: Floats, desired: Floats) -> Flo
 
 
 def rules_for(space: TaskSpace, settings: RewardSettings | None = None) -> GoalRules:
-    return GoalRules(space.goal_radius, settings or RewardSettings(), space.feasible_goals)
+    plain = GoalRules(space.goal_radius, feasible=space.feasible_goals)
+    return replace(getattr(space, "rules", plain), settings=settings or RewardSettings())

@@ -48,6 +48,9 @@ class GoalRules:
     feasible: Callable[[Floats], Bools] | None = None
     distance: Callable[[Floats, Floats], Floats] | None = None
     """A distance of your own between achieved and desired goals, used instead of the metric."""
+    hold: bool = False
+    """The goal must be held, as in the Fetch tasks: reaching it ends nothing, every step away
+    from it costs the goal's weight, and success is read at the last step."""
 
     def __post_init__(self) -> None:
         require(self.radius > 0, f"radius must be positive, got {self.radius}")
@@ -64,6 +67,8 @@ class GoalRules:
         reached    = d < radius, and the goal is feasible
         reward     = w_goal · reached − w_distance · d + w_inner · inner_reward
         terminated = failed, or reached
+
+        With `hold`, the first term is w_goal · (reached − 1), and only failing terminates.
         """
         settings, gap = self.settings, np.subtract(achieved, desired)
         if self.distance is not None:
@@ -76,8 +81,23 @@ class GoalRules:
         if settings.only_feasible and self.feasible is not None and reached.any():
             reached[reached] = self.feasible(np.broadcast_to(desired, gap.shape)[reached])
         reward = (
-            settings.goal_weight * reached
+            settings.goal_weight * (reached - float(self.hold))
             - settings.distance_weight * distance
             + settings.inner_weight * inner_reward
         )
-        return Verdict(reward, (reached & settings.terminate_at_goal) | failed, reached, distance)
+        return Verdict(reward, (reached & self._ends_at_goal) | failed, reached, distance)
+
+    @property
+    def _ends_at_goal(self) -> bool:
+        return self.settings.terminate_at_goal and not self.hold
+
+    def goal_return_range(self, discount: float) -> tuple[float, float]:
+        """The least and the greatest discounted sum of the reward's first term."""
+        total = self.settings.goal_weight / (1 if self._ends_at_goal else max(1 - discount, 1e-4))
+        return (-total, 0.0) if self.hold else (0.0, total)
+
+    def return_range(self, discount: float) -> tuple[float, float]:
+        """The same for the whole reward. The distance and the inner reward have no known bounds."""
+        (low, high), settings = self.goal_return_range(discount), self.settings
+        unbounded_below = settings.distance_weight or settings.inner_weight
+        return -np.inf if unbounded_below else low, np.inf if settings.inner_weight else high

@@ -8,11 +8,13 @@ import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
 from goal_curriculum.core.attempts import attempt
-from goal_curriculum.core.protocols import Policy, TaskSpace, policy_inputs
+from goal_curriculum.core.protocols import Critic, Policy, Simulators, TaskSpace, policy_inputs
 from goal_curriculum.core.tasks import Episodes, Tasks
 
 Space = TypeVar("Space", bound=TaskSpace, covariant=True)
 Other = TypeVar("Other", bound=TaskSpace)
+
+VIEWED_AT_ONCE = 64
 
 Actor = Callable[[int, Ints, Floats], Floats]
 """Chooses actions given the step number, the walks still going and their policy inputs."""
@@ -52,14 +54,17 @@ class _Account:
 class Sandbox(Generic[Space]):
     """Walks, filters and trial episodes, each in fresh simulators."""
 
-    def __init__(self, space: Space, policy: Policy | None = None) -> None:
+    def __init__(
+        self, space: Space, policy: Policy | None = None, critic: Critic | None = None
+    ) -> None:
         self.space = space
-        self._policy = policy
+        self._policy, self._critic = policy, critic
+        self._viewer: Simulators | None = None
         self._account = _Account()
 
     def on(self, space: Other) -> "Sandbox[Other]":
         """A sandbox for another space, whose steps are counted with this one's."""
-        other = Sandbox(space, self._policy)
+        other = Sandbox(space, self._policy, self._critic)
         other._account = self._account
         return other
 
@@ -82,6 +87,23 @@ class Sandbox(Generic[Space]):
         if self._policy is None:
             raise ValueError("this generator runs the policy: pass one to Sandbox(space, policy)")
         return self._policy
+
+    @property
+    def critic(self) -> Critic:
+        if self._critic is None:
+            raise ValueError("this generator asks a critic: pass one to Sandbox(space, critic=...)")
+        return self._critic
+
+    def observe(self, states: Floats) -> tuple[Floats, Floats]:
+        """What a policy would see in these states. It takes no step."""
+        self._viewer = self._viewer or self.space.simulators(VIEWED_AT_ONCE)
+        seen = []
+        for first in range(0, len(states), VIEWED_AT_ONCE):
+            part = states[first : first + VIEWED_AT_ONCE]
+            self._viewer.set_state(part, slice(len(part)))
+            seen.append(self._viewer.observe(slice(len(part))))
+        observations, achieved = map(np.vstack, zip(*seen, strict=True))
+        return observations, achieved
 
     def policy_actor(self, rng: np.random.Generator) -> Actor:
         return lambda step, rows, inputs: self.policy.act(inputs, rng)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from itertools import accumulate
 
-from goal_curriculum.core.arrays import Bools
+from goal_curriculum.core.arrays import Bools, Floats
 from goal_curriculum.core.tasks import Part
 
 Box = tuple[float, float, float, float]
@@ -34,11 +34,17 @@ class Scene:
     """An action is a direction in this plane, so it can be drawn as an arrow."""
     axes: tuple[str, ...] = ("x", "y")
     """The names of the goal coordinates. Those that no view shows are projected away."""
+    drawn: tuple[int, ...] = ()
+    """The goal coordinates that the views show, if not the first ones. `axes` begins with them."""
     subject: str = ""
     """The point that is drawn, where that is not the body itself."""
     side: SideView | None = None
     test_parts: dict[str, int] = field(default_factory=dict)
     """Names and sizes of consecutive parts of the test set, which are also reported apart."""
+
+    def places_of(self, goals: Floats) -> Floats:
+        """The coordinates that the views may show."""
+        return goals[..., list(self.drawn)] if self.drawn and goals.size else goals[..., :3]
 
     def success_by_part(self, solved: Bools) -> dict[str, float]:
         """`success_NAME` for each part, given the outcome of every test task."""

@@ -41,6 +41,7 @@ def read_tasks(world: World, starts: str = "", goals: str = "") -> tuple[Tasks, 
     nominal = world.nominal_task()
     start_rows, goal_rows, weights = nominal.starts, nominal.goals, []
     if starts:
+        require(world.start_columns, f"{starts}: this task always starts in the same state")
         listing = read_listing(Path(starts), world.start_columns)
         start_rows = world.starts_from_columns(listing.values)
         listing.require_all(world.has_room(listing.values), world.no_room)

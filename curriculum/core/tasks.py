@@ -65,7 +65,7 @@ class Episodes(Table):
     starts: Floats
     goals: Floats
     success: Bools
-    """Whether the goal was reached at any step."""
+    """Whether the goal was reached: at any step, or where it must be held, at the last."""
     lengths: Ints
     returns: Floats
     ends: Floats

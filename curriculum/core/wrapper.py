@@ -83,7 +83,7 @@ class GoalStartExploration(gym.Wrapper[Observation, Any, Observation, Any]):
             failed=bool(info.get("failed", terminated and not env_success)),
         )
         reached, terminated = bool(verdict.reached), bool(verdict.terminated)
-        self._success |= reached
+        self._success = reached or (self._success and not self.rules.hold)
         self._length += 1
         self._achieved = np.array(observation["achieved_goal"])
         self._return += float(verdict.reward)

@@ -58,7 +58,7 @@ def _free_folder(run: RunSettings) -> Path:
 
 
 def resume(arguments: argparse.Namespace) -> int:
-    return _conclude(resume_run(arguments.folder, arguments.steps))
+    return _conclude(resume_run(arguments.folder, arguments.steps, arguments.device))
 
 
 def _conclude(folder: RunFolder) -> int:
@@ -151,6 +151,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     add("--body", type=str.lower, choices=["point", "ant"], help="what moves through --maze")
     add_setting_flags(commands["run"])
     commands["resume"].add_argument("--steps", metavar="N", help="a new total budget")
+    commands["resume"].add_argument("--device", metavar="NAME", help="go on on another device")
     add = commands["evaluate"].add_argument
     add("--starts", default="", metavar="FILE.csv", help="starts to test; columns x,y in a maze")
     add("--goals", default="", metavar="FILE.csv", help="goals: one for each start, or one for all")

@@ -13,8 +13,8 @@ import torch
 from goal_curriculum.algos.policy import GaussianPolicy
 from goal_curriculum.core.arrays import Snapshot
 from goal_curriculum.core.batched import BatchedGoalStartExploration
-from goal_curriculum.core.errors import TrainingError, require
-from goal_curriculum.core.protocols import Learner, World
+from goal_curriculum.core.errors import InputError, TrainingError, require
+from goal_curriculum.core.protocols import Critic, World, rules_for
 from goal_curriculum.core.sandbox import Sandbox
 from goal_curriculum.core.tasks import Episodes
 from goal_curriculum.envs import make_world
@@ -35,6 +35,15 @@ def keep_torch_on_one_thread() -> None:
     torch.set_num_threads(1)
 
 
+def usable_device(name: str) -> torch.device:
+    try:
+        return torch.zeros(1, device=name).cpu().new_zeros(1, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(
+            f"device {name!r} cannot be used: {str(error).splitlines()[0][:80]}"
+        ) from None
+
+
 def saved_policy(path: Path, world: World) -> GaussianPolicy:
     policy = GaussianPolicy.load(path)
     require(policy.sizes == world.sizes, f"{path}: that policy does not fit this task's body")
@@ -49,13 +58,18 @@ class Experiment:
         weights, actions, learner, generator = np.random.SeedSequence(run.seed).spawn(4)
         keep_torch_on_one_thread()
         self.world = world = world_for(settings)
+        entry, rules = LEARNERS[run.learner], rules_for(world, settings.reward)
         self.policy = GaussianPolicy(
-            world.sizes,
-            settings.policy,
-            np.random.default_rng(weights),
+            world.sizes, settings.policy, np.random.default_rng(weights), entry.bounded_mean
+        ).to(usable_device(run.device))
+        self.learner = entry.build(
+            self.policy, settings.learner, learner, world, rules, run.simulations
         )
-        self.learner: Learner = LEARNERS[run.learner].build(self.policy, settings.learner, learner)
-        self.sandbox = Sandbox(world, self.policy)
+        discount = self.learner.discount
+        critic = Critic(
+            self.learner.values, rules.goal_return_range(discount), min(discount, 0.9999)
+        )
+        self.sandbox = Sandbox(world, self.policy, critic)
         self.generator = build_generator(settings, self.sandbox, generator)
         self.exploration = BatchedGoalStartExploration(
             world, self.generator, run.simulations, settings.reward
@@ -77,7 +91,9 @@ class Experiment:
         run = self.settings.run
         length = min(self._batch_length, (run.steps - self.steps) // run.simulations)
         with self._timed("episodes"):
-            batch, episodes = self.exploration.collect(self.policy, self._action_rng, length)
+            batch, episodes = self.exploration.collect(
+                self.learner.explorer, self._action_rng, length
+            )
         with self._timed("learner"):
             diagnostics = self.learner.update(batch)
         self.iteration += 1
@@ -126,9 +142,12 @@ class Experiment:
             for name, value in asdict(saved.settings).items()
             if name not in ("output_gain", "initial_std") and value != getattr(own, name)
         ]
+        require(
+            saved.bounded == self.policy.bounded, f"{policy_file}: another learner made that policy"
+        )
         require(not needed, f"{policy_file}: that policy does not fit; add {' '.join(needed)}")
         if own.std == "fixed":  # Fixed noise is a setting of this run, not something learned.
-            saved.log_std = self.policy.log_std
+            saved.log_std.data = self.policy.log_std.data.cpu()
         self.policy.load_state_dict(saved.state_dict())
 
     def snapshot(self) -> Snapshot:

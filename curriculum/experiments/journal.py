@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Snapshot, evenly_spread
+from goal_curriculum.core.arrays import Floats, Snapshot, evenly_spread
 from goal_curriculum.core.attempts import Attempts, attempt
 from goal_curriculum.core.labels import Labelled
 from goal_curriculum.core.run_folder import Frame, ProgressRow, RunFolder
@@ -18,7 +18,8 @@ MIN_INTERVAL = 10
 FRAME_TASKS = 1000
 FRAME_PATHS = 12
 ARROW_PATH_POINT = 3
-DRAWN_COORDINATES = 3
+FRAME_ENDS = 200
+FRAME_VALUES = 100
 PACKAGES = ("goal-curriculum", "gymnasium", "mujoco", "numpy", "torch")
 
 
@@ -39,6 +40,7 @@ class Journal:
         self.last_row: ProgressRow = {}
         self._evaluation_steps, self._evaluation_seconds = 0, 0.0
         self._sums: Counter[str] = Counter()
+        self._ends: Floats = np.empty((0, experiment.world.sizes.goal))
 
     @property
     def is_current(self) -> bool:
@@ -53,6 +55,9 @@ class Journal:
 
     def note(self, episodes: Episodes, diagnostics: dict[str, float]) -> None:
         """Add an iteration to the means in the next row."""
+        self._ends = np.vstack([self._ends, episodes.ends.reshape(-1, self._ends.shape[1])])[
+            -FRAME_ENDS:
+        ]
         self._sums.update(
             {
                 "episodes": len(episodes),
@@ -65,7 +70,12 @@ class Journal:
 
     def evaluate(self) -> None:
         experiment, began = self.experiment, time.perf_counter()
-        test = attempt(experiment.world, experiment.policy, self._test_tasks)
+        test = attempt(
+            experiment.world,
+            experiment.policy,
+            self._test_tasks,
+            discount=experiment.learner.discount,
+        )
         self._evaluation_steps += int(test.episodes.lengths.sum())
         self._evaluation_seconds += time.perf_counter() - began
         labelled = experiment.generator.labelled()
@@ -116,19 +126,26 @@ class Journal:
             evenly_spread(len(test.paths), FRAME_PATHS),
             failures[evenly_spread(len(failures), FRAME_PATHS // 3)],
         )
+        drawn, valued = self._scene.places_of, evenly_spread(len(test.paths), FRAME_VALUES)
+        predicted = self.experiment.learner.values(test.first_inputs[valued])
+        details = self.experiment.generator.details() | {
+            "values": {"predicted": predicted, "real": test.discounted_returns[valued]}
+        }
+        if goals_vary:
+            details["achieved"] = {"places": drawn(self._ends)}
         return Frame(
             starts=shown.starts.astype(np.float32),
             goals=shown.goals.astype(np.float32),
             rates=shown.rates.astype(np.float32),
             labels=shown.labels.astype(np.int8),
-            places=places.astype(np.float32),
-            test_places=test_places.astype(np.float32),
+            places=drawn(places).astype(np.float32),
+            test_places=drawn(test_places).astype(np.float32),
             test_success=test.episodes.success,
             test_lengths=test.episodes.lengths.astype(np.int32),
-            arrows=arrows[:, :DRAWN_COORDINATES].astype(np.float32),
+            arrows=arrows[:, :3].astype(np.float32),
             path_tasks=path_tasks,
-            paths=test.paths[path_tasks, :, :DRAWN_COORDINATES].astype(np.float32),
-            details=self.experiment.generator.details(),
+            paths=drawn(test.paths[path_tasks]).astype(np.float32),
+            details=details,
         )
 
     def write_result(self, status: str) -> None:
@@ -156,10 +173,11 @@ class Journal:
             "evaluation_steps": self._evaluation_steps,
             "evaluation_seconds": self._evaluation_seconds,
             "sums": dict(self._sums),
+            "ends": self._ends,
         }
 
     def restore(self, snapshot: Snapshot) -> None:
         self.rows, self.last_row = snapshot["rows"], snapshot["last_row"]
         self._evaluation_steps = snapshot["evaluation_steps"]
         self._evaluation_seconds = snapshot["evaluation_seconds"]
-        self._sums = Counter(snapshot["sums"])
+        self._sums, self._ends = Counter(snapshot["sums"]), snapshot.get("ends", self._ends)

@@ -9,7 +9,8 @@ from goal_curriculum.core.sandbox import Sandbox
 from goal_curriculum.core.tasks import Part
 from goal_curriculum.experiments.registry import GENERATORS
 from goal_curriculum.experiments.settings import Settings
-from goal_curriculum.generators.paired import PairedGenerator
+from goal_curriculum.generators.paired import FromOwnStarts, PairedGenerator
+from goal_curriculum.generators.simple import UniformGenerator
 
 
 def choosing(part: Part) -> list[str]:
@@ -33,11 +34,15 @@ def build_generator(
             f"{run.generator} chooses {entry.only}, but {run.task} is tested on many "
             f"{world.varies}; {alone}" + (f", or {together}" if for_starts and for_goals else ""),
         )
-        return entry.build(sandbox, settings.generator, seed)
+        generator = entry.build(sandbox, settings.generator, seed)
+        if world.own_starts_vary and not entry.draws_tasks:
+            return FromOwnStarts(UniformGenerator(world.sample_tasks, seed.spawn(1)[0]), generator)
+        return generator
 
     if for_starts is None or for_goals is None:
-        single = "goal" if for_goals is None else "start"
-        raise InputError(f"{run.task} has one {single}, so it takes no --goal-generator; {alone}")
+        reason = "has one goal" if for_goals is None else "has one start"
+        reason = "draws its own starts" if world.own_starts_vary else reason
+        raise InputError(f"{run.task} {reason}, so it takes no --goal-generator; {alone}")
     halves = []
     for name, section, space, own_seed in zip(
         (run.generator, run.goal_generator),
@@ -47,6 +52,7 @@ def build_generator(
         strict=True,
     ):
         require(name in choosing(space.varies), f"{name} cannot choose {space.varies}; {together}")
+        require(name != "hssgg", "hssgg chooses the starts too; use it alone, on a task of goals")
         other = ("goal", "goals") if space.varies == "starts" else ("start", "starts")
         for key in other * (run.generator != run.goal_generator):
             unused = getattr(section, key, None)

@@ -45,7 +45,7 @@ def play_run(path: Path | str, out: Path | None = None, episodes: int = 6) -> Pa
     keep_torch_on_one_thread()
     world = world_for(load_settings(folder.settings))
     clips = record(world, saved_policy(folder.policy, world), episodes)
-    stage = Stage(world.model, world.scene())
+    stage = Stage(world)
     if out:
         _write_video(stage, clips, out)
     else:

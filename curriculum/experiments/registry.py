@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from goal_curriculum.algos.ddpg import Ddpg, DdpgSettings
 from goal_curriculum.algos.trpo import Trpo, TrpoSettings
+from goal_curriculum.core.protocols import Learner
 from goal_curriculum.core.tasks import Part
 from goal_curriculum.experiments import builders
 from goal_curriculum.experiments.builders import (
@@ -16,6 +18,9 @@ from goal_curriculum.generators.alp_gmm import AlpGmmSettings
 from goal_curriculum.generators.archive import ArchiveSettings
 from goal_curriculum.generators.brownian import BrownianGenerator, BrownianSettings
 from goal_curriculum.generators.goal_gan import GoalGanSettings
+from goal_curriculum.generators.hgg import HggGenerator, HggSettings
+from goal_curriculum.generators.hssgg import HssggGenerator, HssggSettings
+from goal_curriculum.generators.mega import MegaGenerator, MegaSettings
 from goal_curriculum.generators.oracle import OracleSettings
 from goal_curriculum.generators.sagg_riac import SaggRiacSettings
 from goal_curriculum.generators.self_play import SelfPlaySettings
@@ -27,6 +32,18 @@ class Entry(NamedTuple):
     summary: str
     only: Part | None = None
     """Set for a generator that can choose only starts, or only goals."""
+    draws_tasks: bool = False
+    """A generator whose tasks keep the starts of the task's own draws, or of a list."""
+
+
+class LearnerEntry(NamedTuple):
+    build: Callable[..., Learner]
+    """From the policy, the settings, a seed, the world, the rules and the simulations' number."""
+    settings: type
+    summary: str
+    bounded_mean: bool
+    defaults: dict[str, Any]
+    """Its layer of settings, for a task that was tuned for another learner."""
 
 
 GENERATORS = {
@@ -41,14 +58,65 @@ GENERATORS = {
         builders.sagg_riac, SaggRiacSettings, "regions where success is changing", "goals"
     ),
     "alp-gmm": Entry(builders.alp_gmm, AlpGmmSettings, "clusters of learning progress", "goals"),
+    "hgg": Entry(HggGenerator, HggSettings, "achieved goals near the true ones", "goals", True),
+    "hssgg": Entry(HssggGenerator, HssggSettings, "the same, with their starts", "goals", True),
+    "mega": Entry(MegaGenerator, MegaSettings, "the rarest achieved goals in reach", "goals", True),
     "self-play": Entry(builders.self_play, SelfPlaySettings, "a second policy sets the tasks"),
-    "tscl": Entry(builders.tscl, TeacherSettings, "a teacher follows progress on a fixed list"),
+    "tscl": Entry(
+        builders.tscl,
+        TeacherSettings,
+        "a teacher follows progress on a fixed list",
+        draws_tasks=True,
+    ),
     "oracle": Entry(builders.oracle, OracleSettings, "rejection sampling, its trials counted"),
-    "uniform": Entry(builders.uniform, UniformSettings, "the baseline: fresh, even draws"),
-    "list": Entry(builders.from_list, ListSettings, "weighted draws from a CSV file of tasks"),
-    "fixed": Entry(builders.fixed, FixedSettings, "one task: no curriculum at all"),
+    "uniform": Entry(
+        builders.uniform, UniformSettings, "the baseline: fresh, even draws", draws_tasks=True
+    ),
+    "list": Entry(
+        builders.from_list,
+        ListSettings,
+        "weighted draws from a CSV file of tasks",
+        draws_tasks=True,
+    ),
+    "fixed": Entry(
+        builders.fixed, FixedSettings, "one task: no curriculum at all", draws_tasks=True
+    ),
 }
 
 LEARNERS = {
-    "trpo": Entry(Trpo, TrpoSettings, "trust region policy optimisation"),
+    "trpo": LearnerEntry(
+        lambda policy, settings, seed, *_: Trpo(policy, settings, seed),
+        TrpoSettings,
+        "trust region policy optimisation",
+        bounded_mean=False,
+        defaults={
+            "steps": 2_000_000,
+            "simulations": 64,
+            "evaluate_every": 0,
+            "policy.initial_std": 0.5,
+            "trpo.batch_steps": 6400,
+            "trpo.discount": 0.98,
+        },
+    ),
+    "ddpg": LearnerEntry(
+        Ddpg,
+        DdpgSettings,
+        "deterministic policy gradient with hindsight replay",
+        bounded_mean=True,
+        defaults={
+            "steps": 500_000,
+            "simulations": 16,
+            "evaluate_every": 0,
+            "policy.hidden": [128, 128],
+            "policy.initial_std": 0.3,
+            "ddpg.batch_steps": 800,
+            "ddpg.updates_per_step": 0.1,
+            "ddpg.discount": 0.99,
+            "ddpg.n_step": 5,
+            "ddpg.action_penalty": 0.02,
+            "ddpg.polyak": 0.8,
+            "ddpg.action_noise": "ou",
+            "ddpg.random_share": 0.1,
+        },
+    ),
 }

@@ -53,6 +53,8 @@ class RunSettings:
     where a test could take more steps than the training between two."""
     threads: int = 0
     """Threads for the physics; 0 is one per core, up to 8. They do not change the result."""
+    device: str = "cpu"
+    """Where the learner's networks run, such as cuda. The physics always runs on the CPU."""
     init_from: str = field(
         default="", metadata={"copy_as": "initial-policy.npz", "in_folder": "policy.npz"}
     )
@@ -118,7 +120,7 @@ class Settings:
 
 
 def load_settings(source: str | Path | None, flags: Layer | None = None) -> Settings:
-    """Resolve a preset's name or a TOML file: defaults < task < preset or file < flags."""
+    """Resolve a preset's name or a file: defaults < task < learner < preset or file < flags."""
     flags = {_tidy(name): value for name, value in (flags or {}).items()}
     path = _settings_file(source)
     chosen = {} if path is None else _read_layer(path)
@@ -126,19 +128,29 @@ def load_settings(source: str | Path | None, flags: Layer | None = None) -> Sett
     require(
         base in ("tuned", "published"), f"{path}: base must be tuned or published, got {base!r}"
     )
-    names = asdict(RunSettings()) | chosen | flags
-    for kind, known in {**CHOICES, "goal_generator": GENERATORS}.items():
-        names[kind] = str(names[kind]).strip().lower()
-        if names[kind] not in known and (names[kind] or kind in CHOICES):
-            raise unknown_name(kind.replace("_", " "), names[kind], known)
-    in_use, task = _sections_in_use(names), names["task"]
-
-    values: dict[str, dict[str, Any]] = {section: {} for section in section_types()}
-    values[task] |= TASKS[task].defaults
+    if path is not None and path == PRESETS.get(path.stem) and path.stem in TASKS:
+        chosen = {"task": path.stem}  # The rest is the task's layer, which the learner's may cover.
+    task = _chosen_name("task", (asdict(RunSettings()) | chosen | flags)["task"], TASKS)
     # A task's tuned settings are the preset of its name.
     base_path = PUBLISHED_BASE if base == "published" else PRESETS.get(task)
     base_layer = _read_layer(base_path) if base_path else {}
-    for layer, origin in (base_layer, base_path), (chosen, path), (flags, None):
+    tuned = asdict(RunSettings()) | base_layer
+    names = tuned | chosen | flags
+    for kind, known in {**CHOICES, "goal_generator": GENERATORS}.items():
+        if kind in CHOICES or names[kind]:
+            names[kind] = _chosen_name(kind, names[kind], known)
+    in_use = _sections_in_use(names)
+    is_tuned = base == "published" or names["learner"] == tuned["learner"]
+    learner_layer = {} if is_tuned else LEARNERS[names["learner"]].defaults
+
+    values: dict[str, dict[str, Any]] = {section: {} for section in section_types()}
+    values[task] |= TASKS[task].defaults
+    for layer, origin in (
+        (base_layer, base_path),
+        (learner_layer, None),
+        (chosen, path),
+        (flags, None),
+    ):
         for name, value in layer.items():
             try:
                 section, item = _locate(name, in_use, may_be_unused=origin is not None)
@@ -147,6 +159,13 @@ def load_settings(source: str | Path | None, flags: Layer | None = None) -> Sett
                 raise InputError(f"{origin}: {error}" if origin else str(error)) from None
     built = {section: _build(section, given) for section, given in values.items()}
     return Settings(*(built[section] for section in in_use))
+
+
+def _chosen_name(kind: str, given: Any, known: Mapping[str, Any]) -> str:
+    name = str(given).strip().lower()
+    if name not in known:
+        raise unknown_name(kind.replace("_", " "), name, known)
+    return name
 
 
 def task_in(source: str | Path | None) -> str:

@@ -23,6 +23,8 @@ from goal_curriculum.reports.page import write_report
 
 SAVE_SECONDS = 10.0
 """The checkpoint and the report are written after an iteration, once this long has passed."""
+SAVE_SHARE = 0.02
+"""They are written less often where that would take more of the time, as a replay buffer can."""
 
 
 def start_run(settings: Settings, out: Path | str) -> RunFolder:
@@ -45,11 +47,16 @@ def start_run(settings: Settings, out: Path | str) -> RunFolder:
     return folder
 
 
-def resume_run(path: Path | str, steps: int | str | None = None) -> RunFolder:
+def resume_run(
+    path: Path | str, steps: int | str | None = None, device: str | None = None
+) -> RunFolder:
     """Carry on from the last checkpoint, to the run's budget or to a new total."""
     folder = RunFolder.open(path)
     with _locked(folder), _stop_requests() as stop:
-        settings = load_settings(folder.settings, {} if steps is None else {"steps": steps})
+        changes = {"steps": steps, "device": device}
+        settings = load_settings(
+            folder.settings, {k: v for k, v in changes.items() if v is not None}
+        )
         experiment = Experiment(settings)
         journal = Journal(experiment, folder)
         checkpoint = folder.read_checkpoint()
@@ -58,6 +65,7 @@ def resume_run(path: Path | str, steps: int | str | None = None) -> RunFolder:
             journal.restore(checkpoint["journal"])
         except (KeyError, ValueError, RuntimeError):
             raise InputError(f"{folder.checkpoint}: it does not fit {folder.settings}") from None
+        del checkpoint  # It may hold a copy of the replay buffer.
         taken = max(experiment.steps, folder.read_result()["steps"])
         require(settings.run.steps >= taken, f"steps is the new total; this run has taken {taken}")
         folder.keep_evaluations(journal.rows)
@@ -67,16 +75,16 @@ def resume_run(path: Path | str, steps: int | str | None = None) -> RunFolder:
 
 
 def _train(journal: Journal, stop: threading.Event) -> None:
-    experiment, saved_at = journal.experiment, -SAVE_SECONDS
+    experiment, save_at = journal.experiment, 0.0
     journal.write_result("running")
     with _progress_bar(experiment) as bar:
         while True:
             if journal.is_due():
                 journal.evaluate()
-            if time.monotonic() - saved_at >= SAVE_SECONDS:
+            if (began := time.monotonic()) >= save_at:
                 _save_checkpoint(journal)
                 _publish(journal, "running")
-                saved_at = time.monotonic()
+                save_at = began + max(SAVE_SECONDS, (time.monotonic() - began) / SAVE_SHARE)
             _show(bar, journal)
             if stop.is_set() or not experiment.has_budget():
                 break

@@ -6,6 +6,7 @@ from goal_curriculum.core.arrays import Snapshot, evenly_spread
 from goal_curriculum.core.generator import StateGenerator
 from goal_curriculum.core.labels import Labelled
 from goal_curriculum.core.tasks import Episodes, Tasks
+from goal_curriculum.core.trajectories import Trajectories
 
 SHOWN_GOALS = 500
 
@@ -17,6 +18,7 @@ class PairedGenerator(StateGenerator):
         super().__init__(seed=0)
         self.starts, self.goals = starts, goals
         self.diagnostics = (*starts.diagnostics, *(f"goals_{name}" for name in goals.diagnostics))
+        self.watches = starts.watches or goals.watches
         self._drawn = 0
         self._running_ids = np.empty(0, dtype=np.int64)
         self._running = [Tasks.none(), Tasks.none()]
@@ -53,6 +55,10 @@ class PairedGenerator(StateGenerator):
         self._running_ids = self._running_ids[going]
         self._running = [tasks[going] for tasks in self._running]
 
+    def watch(self, episodes: Episodes, trajectories: Trajectories) -> None:
+        self.starts.watch(episodes, trajectories)
+        self.goals.watch(episodes, trajectories)
+
     def labelled(self) -> Labelled:
         """The start generator's tasks. The goals are among the `details`."""
         return self.starts.labelled()
@@ -82,3 +88,13 @@ class PairedGenerator(StateGenerator):
         self.goals.restore(snapshot["goal_generator"])
         self._drawn, self._running_ids = snapshot["drawn"], snapshot["running_ids"]
         self._running = [Tasks(**snapshot[name]) for name in ("running_starts", "running_goals")]
+
+
+class FromOwnStarts(PairedGenerator):
+    """A goal generator in a task that draws its own starts. Only the goals are of interest."""
+
+    def labelled(self) -> Labelled:
+        return self.goals.labelled()
+
+    def details(self) -> Snapshot:
+        return self.goals.details()

@@ -179,7 +179,18 @@ class SelfPlayGenerator(RoundGenerator):
             ended[rows], left_out[rows] = ~going & ~diverged, diverged
             clock, unpaid = np.full(count, len(steps)), np.zeros(count)
             steps.append(
-                Transitions(inputs, actions, unpaid, next_inputs, ended, left_out, left_out, clock)
+                Transitions(
+                    inputs,
+                    actions,
+                    unpaid,
+                    next_inputs,
+                    ended,
+                    left_out,
+                    left_out,
+                    clock,
+                    unpaid.copy(),
+                    ended,
+                )
             )
             inputs, rows = next_inputs, rows[going]
         batch = Transitions(*map(np.stack, zip(*steps, strict=True)))

@@ -89,3 +89,17 @@ function stepAxis(svg, x, lastStep, height) {
   const marker = draw(svg, "line", { y1: 6, y2: height - 22, stroke: colour("ink"), "stroke-dasharray": "3 3" });
   return (step) => ["x1", "x2"].forEach((end) => marker.setAttribute(end, x(step)));
 }
+
+// Each test task's predicted value against its real return. A calibrated critic lies on the diagonal.
+function calibration(container, { predicted, real }, [low, high]) {
+  const width = container.clientWidth, height = container.clientHeight;
+  const svg = canvasIn(container, [0, 0, width, height]), share = (value) => (value - low) / (high - low);
+  const x = (value) => 44 + share(value) * (width - 60), y = (value) => height - 22 - share(value) * (height - 28);
+  for (const value of ticks(low, high, 4)) {
+    draw(svg, "line", { x1: x(low), x2: x(high), y1: y(value), y2: y(value), stroke: colour("rule") });
+    draw(svg, "text", { x: x(low) - 6, y: y(value) + 4, "text-anchor": "end" }, compact(value));
+    draw(svg, "text", { x: x(value), y: height - 5, "text-anchor": "middle" }, compact(value));
+  }
+  draw(svg, "line", { x1: x(low), y1: y(low), x2: x(high), y2: y(high), stroke: colour("untried") });
+  real.forEach((value, row) => draw(svg, "circle", { cx: x(value), cy: y(predicted[row]), r: 3, fill: colour("good"), opacity: 0.6 }));
+}

@@ -116,7 +116,18 @@ function paintMixture(marks, view, { mixture }) {
   });
 }
 
+function paintDots(marks, view, places, look) {
+  for (const [cx, cy] of places.map(view.project)) draw(marks, "circle", { cx, cy, r: 0.7 * view.unit, ...look });
+}
+
+// Scattered test goals are shown under the generator's, which should come to meet them.
+function paintPractice(marks, view, frame, { scene, testPlaces }) {
+  if (scene.varies === "goals" && !scene.test_spacing) paintDots(marks, view, testPlaces, { class: "true", fill: colour("ink") });
+  paintStates(marks, view, frame);
+}
+
 const PAINTERS = {
-  heat: paintHeat, states: paintStates, arrows: paintArrows, paths: paintPaths, regions: paintRegions,
+  achieved: (marks, view, frame) => paintDots(marks, view, frame.achieved ?? [], { fill: colour("good") }),
+  heat: paintHeat, states: paintPractice, arrows: paintArrows, paths: paintPaths, regions: paintRegions,
   mixture: paintMixture, goals: (marks, view, frame) => paintStates(marks, view, frame.paired_goals),
 };

@@ -12,6 +12,12 @@ const DIAGNOSTICS = {
   learner_backtracks: ["Backtracks", "Times that the line search shortened the step. At 15 it was rejected."],
   learner_explained_variance: ["Explained variance", "How well the baseline predicts its targets. 1 is perfect."],
   learner_action_std: ["Action noise", "The policy's mean standard deviation."],
+  learner_critic_loss: ["Critic loss", "The mean squared error of Q against its targets."],
+  learner_mean_q: ["Mean Q", "The critic's value of the policy's actions, on replayed goals."],
+  learner_action_size: ["Action size", "The mean absolute action. Near 1 the actor is saturated."],
+  goal_gap: ["Gap to the true goals", "The mean distance from a generated goal to the true one that it stands for."],
+  cutoff: ["Cutoff", "Goals that the critic puts more steps away than this are passed over."],
+  true_goal_share: ["Share of true goals", "How often a true goal is pursued, if it is within the cutoff."],
   good_candidates: ["Good candidates", "The share of the oracle's candidates that the policy solves only sometimes."],
   alice_reward: ["Alice's reward", "High while she finds tasks that are short for her and long for Bob."],
   discriminator_loss: ["Discriminator loss", "Near 0 when it tells good goals from all others, drawn ones included."],
@@ -55,6 +61,9 @@ function drawStrips() {
     .map(([id, [places, shade]]) => strip(byId(id), steps, places.map(named), frames.map(shade)));
 }
 
+const returns = frames.flatMap((frame) => Object.values(frame.values ?? {}).flat());
+const returnRange = [Math.min(0, ...returns), Math.max(1e-3, ...returns)];
+
 let markers = [];
 
 function drawCharts() {
@@ -79,6 +88,7 @@ function show(index) {
   byId("moment").textContent =
     `iteration ${frame.iteration} · ${compact(frame.steps)} steps · success ${frame.success.toFixed(2)}`;
   markers.forEach((mark) => mark(frame.steps));
+  if (byId("values")) calibration(byId("values"), frame.values ?? { real: [] }, returnRange);
   for (const box of document.querySelectorAll(".map")) {
     map(box, data.scene, (marks, view) => PAINTERS[box.dataset.paint](marks, view, frame, data));
   }

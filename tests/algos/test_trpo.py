@@ -22,7 +22,9 @@ def bandit_batch(policy, rng):
     actions = policy.act(inputs, rng)
     rewards = -np.square(actions[..., 0] - inputs[..., 0] / 2).astype(float)
     ended, clock = np.ones(SHAPE, dtype=bool), np.zeros(SHAPE, dtype=int)
-    return Transitions(inputs, actions, rewards, inputs.copy(), ended, ~ended, ~ended, clock)
+    return Transitions(
+        inputs, actions, rewards, inputs.copy(), ended, ~ended, ~ended, clock, rewards, ended
+    )
 
 
 @pytest.mark.parametrize("std", ["fixed", "learned", "state"])

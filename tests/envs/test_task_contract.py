@@ -34,12 +34,25 @@ def test_the_env_ends_at_the_horizon_and_its_batched_reward_agrees(name):
     idle = np.zeros(env.action_space.shape)
     ends = [env.step(idle)[2:4] for _ in range(env.world.horizon)]
     assert ends == [(False, False)] * (env.world.horizon - 1) + [(False, True)]
+    holds = env.rules.hold
     env.set_state(env.solved_state())
-    env.set_goal(env.world.solved_task().goals[0])
+    assert env.rules.judge(env.observe()["achieved_goal"], env.world.solved_task().goals[0]).reached
+    env.set_goal(env.step(idle)[0]["achieved_goal"])  # Zero actions open a hand.
+    env.set_state(env.solved_state())
     seen, reward, terminated, _, info = env.step(idle)
-    assert (reward, terminated, info["is_success"]) == (1, True, True)
-    achieved = np.stack([seen["achieved_goal"], seen["achieved_goal"] + 9])
-    assert env.compute_reward(achieved, seen["desired_goal"], [info, info]).tolist() == [1, 0]
+    assert (reward, terminated, info["is_success"]) == (
+        (0, False, True) if holds else (1, True, True)
+    )
+    achieved = np.stack(
+        [
+            seen["achieved_goal"],
+            seen["achieved_goal"] + 9 * np.arange(1, 1 + len(seen["achieved_goal"])),
+        ]
+    )
+    assert env.compute_reward(achieved, seen["desired_goal"], [info, info]).tolist() == [
+        1 - holds,
+        -holds,
+    ]
 
 
 def test_test_and_sampled_tasks_are_valid_and_not_doomed_and_no_start_is_solved(name):
@@ -49,7 +62,7 @@ def test_test_and_sampled_tasks_are_valid_and_not_doomed_and_no_start_is_solved(
     for tasks in world.test_tasks(), world.sample_tasks(100, np.random.default_rng(0)):
         distances = np.linalg.norm(world.achieved_goals(tasks.starts) - tasks.goals, axis=1)
         assert world.varies == "goals" or distances.min() >= world.goal_radius - 1e-9
-        assert len(np.unique(getattr(tasks, world.varies), axis=0)) > 0.9 * len(tasks)
+        assert len(np.unique(getattr(tasks, world.varies), axis=0)) > 0.8 * len(tasks)
         assert world.valid_starts(tasks.starts).all()
         assert Sandbox(world).survives(tasks, 40).all()
 

@@ -35,6 +35,9 @@ SHORT_ROUNDS = {
     "tscl": "--round-steps 900",
     "alp-gmm": "--fit-episodes 20",
     "sagg-riac": "--region-size 20",
+    "hgg": "--cycle-tasks 5",
+    "hssgg": "--cycle-tasks 5",
+    "mega": "--density-samples 50",
 }
 
 
@@ -86,11 +89,28 @@ def everything_in(path):
         (*BROWNIAN, "--labels", "fresh", "--new-starts", 5, "--replay", "progress"),
         (*BROWNIAN, "--baseline", "linear", "--std", "state"),
         ("--body", "ant", "--walks", 2),
+        ("--learner", "ddpg", "--her", "mix", "--future-only-steps", 4000, "--priority", "energy"),
+        (
+            "--learner",
+            "ddpg",
+            "--parameter-noise",
+            0.1,
+            "--parameter-noise-target",
+            0.1,
+            "--layer-norm",
+            "true",
+            "--double-critic",
+            "true",
+            "--target-noise",
+            0.2,
+        ),
     ],
     ids=lambda choice: "-".join(str(word).strip("-") for word in choice),
 )
 def test_resuming_gives_the_same_run_as_never_stopping(succeed, choice):
     first, total = (14_000, 18_000) if "goal-gan" in choice else (6_300, 12_000)
+    if "ddpg" in choice:
+        choice = *choice, "--updates-per-step", 0.01, "--minibatch", 16, "--buffer-steps", 5000
     succeed(*SMALL, *choice, "--steps", total, "--out", "whole")
     succeed(*SMALL, *choice, "--steps", first, "--out", "parts")
     Path("maze.txt").unlink()  # The run has its own copy.
@@ -116,6 +136,26 @@ def test_the_other_simulators_resume_exactly_too(succeed, task):
     succeed(*flags, "--steps", 2000, "--out", "whole")
     succeed(*flags, "--steps", 1000, "--out", "parts")
     succeed("resume", "parts", "--steps", 2000)
+    np.testing.assert_equal(everything_in("parts"), everything_in("whole"))
+
+
+@pytest.mark.parametrize(
+    ("task", "generator"),
+    [
+        ("fetch-pick", "hssgg"),
+        ("fetch-push", "sagg-riac"),
+        ("hand-egg", "hgg"),
+        ("wheeled-arm", "mega"),
+    ],
+)
+def test_the_robots_resume_exactly(succeed, monkeypatch, task, generator):
+    monkeypatch.setattr("goal_curriculum.envs.robotics.TEST_TASKS", 4)
+    monkeypatch.setattr("goal_curriculum.generators.hgg.SPAN_TASKS", 4)
+    flags = "run", task, "--generator", generator, "--simulations", 2, "--batch-steps", 130
+    flags += "--warmup-steps", 100, "--updates-per-step", 0.02, "--evaluate-every", 1000
+    succeed(*flags, "--steps", 800, "--out", "whole")
+    succeed(*flags, "--steps", 550, "--out", "parts")
+    succeed("resume", "parts", "--steps", 800)
     np.testing.assert_equal(everything_in("parts"), everything_in("whole"))
 
 
@@ -181,17 +221,21 @@ def test_every_simulated_step_is_counted_and_the_budget_holds(succeed, monkeypat
 
 @pytest.mark.slow
 @pytest.mark.parametrize("preset", PRESETS)
-def test_every_preset_trains(succeed, preset):
-    out = succeed(
-        "run", preset, "--steps", 44_000, "--batch-steps", 8000, "--evaluate-every", 1000
-    ).out
+def test_every_preset_trains(succeed, monkeypatch, preset):
+    monkeypatch.setattr("goal_curriculum.envs.robotics.TEST_TASKS", 8)
+    monkeypatch.setattr("goal_curriculum.generators.hgg.SPAN_TASKS", 8)
+    run = load_settings(preset).run
+    budget = "--steps", 44_000, "--batch-steps", 8000
+    if run.learner == "ddpg":
+        budget = "--steps", 600, "--simulations", 2, "--batch-steps", 200, "--warmup-steps", 500
+    out = succeed("run", preset, *budget, "--evaluate-every", 1000).out
     (report,) = Path("runs").glob("*/report.html")
     assert out.endswith(f"Report: {report.absolute()}\n")
     result = RunFolder(report.parent).read_result()
     assert result["finished"]
     assert result["iteration"] >= 1
     row = RunFolder(report.parent).read_progress()[-1]
-    simulates = load_settings(preset).run.generator not in ("tscl", "sagg-riac")
+    simulates = run.generator not in ("tscl", "sagg-riac", "hgg")
     assert (row["steps"] > row["steps_training"]) == simulates
 
 
@@ -319,6 +363,11 @@ def test_init_from_starts_at_the_saved_policys_score(succeed, cli, trained_run):
         ("run ant-maze --generator goal-gan --goal-generator oracle", "cannot choose starts"),
         ("run point-nd --generator tscl", "none of 24 drawn goals is feasible"),
         ("run point-maze --generator fixed --goal 0,0 --goal-generator uniform", "no effect"),
+        ("run point-nd --device nowhere", "device 'nowhere' cannot be used"),
+        ("run point-nd --device meta", "device 'meta' cannot be used"),
+        ("run point-nd --learner ddpg --std learned", "ddpg needs policy.std = fixed"),
+        ("run point-nd --generator hgg --distance graph", "needs a task with obstacles"),
+        ("run fetch-push --generator brownian", "--generator from archive, goal-gan"),
         ("play .", "not a run folder"),
         ("run point-maze --starts a.csv", "it needs --generator list"),
         ("run point-maze --generator list --starts a.csv", "a.csv: no such file"),

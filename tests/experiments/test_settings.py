@@ -71,18 +71,22 @@ def test_bad_settings_name_the_cause(text, message):
         from_file(text)
 
 
-@pytest.mark.parametrize("kind", set(section_types().values()), ids=lambda kind: kind.__name__)
+@pytest.mark.parametrize(
+    "kind", list(dict.fromkeys(section_types().values())), ids=lambda kind: kind.__name__
+)
 def test_every_setting_is_explained(kind):
     assert list(field_docs(kind)) == [item.name for item in fields(kind)]
 
 
 @pytest.mark.parametrize("task", TASKS)
-def test_each_task_has_a_tuned_preset_under_our_curriculum(task):
+def test_each_task_has_a_tuned_preset(task):
     run = load_settings(task).run
-    assert (run.task, run.generator) == (task, "archive")
+    assert (run.task, run.generator) == (task, "archive" if run.learner == "trpo" else "hgg")
 
 
-@pytest.mark.parametrize("preset", sorted(set(PRESETS) - set(TASKS)))
+@pytest.mark.parametrize(
+    "preset", [name for name in PRESETS if name not in TASKS and "hgg" not in name]
+)
 def test_no_tuned_setting_leaks_into_a_published_preset(preset):
     settings = load_settings(preset)
     policy, trpo = settings.policy, settings.learner
@@ -91,6 +95,17 @@ def test_no_tuned_setting_leaks_into_a_published_preset(preset):
     assert (trpo.max_kl, trpo.gae_lambda, trpo.mean_penalty, trpo.fisher_share) == (0.01, 1, 0, 1)
     assert getattr(settings.task, "action_repeat", 1) == 1
     assert f"`{preset}`" in (Path(__file__).parents[2] / "docs/presets.md").read_text("utf-8")
+
+
+def test_another_learner_brings_its_own_layer_over_the_tasks():
+    ddpg, trpo = (
+        load_settings("ant-maze", {"learner": "ddpg"}),
+        load_settings("fetch-push", {"learner": "trpo"}),
+    )
+    assert (ddpg.run.simulations, ddpg.generator.hold_steps) == (16, 3)
+    assert (trpo.run.simulations, trpo.run.generator) == (64, "hgg")
+    assert load_settings(None, {"task": "fetch-push"}).run == load_settings("fetch-push").run
+    assert from_file("learner = 'ddpg'\nsimulations = 3").run.simulations == 3
 
 
 def test_a_pair_of_generators_has_both_sections():

@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 
 from goal_curriculum import Episodes, Sandbox
+from goal_curriculum.core.protocols import Critic
 from goal_curriculum.core.snapshots import load_snapshot, save_snapshot
+from goal_curriculum.core.trajectories import blank_trajectories
 from goal_curriculum.experiments.pairing import choosing
 from goal_curriculum.experiments.registry import GENERATORS
 
+NEAR_IS_EASY = Critic(lambda inputs: np.exp(-np.abs(inputs[:, -2:]).sum(axis=1)), (0, 1), 0.98)
 QUICK = {
     "brownian": {"round_steps": 2000, "pool_size": 400, "new_starts": 20, "escape_horizons": 1},
     "goal-gan": {"round_steps": 2000, "new_tasks": 10, "gan_iterations": 3},
@@ -17,6 +20,9 @@ QUICK = {
     "self-play": {"round_steps": 2000, "alice_episodes": 6, "alice_updates": 2},
     "tscl": {"round_steps": 2000, "drawn_tasks": 5, "window": 2},
     "sagg-riac": {"region_size": 40},
+    "hgg": {"cycle_tasks": 30, "pool_size": 40},
+    "hssgg": {"cycle_tasks": 30, "pool_size": 40, "anneal_cycles": 12},
+    "mega": {"candidates": 5, "density_samples": 50},
     "alp-gmm": {"fit_episodes": 50, "max_components": 3},
 }
 MODES = [(name, {}) for name in GENERATORS] + [
@@ -42,7 +48,7 @@ def build(request, u_maze, homing):
     entry = GENERATORS[name]
 
     def generator_and_sandbox(seed):
-        sandbox = Sandbox(u_maze.varying(part), homing)
+        sandbox = Sandbox(u_maze.varying(part), homing, NEAR_IS_EASY)
         settings = entry.settings(**QUICK.get(name, {}) | changes)
         return entry.build(sandbox, settings, seed), sandbox
 
@@ -58,7 +64,13 @@ def play(generator, sandbox, success_rate, rounds):
         assert sum(sandbox.steps.values()) <= limit
         tasks = generator.propose(64).completed_by(sandbox.space.nominal_task())
         success = rng.random(62) < success_rate
-        generator.update(Episodes.on(tasks[:62], success, 200, success, tasks.goals[:62] / 2))
+        episodes = Episodes.on(tasks[:62], success, 200, success, tasks.goals[:62] / 2)
+        generator.update(episodes)
+        if generator.watches:  # Along the first corridor, each at a speed of its own.
+            paths = blank_trajectories(sandbox.space, generator.watches, 62)
+            for column in paths.columns().values():
+                column[..., 0] = np.outer(success * np.arange(62) / 1550, range(column.shape[1]))
+            generator.watch(episodes, paths)
         yield tasks
 
 

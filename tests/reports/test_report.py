@@ -93,6 +93,16 @@ def test_a_running_report_with_one_row_reloads_itself(page, trained_run):
     ("words", "drawn", "text"),
     [
         (
+            "fetch-pick --generator uniform --updates-per-step 0.001",
+            {
+                "#states .true": 100,
+                "#states-above .true": 100,
+                "#values circle": 100,
+                "#achieved .marks circle": 100,
+            },
+            "true goals",
+        ),
+        (
             "arm-key",
             {"#heat circle[class]": 400, "#heat-above .failed": 200, "#curve polyline": 4},
             "From free starts",
@@ -123,7 +133,7 @@ def test_a_running_report_with_one_row_reloads_itself(page, trained_run):
             "Alice's and Bob's times",
         ),
     ],
-    ids=["arm", "coverage", "regions", "mixture", "teacher", "pair"],
+    ids=["fetch", "arm", "coverage", "regions", "mixture", "teacher", "pair"],
 )
 def test_each_kind_of_task_and_generator_has_its_figures(page, cli, words, drawn, text):
     flags = "--simulations", 8, "--batch-steps", 2000, "--steps", 7000, "--evaluate-every", 1000

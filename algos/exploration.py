@@ -1,0 +1,105 @@
+"""The noise that turns a deterministic policy into one that explores."""
+
+import copy
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+
+from goal_curriculum.algos.networks import load_weights, weights_of
+from goal_curriculum.algos.policy import GaussianPolicy
+from goal_curriculum.core.arrays import Floats, Ints, Snapshot
+from goal_curriculum.core.errors import require_between
+
+ADAPTATION = 1.15
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoiseSettings:
+    warmup_steps: int = 2000
+    """Steps of wholly random actions before the first update."""
+    random_share: float = 0.3
+    """ε, the share of later actions that are wholly random."""
+    action_noise: Literal["gaussian", "ou"] = "gaussian"
+    """What is added to the others, at the scale of policy.initial_std: independent noise, or an
+    Ornstein-Uhlenbeck process that keeps its direction for a while."""
+    ou_theta: float = 0.15
+    """How strongly that process is drawn back to zero."""
+    ou_dt: float = 1.0
+    """Its time per step."""
+    parameter_noise: float = 0.0
+    """Act with weights that have noise of this deviation, drawn anew each iteration. 0 is off.
+    It works best with policy.layer_norm."""
+    parameter_noise_target: float = 0.0
+    """Adapt that deviation so that it moves the actions by this distance. 0 keeps it."""
+
+    def __post_init__(self) -> None:
+        require_between(0, 10**9, self, "warmup_steps")
+        require_between(0, 1, self, "random_share", "ou_theta", "ou_dt")
+        require_between(0, 100, self, "parameter_noise", "parameter_noise_target")
+
+
+def ornstein_uhlenbeck(noise: Floats, shocks: Floats, theta: float, dt: float) -> Floats:
+    """x ← x − θ x Δt + √Δt ξ. For unit shocks ξ its deviation settles at 1 / √(2θ − θ² Δt)."""
+    return noise - theta * dt * noise + np.sqrt(dt) * shocks
+
+
+class NoisyActor:
+    """Acts for the training simulations, all of them at each call."""
+
+    def __init__(self, policy: GaussianPolicy, settings: NoiseSettings, simulations: int) -> None:
+        self.policy, self.settings = policy, settings
+        self._acting = copy.deepcopy(policy) if settings.parameter_noise else policy
+        self._drift = np.zeros((simulations, policy.sizes.action))
+        self.weight_noise = settings.parameter_noise
+        self.steps = 0
+
+    def begin(self, rows: Ints) -> None:
+        self._drift[rows] = 0.0
+
+    def act(self, inputs: Floats, rng: np.random.Generator | None = None) -> Floats:
+        if rng is None:
+            return self.policy.act(inputs)
+        settings, at_random = self.settings, rng.uniform(-1, 1, self._drift.shape)
+        self.steps += len(inputs)
+        if self.steps <= settings.warmup_steps:
+            return at_random.astype(np.float32)
+        noise = rng.normal(size=self._drift.shape)
+        if settings.action_noise == "ou":
+            self._drift[:] = ornstein_uhlenbeck(
+                self._drift, noise, settings.ou_theta, settings.ou_dt
+            )
+            noise = self._drift
+        noisy = np.clip(self._acting.act(inputs) + self.policy.settings.initial_std * noise, -1, 1)
+        is_random = rng.random((len(inputs), 1)) < settings.random_share
+        return np.where(is_random, at_random, noisy).astype(np.float32)
+
+    @torch.no_grad()
+    def follow_policy(self, inputs: Floats, rng: np.random.Generator) -> None:
+        """Draw new weights around the policy's (Plappert et al. 2018), and adapt on `inputs`."""
+        if self._acting is self.policy:
+            return
+        self._acting.load_state_dict(self.policy.state_dict())
+        for layer in self._acting.mean:
+            if isinstance(layer, torch.nn.Linear):
+                for weights in layer.parameters():
+                    shocks = rng.normal(0, self.weight_noise, weights.shape)
+                    weights.add_(self.policy.tensor(shocks))
+        if target := self.settings.parameter_noise_target:
+            gaps = np.linalg.norm(self._acting.act(inputs) - self.policy.act(inputs), axis=1)
+            self.weight_noise *= 1 / ADAPTATION if gaps.mean() > target else ADAPTATION
+
+    def snapshot(self) -> Snapshot:
+        state = {
+            "drift": self._drift.copy(),
+            "weight_noise": self.weight_noise,
+            "steps": self.steps,
+        }
+        return state | ({} if self._acting is self.policy else {"acting": weights_of(self._acting)})
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._drift[:], self.steps = snapshot["drift"], snapshot["steps"]
+        self.weight_noise = snapshot["weight_noise"]
+        if self._acting is not self.policy:
+            load_weights(self._acting, snapshot["acting"])

@@ -1,0 +1,148 @@
+"""A replay buffer of whole episodes, whose goals are changed in hindsight as they are drawn."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
+from goal_curriculum.core.protocols import Sizes, Transitions
+from goal_curriculum.core.rules import GoalRules
+
+Priority = Callable[[Floats, Floats], float]
+"""An episode's weight in the draws, from its observations and achieved goals."""
+
+
+class Replayed(NamedTuple):
+    """The target of a row's Q is `returns + discounts · Q(next_inputs)`."""
+
+    inputs: Floats
+    actions: Floats
+    returns: Floats
+    discounts: Floats
+    next_inputs: Floats
+
+
+def n_step_returns(
+    rewards: Floats, terminated: Bools, available: Ints, discount: float
+) -> tuple[Floats, Floats, Ints]:
+    """Σᵢ γⁱ rᵢ over the first k steps; γᵏ, or 0 after a termination; and k.
+
+    `rewards` and `terminated` are [step, row]. k stops at the first termination, and at the
+    `available` steps that the episode has left.
+    """
+    steps = np.arange(len(rewards))[:, None]
+    counted = (steps < available) & (np.cumsum(terminated, axis=0) == terminated)
+    taken, ended = counted.sum(axis=0), (terminated & counted).any(axis=0)
+    return (counted * rewards * discount**steps).sum(axis=0), ~ended * discount**taken, taken
+
+
+class HindsightReplay:
+    """A ring of rows. An episode of T steps takes T + 1 in a row, the last one for its last state.
+
+    Each row knows how many steps follow it. The ring overwrites an episode from its beginning, so
+    what is left of one still has its whole future.
+    """
+
+    def __init__(
+        self,
+        sizes: Sizes,
+        capacity: int,
+        simulations: int,
+        horizon: int,
+        priority: Priority | None = None,
+    ) -> None:
+        self.sizes, self.capacity, self._priority = sizes, max(capacity, horizon + 1), priority
+        self._achieved = slice(sizes.observation, sizes.observation + sizes.goal)
+        self._desired = slice(self._achieved.stop, sizes.inputs)
+        self._actions = slice(sizes.inputs, -2)
+        width = sizes.inputs + sizes.action + 2
+        self._rows = np.zeros((self.capacity, width), dtype=np.float32)
+        """Policy inputs, action, inner reward, and whether the step failed."""
+        self._remaining = np.zeros(self.capacity, dtype=np.int32)
+        self._weights = np.zeros(self.capacity, dtype=np.float32)
+        self._running = np.zeros((simulations, horizon + 1, width), dtype=np.float32)
+        self._written = 0
+        self._cumulative: Floats | None = None
+
+    def __len__(self) -> int:
+        return min(self._written, self.capacity)
+
+    def add(self, batch: Transitions) -> None:
+        """Episodes can be drawn from once they have ended."""
+        simulations, size = np.arange(len(self._running)), self.sizes.inputs
+        for step in map(Transitions._make, zip(*batch, strict=True)):
+            parts = step.inputs, step.actions.clip(-1, 1), step.inner_rewards, step.failed
+            self._running[simulations, step.clock] = np.column_stack(parts)
+            self._running[simulations, step.clock + 1, :size] = step.next_inputs
+            for row in np.flatnonzero(step.terminated | step.truncated):
+                if length := step.clock[row] + 1 - step.diverged[row]:
+                    self._store(self._running[row, : length + 1])
+
+    def _store(self, episode: Floats) -> None:
+        rows, steps = (self._written + np.arange(len(episode))) % self.capacity, len(episode) - 1
+        weight = 1.0
+        if self._priority:
+            observations = episode[:, : self.sizes.observation]
+            weight = self._priority(observations, episode[:, self._achieved]) / steps
+        self._rows[rows], self._remaining[rows] = episode, np.arange(steps, -1, -1)
+        self._weights[rows] = weight * (self._remaining[rows] > 0)
+        self._written += len(episode)
+        self._cumulative = None
+
+    def draw(self, count: int, rng: np.random.Generator) -> Ints:
+        """Rows at which a step begins: by priority, or evenly while no episode has any."""
+        if self._cumulative is None:
+            weights = self._weights[: len(self)]
+            chances = weights if weights.any() else self._remaining[: len(self)] > 0
+            self._cumulative = chances.astype(np.float64)
+            np.cumsum(self._cumulative, out=self._cumulative)
+        return np.searchsorted(self._cumulative, self._cumulative[-1] * rng.random(count), "right")
+
+    def pursued(self, rows: Ints) -> Floats:
+        return self._rows[rows, self._desired]
+
+    def achieved(self, rows: Ints, later: Ints | int = 0) -> Floats:
+        return self._rows[(rows + later) % self.capacity, self._achieved]
+
+    def future(self, rows: Ints, rng: np.random.Generator) -> Floats:
+        """The goal achieved at any later step of the episode, the next and the last included."""
+        return self.achieved(rows, rng.integers(1, self._remaining[rows], endpoint=True))
+
+    def final(self, rows: Ints) -> Floats:
+        return self.achieved(rows, self._remaining[rows])
+
+    def replay(
+        self, rows: Ints, goals: Floats, rules: GoalRules, steps: int, discount: float
+    ) -> Replayed:
+        """Up to `steps` steps from each row, with rewards and endings as if for `goals`."""
+        available = self._remaining[rows]
+        ahead = np.minimum(np.arange(steps)[:, None], available - 1)
+        inner_rewards, failed = self._rows[(rows + ahead) % self.capacity, -2:].transpose(2, 0, 1)
+        verdict = rules.judge(self.achieved(rows, ahead + 1), goals, inner_rewards, failed > 0)
+        returns, discounts, taken = n_step_returns(
+            verdict.reward, verdict.terminated, available, discount
+        )
+        first, last = self._rows[rows], self._rows[(rows + taken) % self.capacity]
+        first[:, self._desired] = last[:, self._desired] = goals
+        size = self.sizes.inputs
+        return Replayed(
+            first[:, :size], first[:, self._actions], returns, discounts, last[:, :size]
+        )
+
+    def snapshot(self) -> Snapshot:
+        """The ring is not copied, which would double the memory: save this before adding more."""
+        filled = {name: getattr(self, f"_{name}")[: len(self)] for name in _RING}
+        return filled | {"running": self._running.copy(), "written": self._written}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._running[:], self._written = snapshot["running"], snapshot["written"]
+        self._cumulative = None
+        for name in _RING:
+            if len(snapshot[name]) == self.capacity:
+                setattr(self, f"_{name}", snapshot[name])
+            else:
+                getattr(self, f"_{name}")[: len(self)] = snapshot[name]
+
+
+_RING = ("rows", "remaining", "weights")

@@ -1,0 +1,41 @@
+"""Shortest ways round obstacles, as the distance of G-HGG (Bing et al. 2020)."""
+
+from itertools import product
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import dijkstra
+from scipy.spatial import KDTree
+
+from goal_curriculum.core.arrays import Floats
+from goal_curriculum.core.errors import require
+from goal_curriculum.core.protocols import Obstacles
+
+
+class GraphDistance:
+    """Along a lattice over the obstacles' coordinates, and straight along any others.
+
+    A point goes to its nearest free vertex, so an object that touches a wall is not cut off.
+    """
+
+    def __init__(self, obstacles: Obstacles) -> None:
+        low, high = obstacles.region
+        thinnest = np.ptp(obstacles.boxes, axis=1).min(initial=np.inf)
+        require(obstacles.spacing < thinnest, "the lattice must be finer than every obstacle")
+        counts = np.ceil((high - low) / obstacles.spacing).astype(int) + 1
+        vertices = np.array(list(product(*map(np.linspace, low, high, counts))))
+        vertices = vertices[~obstacles.contain(vertices)]
+        self._vertices = KDTree(vertices)
+        # Each vertex is joined to those around it, diagonals included.
+        steps = (vertices - low) / ((high - low) / (counts - 1))
+        first, second = KDTree(steps).query_pairs(1.01, p=np.inf, output_type="ndarray").T
+        lengths = np.linalg.norm(vertices[first] - vertices[second], axis=1)
+        self._graph = coo_array((lengths, (first, second)), shape=[len(vertices)] * 2).tocsr()
+
+    def __call__(self, points: Floats, goals: Floats) -> Floats:
+        """[point, goal]; infinite where there is no way. Only the goals are searched from."""
+        size = self._vertices.m
+        (offsets, rows), (_, sources) = (self._vertices.query(p[:, :size]) for p in (points, goals))
+        along = dijkstra(self._graph, directed=False, indices=sources).T[rows] + offsets[:, None]
+        across = np.square(points[:, None, size:] - goals[:, size:]).sum(axis=2)
+        return np.sqrt(along**2 + across)

@@ -1,0 +1,188 @@
+"""Hindsight goal generation (Ren et al. 2019): goals already achieved, that lie near true ones.
+
+Each cycle draws true tasks and matches each with a trajectory of its own. The task's goal is
+replaced by the point of that trajectory which is nearest to it, less what the critic doubts.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+
+from goal_curriculum.core.arrays import Floats, Ints, Snapshot
+from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.generator import Seed
+from goal_curriculum.core.protocols import World, policy_inputs
+from goal_curriculum.core.sandbox import Sandbox
+from goal_curriculum.core.tasks import Episodes, Tasks
+from goal_curriculum.core.trajectories import Detail, Trajectories, blank_trajectories
+from goal_curriculum.generators.graph_distance import GraphDistance
+from goal_curriculum.generators.simple import FreshGenerator
+
+Distance = Callable[[Floats, Floats], Floats]
+"""[point, goal] from rows of each."""
+
+SPAN_TASKS = 200
+MIN_MOVE = 0.01
+UNREACHABLE = 1e6
+
+
+@dataclass(frozen=True, kw_only=True)
+class HggSettings:
+    """Hindsight goal generation."""
+
+    cycle_tasks: int = 50
+    """K, the tasks that are matched at once."""
+    pool_size: int = 1000
+    """The latest trajectories that are kept, of those that moved the achieved goal."""
+    start_weight: float = 3.0
+    """c, the weight of the distance between a trajectory's start and the task's."""
+    boldness: float = 5.0
+    """L. A goal that the critic thinks hopeless counts as further away, by the task's span / L."""
+    noise_scale: float = 1.0
+    """Scales the task's own noise on the chosen goals."""
+    distance: Literal["auto", "euclidean", "graph"] = "auto"
+    """To the true goal: straight, or the shortest way round the obstacles. auto is the latter if
+    the task has any."""
+    stop_share: float = 0.0
+    """Use the true goals for good, once this share of a cycle's lie among them. 0 is never."""
+
+    def __post_init__(self) -> None:
+        require_between(1, 500, self, "cycle_tasks")
+        require_between(self.cycle_tasks, 5000, self, "pool_size")
+        require_between(0, 1000, self, "start_weight", "noise_scale")
+        require_between(1e-3, 1e6, self, "boldness")
+        require_between(0, 1, self, "stop_share")
+
+
+class Choice(NamedTuple):
+    """The cost of each [trajectory, task], and the point of the trajectory that has it."""
+
+    costs: Floats
+    points: Ints
+
+    @classmethod
+    def cheapest(cls, costs: Floats) -> "Choice":
+        """From costs of [trajectory, point, task]."""
+        return cls(costs.min(axis=1), costs.argmin(axis=1))
+
+
+def goal_costs(distances: Floats, difficulties: Floats, span: float, boldness: float) -> Floats:
+    """hᵢₜⱼ = d(mᵢₜ, ĝⱼ) + difficultyᵢₜ · D / L, for the task's span D.
+
+    With rewards of −1 and 0 the difficulty is −V (1 − γ), which gives the published formula.
+    """
+    return np.minimum(distances, UNREACHABLE) + difficulties[..., None] * (span / boldness)
+
+
+def match(costs: Floats, pool_size: int) -> Ints:
+    """For each task a trajectory, of least total cost; no two tasks share one in a full pool.
+
+    A pool that is not full is repeated until it is.
+    """
+    trajectories, tasks = costs.shape
+    rows = np.arange(min(pool_size, trajectories * tasks)) % trajectories
+    return rows[linear_sum_assignment(costs[rows].T)[1]]
+
+
+class HggGenerator(FreshGenerator):
+    """The sandbox supplies the critic. `distance` replaces the one that the settings name."""
+
+    watches: Detail | None = "goals"
+    diagnostics = ("goal_gap",)
+
+    def __init__(
+        self,
+        sandbox: Sandbox[World],
+        settings: HggSettings | None = None,
+        seed: Seed = None,
+        distance: Distance | None = None,
+    ) -> None:
+        super().__init__(seed)
+        self.sandbox, self.world = sandbox, sandbox.space
+        self.settings = settings or HggSettings()
+        self.distance = distance or self._named_distance()
+        tasks = self.world.sample_tasks(SPAN_TASKS, np.random.default_rng(0))
+        spans = self.distance(self.world.achieved_goals(tasks.starts), tasks.goals).diagonal()
+        self.span = float(spans[np.isfinite(spans)].max(initial=0.0))
+        self.pool = blank_trajectories(self.world, self.watches or "goals", 0)
+        self._queue, self._cycles, self._stopped = Tasks.none(), 0, False
+        self._figures: dict[str, float] = {}
+
+    def _named_distance(self) -> Distance:
+        name, obstacles = self.settings.distance, self.world.obstacles
+        require(obstacles or name != "graph", "distance = graph needs a task with obstacles")
+        return GraphDistance(obstacles) if obstacles and name != "euclidean" else cdist
+
+    def watch(self, episodes: Episodes, trajectories: Trajectories) -> None:
+        moves = np.linalg.norm(trajectories.achieved[:, -1] - trajectories.achieved[:, 0], axis=1)
+        self.pool = Trajectories.join([self.pool, trajectories[moves > MIN_MOVE]])
+        self.pool = self.pool[-self.settings.pool_size :]
+
+    def prepare(self) -> None:
+        if len(self._queue) == 0:
+            self._queue = self._next_cycle()
+
+    def _draw(self, count: int) -> Tasks:
+        while len(self._queue) < count:
+            self._queue = Tasks.join([self._queue, self._next_cycle()])
+        tasks, self._queue = self._queue[:count], self._queue[count:]
+        return tasks
+
+    def _next_cycle(self) -> Tasks:
+        settings = self.settings
+        true = self.world.sample_tasks(settings.cycle_tasks, self.rng)
+        self._cycles += 1
+        if self._stopped:
+            self._figures = {"goal_gap": 0.0}
+            return true
+        tasks = self._matched(true) if len(self.pool) else true
+        goals = self.world.jitter_goals(tasks.goals, settings.noise_scale, self.rng)
+        if len(self.pool):
+            self._figures = {"goal_gap": float(np.linalg.norm(goals - true.goals, axis=1).mean())}
+            among_true = self.world.rules.judge(goals[:, None], true.goals).reached.any(axis=1)
+            self._stopped = bool(0 < settings.stop_share < among_true.mean())
+        return Tasks(true.ids, tasks.starts, goals)
+
+    def _matched(self, true: Tasks) -> Tasks:
+        achieved = self.pool.achieved
+        gaps = cdist(achieved[:, 0], self.world.achieved_goals(true.starts))
+        _, goals = self._assign(true, gaps)
+        return Tasks(true.ids, true.starts, goals)
+
+    def _assign(self, true: Tasks, start_costs: Floats) -> tuple[Ints, Floats]:
+        """Each task's trajectory and goal, by wᵢⱼ = c · start costᵢⱼ + minₜ hᵢₜⱼ."""
+        achieved, settings = self.pool.achieved, self.settings
+        count, points, size = achieved.shape
+        # An object lies still for most of an episode, and those points need no second look.
+        moved = np.abs(np.diff(achieved, axis=1, prepend=np.inf)).max(axis=2) > 1e-4
+        rows, _ = np.nonzero(moved)
+        inputs = policy_inputs(self.pool.observations[rows, 0], achieved[rows, 0], achieved[moved])
+        costs = np.full((count, points, len(true)), np.inf, dtype=np.float32)
+        distances = self.distance(achieved[moved].reshape(-1, size), true.goals)
+        difficulties = self.sandbox.critic.difficulty(inputs)
+        costs[moved] = goal_costs(distances, difficulties, self.span, settings.boldness)
+        best = Choice.cheapest(costs)
+        chosen = match(settings.start_weight * start_costs + best.costs, settings.pool_size)
+        return chosen, achieved[chosen, best.points[chosen, np.arange(len(true))]].astype(float)
+
+    def figures(self) -> dict[str, float]:
+        return self._figures
+
+    def snapshot(self) -> Snapshot:
+        return super().snapshot() | {
+            "pool": self.pool.columns(),
+            "queue": self._queue.columns(),
+            "cycles": self._cycles,
+            "stopped": self._stopped,
+            "figures": self._figures,
+        }
+
+    def restore(self, snapshot: Snapshot) -> None:
+        super().restore(snapshot)
+        self.pool, self._queue = Trajectories(**snapshot["pool"]), Tasks(**snapshot["queue"])
+        self._cycles, self._stopped = snapshot["cycles"], snapshot["stopped"]
+        self._figures = snapshot["figures"]

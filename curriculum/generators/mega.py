@@ -1,0 +1,168 @@
+"""MEGA and OMEGA (Pitis et al. 2020): pursue the rarest goals that have been achieved.
+
+That spreads the achieved goals as fast as can be. OMEGA turns to the true goals as the achieved
+ones come to cover them.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.special import logsumexp
+
+from goal_curriculum.core.arrays import Floats, Snapshot
+from goal_curriculum.core.errors import require_between
+from goal_curriculum.core.generator import Seed
+from goal_curriculum.core.protocols import World, policy_inputs
+from goal_curriculum.core.sandbox import Sandbox
+from goal_curriculum.core.tasks import Episodes, Tasks
+from goal_curriculum.core.trajectories import Detail, Trajectories
+from goal_curriculum.generators.simple import FreshGenerator
+
+MAX_ACHIEVED = 100_000
+SCORED_GOALS = 500
+FIRST_CUTOFF = 3.0
+CUTOFF_EPISODES = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class MegaSettings:
+    """The rarest achieved goals that the critic thinks within reach."""
+
+    candidates: int = 100
+    """Achieved goals that are compared for each episode."""
+    bandwidth: float = 0.1
+    """Of the density estimate, in standard deviations of the achieved goals."""
+    density_samples: int = 2000
+    """Achieved goals in that estimate."""
+    refit_steps: int = 2000
+    """Training steps between two estimates."""
+    omega: bool = True
+    """Pursue the true goal more often as the achieved goals come to cover the true ones."""
+    omega_bias: float = -3.0
+    """b. The lower, the sooner."""
+
+    def __post_init__(self) -> None:
+        require_between(1, SCORED_GOALS, self, "candidates")
+        require_between(10, 20_000, self, "density_samples")
+        require_between(1e-4, 100, self, "bandwidth")
+        require_between(1, 10**9, self, "refit_steps")
+        require_between(-1000, 1000, self, "omega_bias")
+
+
+def log_density(points: Floats, samples: Floats, bandwidth: float) -> Floats:
+    """log mean exp(−|x − sᵢ|² / 2h²): a Gaussian kernel estimate, but for a constant."""
+    exponents = -cdist(points, samples, "sqeuclidean") / (2 * bandwidth**2)
+    return logsumexp(exponents, axis=1) - np.log(len(samples))
+
+
+def true_goal_share(divergence: float, bias: float) -> float:
+    """α = 1 / max(b + KL(true goals ‖ achieved goals), 1)"""
+    return 1 / max(bias + divergence, 1)
+
+
+class MegaGenerator(FreshGenerator):
+    """The cutoff is in discounted steps to the goal: the published one with its sign turned."""
+
+    watches: Detail | None = "goals"
+    diagnostics = ("cutoff", "true_goal_share")
+
+    def __init__(
+        self, sandbox: Sandbox[World], settings: MegaSettings | None = None, seed: Seed = None
+    ) -> None:
+        super().__init__(seed)
+        self.sandbox, self.world = sandbox, sandbox.space
+        self.settings = settings or MegaSettings()
+        self._true_goals = self.world.sample_tasks(SCORED_GOALS, np.random.default_rng(0)).goals
+        self._achieved = self._scored = self._true_goals[:0]
+        self._densities: Floats = np.empty(0)
+        self._touched: list[bool] = []
+        self.cutoff, self.true_share, self._furthest = FIRST_CUTOFF, 0.0, FIRST_CUTOFF
+        self._steps_since_fit = self.settings.refit_steps
+
+    def _draw(self, count: int) -> Tasks:
+        true, rng = self.world.sample_tasks(count, self.rng), self.rng
+        if len(self._scored) == 0:
+            return true
+        rows, tasks = (
+            rng.integers(len(self._scored), size=(count, self.settings.candidates)),
+            np.arange(count),
+        )
+        goals = np.concatenate([self._scored[rows], true.goals[:, None]], axis=1)
+        seen, places = (
+            part.repeat(goals.shape[1], 0) for part in self.sandbox.observe(true.starts)
+        )
+        critic = self.sandbox.critic
+        difficulties = critic.difficulty(
+            policy_inputs(seen, places, goals.reshape(-1, goals.shape[2]))
+        )
+        steps = difficulties.reshape(count, -1) / (1 - critic.discount)
+        self._furthest = max(self._furthest, float(steps[:, :-1].max()))
+        in_reach = steps <= self.cutoff
+        rarest = np.where(in_reach[:, :-1], self._densities[rows], np.inf).argmin(axis=1)
+        chosen = np.where(in_reach[:, :-1].any(axis=1), rarest, steps[:, :-1].argmin(axis=1))
+        chosen[in_reach[:, -1] & (rng.random(count) < self.true_share)] = -1
+        return Tasks(true.ids, true.starts, goals[tasks, chosen])
+
+    def watch(self, episodes: Episodes, trajectories: Trajectories) -> None:
+        self._steps_since_fit += int(episodes.lengths.sum())
+        paths = trajectories.achieved
+        # The points after an episode's end repeat its last one.
+        times = np.linspace(0, self.world.horizon, paths.shape[1])
+        lived = np.append(0, times[:-1]) < episodes.lengths[:, None]
+        self._achieved = np.vstack([self._achieved, paths[lived]])[-MAX_ACHIEVED:]
+        reached = self.world.rules.judge(paths[:, 1:], episodes.goals[:, None]).reached
+        for steps in reached:
+            self._move_cutoff(bool(steps.any()))
+        if self._steps_since_fit >= self.settings.refit_steps:
+            self._fit()
+
+    def _move_cutoff(self, touched: bool) -> None:
+        """Reach further while most goals are touched, and less far while few are."""
+        self._touched = [*self._touched, touched][-CUTOFF_EPISODES:]
+        count = sum(self._touched)
+        if len(self._touched) == CUTOFF_EPISODES and not 3 < count < 7:
+            discount = self.sandbox.critic.discount
+            most = min(
+                self._furthest, (1 - discount ** (0.8 * self.world.horizon)) / (1 - discount)
+            )
+            self.cutoff = max(FIRST_CUTOFF, min(self.cutoff + (1 if count >= 7 else -1), most))
+            self._touched = []
+
+    def _fit(self) -> None:
+        settings, self._steps_since_fit = self.settings, 0
+        samples = self.rng.choice(self._achieved, settings.density_samples)
+        scale = samples.std(axis=0) + 1e-4
+
+        def density(points: Floats, of: Floats) -> Floats:
+            return log_density(points / scale, of / scale, settings.bandwidth)
+
+        self._scored = self.rng.choice(self._achieved, SCORED_GOALS)
+        self._densities = density(self._scored, samples)
+        if settings.omega:
+            true = self._true_goals
+            divergence = float((density(true, true) - density(true, samples)).mean())
+            self.true_share = true_goal_share(divergence, settings.omega_bias)
+
+    def figures(self) -> dict[str, float]:
+        return {"cutoff": self.cutoff, "true_goal_share": self.true_share}
+
+    def snapshot(self) -> Snapshot:
+        return super().snapshot() | {name.lstrip("_"): getattr(self, name) for name in _STATE}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        super().restore(snapshot)
+        for name in _STATE:
+            setattr(self, name, snapshot[name.lstrip("_")])
+
+
+_STATE = (
+    "_achieved",
+    "_scored",
+    "_densities",
+    "_touched",
+    "_furthest",
+    "_steps_since_fit",
+    "cutoff",
+    "true_share",
+)

@@ -1,0 +1,52 @@
+"""What a task has unless it says otherwise."""
+
+from abc import ABC, abstractmethod
+from typing import Self
+
+import numpy as np
+
+from goal_curriculum.core.arrays import Bools, Floats
+from goal_curriculum.core.energy import energy_gained
+from goal_curriculum.core.protocols import Bounds, Obstacles, Simulators, Sizes
+from goal_curriculum.core.rules import GoalRules
+from goal_curriculum.core.tasks import Part
+
+
+class BaseWorld(ABC):
+    varies: Part
+    own_starts_vary = False
+    step_seconds: float
+    goal_radius: float
+    goal_bounds: Bounds | None = None
+    sizes: Sizes
+    goal_noise: float | tuple[float, ...] = 1.0
+    """For `jitter_goals`: the deviation along each coordinate, in success radii."""
+    view: tuple[tuple[float, float, float], float] | None = None
+    """The centre and the width of what a video shows, where the scene is not in metres."""
+
+    @abstractmethod
+    def simulators(self, count: int) -> Simulators: ...
+
+    @abstractmethod
+    def feasible_goals(self, goals: Floats) -> Bools: ...
+
+    def varying(self, part: Part) -> Self | None:
+        return self if part == self.varies else None
+
+    @property
+    def rules(self) -> GoalRules:
+        return GoalRules(self.goal_radius, feasible=self.feasible_goals)
+
+    @property
+    def obstacles(self) -> Obstacles | None:
+        return None
+
+    def jitter_goals(self, goals: Floats, scale: float, rng: np.random.Generator) -> Floats:
+        noisy = rng.normal(goals, scale * self.goal_radius * np.array(self.goal_noise))
+        if self.goal_bounds is not None:
+            noisy = noisy.clip(*np.array(self.goal_bounds))
+        obstacles = self.obstacles
+        return np.where(obstacles.contain(noisy)[:, None], goals, noisy) if obstacles else noisy
+
+    def work_done(self, observations: Floats, achieved: Floats) -> float:
+        return energy_gained(achieved, self.step_seconds, max_gain=0.5)

@@ -1,0 +1,98 @@
+"""Our batched Fetch and Hand tasks against gymnasium-robotics' own envs."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from scipy.stats import ks_2samp
+
+from goal_curriculum.envs import TASKS, VariantSettings, make_world
+from goal_curriculum.envs.hand import angle_between, angle_but_for_spin, turns
+from goal_curriculum.envs.robotics import mend_gymnasium_robotics
+
+NAMES = ["fetch-reach", "fetch-push", "fetch-slide", "fetch-pick"]
+NAMES += ["hand-reach", "hand-block", "hand-egg", "hand-pen"]
+
+
+def vanilla(name):
+    varied = TASKS[name].settings is VariantSettings
+    world = make_world(name, VariantSettings(variant="vanilla") if varied else None)
+    mend_gymnasium_robotics()
+    return world, gym.make(world.gym_id).unwrapped
+
+
+def state_of(env, world):
+    return np.append(env.data.qpos[: world.model.nq], env.data.qvel[: world.model.nv])[None]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_it_follows_the_reference_env_step_for_step(name):
+    """The gripper is steered into the object, so that contacts are part of it. They magnify the
+    solver's rounding, most on the round puck, so each step begins in the reference's state."""
+    tolerance = 5e-3 if name == "fetch-slide" else 1e-4
+    (world, env), rng = vanilla(name), np.random.default_rng(0)
+    env.reset(seed=1)
+    seen = env.step(np.zeros(world.sizes.action))[0]  # From here on its positions lag a step.
+    simulators, first = world.simulators(1), seen["achieved_goal"]
+    for _ in range(25):
+        simulators.set_state(state_of(env, world))
+        action = rng.uniform(-1, 1, world.sizes.action)
+        if world.sizes.observation == 25:
+            action[:3] = 0.3 * action[:3] + 10 * seen["observation"][6:9]
+        seen, reward, *_ = env.step(action)
+        simulators.step(action[None])
+        observation, achieved = simulators.observe()
+        np.testing.assert_allclose(observation[0], seen["observation"], atol=tolerance)
+        np.testing.assert_allclose(
+            achieved[0], seen["achieved_goal"][-world.sizes.goal :], atol=1e-4
+        )
+        assert (
+            world.rules.judge(achieved[0], seen["desired_goal"][-world.sizes.goal :]).reward
+            == reward
+        )
+    assert np.linalg.norm(seen["achieved_goal"] - first) > 0.01
+
+
+@pytest.mark.parametrize("name", [*NAMES[:5], "hand-egg"])
+def test_vanilla_tasks_are_drawn_as_the_reference_env_draws_them(name):
+    world, env = vanilla(name)
+    resets = [env.reset(seed=seed)[0] for seed in range(150)]
+    tasks = world.sample_tasks(150, np.random.default_rng(0))
+    for key, ours in (
+        ("achieved_goal", world.achieved_goals(tasks.starts)),
+        ("desired_goal", tasks.goals),
+    ):
+        theirs = np.array([seen[key][-world.sizes.goal :] for seen in resets])
+        for column, other in zip(ours.T, theirs.T, strict=True):
+            assert (
+                np.allclose(column, other, atol=1e-5)
+                or ks_2samp(column.round(6), other.round(6)).pvalue > 1e-3
+            )
+
+
+def test_interval_tasks_have_the_published_span():
+    for name, span in ("fetch-push", 0.42), ("fetch-pick", 0.61):
+        world = make_world(name)
+        tasks = world.sample_tasks(1000, np.random.default_rng(0))
+        distances = np.linalg.norm(world.achieved_goals(tasks.starts) - tasks.goals, axis=1)
+        assert distances.max() == pytest.approx(span, abs=0.015)
+        assert distances.min() >= 0.3 - 1e-6
+
+
+def test_the_way_round_counts_and_a_pen_may_spin():
+    up, sideways = np.array([0.0, 0, 1]), np.array([1.0, 0, 0])
+    quarter, half = turns(np.array([np.pi / 2, np.pi]), up)
+    assert angle_between(quarter, half) == pytest.approx(np.pi / 2)
+    assert angle_between(half, -half) == pytest.approx(2 * np.pi, abs=1e-5)
+    assert angle_but_for_spin(quarter, np.array([1.0, 0, 0, 0])) == pytest.approx(0, abs=1e-5)
+    assert angle_but_for_spin(turns(np.array([0.3]), sideways), np.eye(4)[0]) == pytest.approx(0.3)
+
+
+@pytest.mark.parametrize("count", [2, 5])
+def test_the_pens_distance_in_a_batch_is_the_reference_envs_for_each(count):
+    world, env = vanilla("hand-pen")
+    first, second = (world.sample_tasks(count, np.random.default_rng(n)).goals for n in (0, 1))
+    expected = [
+        env._goal_distance(np.append(np.zeros(3), a), np.append(np.zeros(3), b))[1]
+        for a, b in zip(first, second, strict=True)
+    ]
+    np.testing.assert_allclose(world.rules.judge(first, second).distance, expected, atol=1e-6)
