@@ -20,28 +20,29 @@ def vanilla(name):
     return world, gym.make(world.gym_id).unwrapped
 
 
-def state_of(env, world):
-    return np.append(env.data.qpos[: world.model.nq], env.data.qvel[: world.model.nv])[None]
+def snapshot_of(env, world):
+    data, nq, nv = env.data, world.model.nq, world.model.nv
+    state = np.append(data.qpos[:nq], data.qvel[:nv])
+    return {"state": state[None], "warmstart": data.qacc_warmstart[:nv]}
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_it_follows_the_reference_env_step_for_step(name):
     """The gripper is steered into the object, so that contacts are part of it. They magnify the
-    solver's rounding, most on the round puck, so each step begins in the reference's state."""
-    tolerance = 5e-3 if name == "fetch-slide" else 1e-4
+    solver's rounding, so each step begins in the reference's state."""
     (world, env), rng = vanilla(name), np.random.default_rng(0)
     env.reset(seed=1)
     seen = env.step(np.zeros(world.sizes.action))[0]  # From here on its positions lag a step.
     simulators, first = world.simulators(1), seen["achieved_goal"]
     for _ in range(25):
-        simulators.set_state(state_of(env, world))
+        simulators.restore(snapshot_of(env, world))
         action = rng.uniform(-1, 1, world.sizes.action)
         if world.sizes.observation == 25:
             action[:3] = 0.3 * action[:3] + 10 * seen["observation"][6:9]
         seen, reward, *_ = env.step(action)
         simulators.step(action[None])
         observation, achieved = simulators.observe()
-        np.testing.assert_allclose(observation[0], seen["observation"], atol=tolerance)
+        np.testing.assert_allclose(observation[0], seen["observation"], atol=1e-4)
         np.testing.assert_allclose(
             achieved[0], seen["achieved_goal"][-world.sizes.goal :], atol=1e-4
         )

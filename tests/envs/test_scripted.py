@@ -43,7 +43,7 @@ def picking(seen):
         yield np.append(10 * (seen[-3:] - seen[3:6]), -1)
 
 
-def push(seen, axis, target, speed=1.0, follow=20, lean=0.3):
+def push(seen, axis, target, speed=1.0, follow=20, lean=0.3, patience=3):
     """Get behind the block by going round it, and push it along one axis to `target`."""
     sign, other = np.sign(target - seen[3 + axis]), 1 - axis
     if abs(target - seen[3 + axis]) < 0.02:
@@ -51,10 +51,10 @@ def push(seen, axis, target, speed=1.0, follow=20, lean=0.3):
     behind = seen[3:6] - 0.055 * sign * np.eye(3)[axis]
     if sign * (seen[axis] - seen[3 + axis]) > -0.04:
         yield from move(seen, np.add(seen[:3], [0, 0, 0.06]), within=0.02)
-        yield from move(seen, np.add(behind, [0, 0, 0.055]), within=0.02, most=4)
+        yield from move(seen, np.add(behind, [0, 0, 0.055]), within=0.02, most=patience + 1)
     else:
         yield from move(seen, np.where(np.arange(3) == axis, seen[:3], behind), within=0.02)
-    yield from move(seen, behind, within=0.012, most=3)
+    yield from move(seen, behind, within=0.012, most=patience)
     line = seen[3 + other]
     while (left := sign * (target - seen[3 + axis])) > 0.01:
         action = np.zeros(4)
@@ -66,8 +66,8 @@ def push(seen, axis, target, speed=1.0, follow=20, lean=0.3):
 
 
 def pushing(seen):
-    yield from push(seen, 1, seen[-2], speed=0.7, follow=35, lean=0)
-    yield from push(seen, 0, seen[-3], speed=0.7, follow=35, lean=0)
+    yield from push(seen, 1, seen[-2], speed=0.7, follow=35, lean=0, patience=10)
+    yield from push(seen, 0, seen[-3], speed=0.7, follow=35, lean=0, patience=10)
     while True:
         yield np.zeros(4)
 
