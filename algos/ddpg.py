@@ -29,6 +29,7 @@ from goal_curriculum.core.rules import GoalRules
 
 SMOOTHING_CLIP = 0.5
 TASK_GOALS = 1000
+CRITIC_HEAD_START = 4000
 MAX_BUFFER_BYTES = 16 * 2**30
 
 
@@ -169,7 +170,7 @@ class Ddpg:
             {"params": self._critic_weights, "lr": settings.value_learning_rate},
         ]
         self.optimiser = torch.optim.Adam(groups, fused=True)
-        self._updates, self._owed = 0, 0.0
+        self._updates, self._owed, self._actor_waits = 0, 0.0, 0
         self._helper = helper_thread()
 
     @torch.no_grad()
@@ -243,6 +244,9 @@ class Ddpg:
             for_actor = self._helper.submit(self._actor_gradient, part[0])
             loss = self._critic_gradient(*part)
             figures.append(torch.stack([loss, *for_actor.result()]))
+            if self._actor_waits:
+                self._actor_waits -= 1
+                self.online.actor.zero_grad()
             self.optimiser.step()
         return figures
 
@@ -278,6 +282,12 @@ class Ddpg:
         for target, online in zip(self.target.parameters(), self.online.parameters(), strict=True):
             target.lerp_(online, 1 - self.settings.polyak)
 
+    def adopt_policy(self) -> None:
+        """Act with it from the first step, and keep it from climbing an untrained critic."""
+        self.target.actor.load_state_dict(self.online.actor.state_dict())
+        self.explorer.adopt_policy()
+        self._actor_waits = CRITIC_HEAD_START
+
     def is_finite(self) -> bool:
         return all_finite(weights_of(self.online))
 
@@ -292,6 +302,7 @@ class Ddpg:
             "rng": self.rng.bit_generator.state,
             "updates": self._updates,
             "owed": self._owed,
+            "actor_waits": self._actor_waits,
         }
 
     def restore(self, snapshot: Snapshot) -> None:
@@ -303,6 +314,7 @@ class Ddpg:
         self.explorer.restore(snapshot["explorer"])
         self.rng.bit_generator.state = snapshot["rng"]
         self._updates, self._owed = snapshot["updates"], snapshot["owed"]
+        self._actor_waits = snapshot["actor_waits"]
 
 
 def _set_gradients(loss: Tensor, weights: Sequence[Tensor]) -> None:

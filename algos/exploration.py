@@ -53,7 +53,11 @@ class NoisyActor:
         self._acting = copy.deepcopy(policy) if settings.parameter_noise else policy
         self._drift = np.zeros((simulations, policy.sizes.action))
         self.weight_noise = settings.parameter_noise
-        self.steps = 0
+        self.steps, self._random_steps = 0, settings.warmup_steps
+
+    def adopt_policy(self) -> None:
+        self._random_steps = 0
+        self._acting.load_state_dict(self.policy.state_dict())
 
     def begin(self, rows: Ints) -> None:
         self._drift[rows] = 0.0
@@ -63,7 +67,7 @@ class NoisyActor:
             return self.policy.act(inputs)
         settings, at_random = self.settings, rng.uniform(-1, 1, self._drift.shape)
         self.steps += len(inputs)
-        if self.steps <= settings.warmup_steps:
+        if self.steps <= self._random_steps:
             return at_random.astype(np.float32)
         noise = rng.normal(size=self._drift.shape)
         if settings.action_noise == "ou":
@@ -95,11 +99,12 @@ class NoisyActor:
             "drift": self._drift.copy(),
             "weight_noise": self.weight_noise,
             "steps": self.steps,
+            "random_steps": self._random_steps,
         }
         return state | ({} if self._acting is self.policy else {"acting": weights_of(self._acting)})
 
     def restore(self, snapshot: Snapshot) -> None:
         self._drift[:], self.steps = snapshot["drift"], snapshot["steps"]
-        self.weight_noise = snapshot["weight_noise"]
+        self.weight_noise, self._random_steps = snapshot["weight_noise"], snapshot["random_steps"]
         if self._acting is not self.policy:
             load_weights(self._acting, snapshot["acting"])

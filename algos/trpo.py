@@ -176,6 +176,9 @@ class Trpo:
         std = old.log_std.exp().mean().item()
         return {"kl": kl, "surrogate_gain": gain, "backtracks": backtracks, "action_std": std}
 
+    def adopt_policy(self) -> None:
+        """The trust region protects it while the baseline catches up."""
+
     def is_finite(self) -> bool:
         return all_finite(self.snapshot())
 

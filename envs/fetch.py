@@ -66,6 +66,7 @@ class Fetch(DrawnWorld):
     start_columns: tuple[str, ...] = ("x", "y")
     goal_columns: tuple[str, ...] = ("x", "y", "z")
     no_room = "puts the object off the table or in a wall"
+    no_goal = "it is in a wall, or not over the table"
 
     def __init__(self, threads: int = 1) -> None:
         env = reference_env(self.gym_id)
@@ -141,6 +142,10 @@ class Fetch(DrawnWorld):
         obstacles = self.obstacles
         blocked = obstacles.contain(places) if obstacles else False
         return self.feasible_goals(places) & np.logical_not(blocked)
+
+    def feasible_goals(self, goals: Floats) -> Bools:
+        walls = Obstacles(self.table, self._wall_corners(), spacing=0.0)
+        return super().feasible_goals(goals) & ~walls.contain(goals)
 
     def sample_tasks(self, count: int, rng: np.random.Generator) -> Tasks:
         places, goals = self._sample_places(count, rng)

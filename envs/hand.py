@@ -153,6 +153,7 @@ class HandTurn(Hand):
     start_columns: tuple[str, ...] = ("qw", "qx", "qy", "qz")
     goal_columns = start_columns
     no_room = "is no quaternion of length 1"
+    no_goal = f"it {no_room}"
     interval_turn = np.pi
     turns_at_start = True
 
@@ -172,6 +173,9 @@ class HandTurn(Hand):
 
     def has_room(self, values: Floats) -> Bools:
         return np.abs(np.linalg.norm(values, axis=1) - 1) < 0.02
+
+    def feasible_goals(self, goals: Floats) -> Bools:
+        return self.has_room(goals)
 
     def starts_from_columns(self, values: Floats, shifts: Floats | float = 0.0) -> Floats:
         """The object is let go in these orientations, and settles in the open hand."""

@@ -66,6 +66,7 @@ class PointNd(BaseWorld):
 
     varies = "goals"
     horizon = 200
+    goal_noise = 0.0  # Any would take most goals out of the slab.
     step_seconds = STEP_SECONDS
     no_room = "is outside the slab: x1 within ±1, x2 within ±5, the others within ±0.3"
     no_goal = f"it {no_room}"

@@ -76,10 +76,12 @@ def _details(details: Snapshot, scene: Scene) -> dict[str, Any]:
             for name, values in teacher.items()
         }
     if regions := details.get("regions"):
-        boxes = _rounded(regions["corners"][..., :2].reshape(-1, 4), 2)
+        boxes = _rounded(scene.places_of(regions["corners"])[..., :2].reshape(-1, 4), 2)
         shown["regions"] = {"boxes": boxes, "interests": _rounded(regions["interests"])}
     if mixture := details.get("mixture"):
-        outlines, progress = _rounded(ellipses(**mixture)), _rounded(mixture["means"][:, -1])
+        means, axes = mixture["means"], list(scene.drawn or (0, 1))
+        outlines = _rounded(ellipses(means[:, axes], mixture["covariances"][:, axes][..., axes]))
+        progress = _rounded(means[:, -1])
         shown["mixture"] = {"ellipses": outlines, "progress": progress}
     if values := details.get("values"):
         shown["values"] = {name: _rounded(column) for name, column in values.items()}

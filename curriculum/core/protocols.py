@@ -222,6 +222,9 @@ class Learner(Resumable, Protocol):
     def values(self, inputs: Floats) -> Floats:
         """The return that it expects of an episode that begins with each row."""
 
+    def adopt_policy(self) -> None:
+        """Its policy has just been given trained weights."""
+
     def is_finite(self) -> bool:
         """Whether all its weights are."""
 

@@ -36,15 +36,16 @@ class Listing:
 def read_tasks(world: World, starts: str = "", goals: str = "") -> tuple[Tasks, Floats]:
     """Tasks and their weights. Row i of each file makes task i; a single row serves them all.
 
-    Without a file, the start or the goal is that of the world's nominal task.
+    Without a file, the start or the goal is that of the world's nominal task, or is drawn
+    for each row if the world draws both.
     """
     nominal = world.nominal_task()
     start_rows, goal_rows, weights = nominal.starts, nominal.goals, []
     if starts:
         require(world.start_columns, f"{starts}: this task always starts in the same state")
         listing = read_listing(Path(starts), world.start_columns)
-        start_rows = world.starts_from_columns(listing.values)
         listing.require_all(world.has_room(listing.values), world.no_room)
+        start_rows = world.starts_from_columns(listing.values)
         weights.append(listing.weights)
     if goals:
         listing = read_listing(Path(goals), world.goal_columns)
@@ -53,6 +54,9 @@ def read_tasks(world: World, starts: str = "", goals: str = "") -> tuple[Tasks, 
             world.feasible_goals(goal_rows), f"is no feasible goal: {world.no_goal}"
         )
         weights.append(listing.weights)
+    if world.own_starts_vary and not (starts and goals):
+        drawn = world.sample_tasks(max(len(start_rows), len(goal_rows)), np.random.default_rng(0))
+        start_rows, goal_rows = (start_rows, drawn.goals) if starts else (drawn.starts, goal_rows)
     tasks = Tasks.of(start_rows, goal_rows)
     return tasks, math.prod(weights, start=np.ones(len(tasks)))
 

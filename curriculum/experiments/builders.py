@@ -73,7 +73,10 @@ def fixed(sandbox: Sandbox[World], settings: FixedSettings, seed: Seed) -> State
     starts, goals = world.nominal_task().starts, world.nominal_task().goals
     for name, columns in ("start", world.start_columns), ("goal", world.goal_columns):
         given = getattr(settings, name)
-        require(len(given) in (0, len(columns)), f"fixed.{name} needs {','.join(columns)}: {given}")
+        require(
+            len(given) in (0, len(columns)),
+            f"fixed.{name} needs {','.join(columns) or 'no values here'}: {given}",
+        )
     if settings.start:
         values = np.array([settings.start])
         require(world.has_room(values)[0], f"start {settings.start} {world.no_room}")

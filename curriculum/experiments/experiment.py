@@ -37,8 +37,8 @@ def keep_torch_on_one_thread() -> None:
 
 def usable_device(name: str) -> torch.device:
     try:
-        return torch.zeros(1, device=name).cpu().new_zeros(1, device=name).device
-    except (RuntimeError, AssertionError, ImportError) as error:
+        return torch.zeros(1, dtype=torch.float64, device=name).cpu().to(name).device
+    except (RuntimeError, AssertionError, ImportError, TypeError) as error:
         raise InputError(
             f"device {name!r} cannot be used: {str(error).splitlines()[0][:80]}"
         ) from None
@@ -149,6 +149,7 @@ class Experiment:
         if own.std == "fixed":  # Fixed noise is a setting of this run, not something learned.
             saved.log_std.data = self.policy.log_std.data.cpu()
         self.policy.load_state_dict(saved.state_dict())
+        self.learner.adopt_policy()
 
     def snapshot(self) -> Snapshot:
         return {

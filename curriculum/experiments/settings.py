@@ -140,8 +140,10 @@ def load_settings(source: str | Path | None, flags: Layer | None = None) -> Sett
         if kind in CHOICES or names[kind]:
             names[kind] = _chosen_name(kind, names[kind], known)
     in_use = _sections_in_use(names)
-    is_tuned = base == "published" or names["learner"] == tuned["learner"]
-    learner_layer = {} if is_tuned else LEARNERS[names["learner"]].defaults
+    own_learner = (tuned | chosen if base == "published" else tuned)["learner"]
+    learner_layer = (
+        {} if names["learner"] == str(own_learner).lower() else LEARNERS[names["learner"]].defaults
+    )
 
     values: dict[str, dict[str, Any]] = {section: {} for section in section_types()}
     values[task] |= TASKS[task].defaults

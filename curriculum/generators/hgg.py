@@ -93,6 +93,7 @@ class HggGenerator(FreshGenerator):
 
     watches: Detail | None = "goals"
     diagnostics = ("goal_gap",)
+    default_settings = HggSettings()
 
     def __init__(
         self,
@@ -103,7 +104,7 @@ class HggGenerator(FreshGenerator):
     ) -> None:
         super().__init__(seed)
         self.sandbox, self.world = sandbox, sandbox.space
-        self.settings = settings or HggSettings()
+        self.settings = settings or self.default_settings
         self.distance = distance or self._named_distance()
         tasks = self.world.sample_tasks(SPAN_TASKS, np.random.default_rng(0))
         spans = self.distance(self.world.achieved_goals(tasks.starts), tasks.goals).diagonal()
@@ -135,7 +136,7 @@ class HggGenerator(FreshGenerator):
     def _next_cycle(self) -> Tasks:
         settings = self.settings
         true = self.world.sample_tasks(settings.cycle_tasks, self.rng)
-        self._cycles += 1
+        self._cycles += len(self.pool) > 0
         if self._stopped:
             self._figures = {"goal_gap": 0.0}
             return true

@@ -27,8 +27,8 @@ class HssggSettings(HggSettings):
     beta: float = 0.75
     """β. Over a half, a start is the last state before the object moved; at 0, the state nearest
     to the true start."""
-    anneal_cycles: int = 20
-    """Cycles over which β falls to 0. 0 keeps it."""
+    anneal_cycles: int = 60
+    """Cycles over which β falls to 0, from the first match on. 0 keeps it."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -50,6 +50,7 @@ class HssggGenerator(HggGenerator):
     """Starts are whole simulator states, the object's pose and all velocities included."""
 
     watches: Detail | None = "states"
+    default_settings = HssggSettings()
     settings: HssggSettings
 
     def _matched(self, true: Tasks) -> Tasks:

@@ -93,8 +93,15 @@ class PairedGenerator(StateGenerator):
 class FromOwnStarts(PairedGenerator):
     """A goal generator in a task that draws its own starts. Only the goals are of interest."""
 
+    def __init__(self, starts: StateGenerator, goals: StateGenerator) -> None:
+        super().__init__(starts, goals)
+        self.diagnostics = goals.diagnostics
+
     def labelled(self) -> Labelled:
         return self.goals.labelled()
 
     def details(self) -> Snapshot:
         return self.goals.details()
+
+    def figures(self) -> dict[str, float]:
+        return self.goals.figures()

@@ -14,9 +14,16 @@ from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
 from goal_curriculum.core.errors import require, require_between
 from goal_curriculum.core.generator import Seed
 from goal_curriculum.core.labels import Labelled
-from goal_curriculum.core.protocols import Learner, Sizes, TaskSpace, Transitions, policy_inputs
+from goal_curriculum.core.protocols import (
+    Learner,
+    Sizes,
+    TaskSpace,
+    Transitions,
+    policy_inputs,
+    rules_for,
+)
 from goal_curriculum.core.sandbox import Sandbox
-from goal_curriculum.core.tasks import Part, Tasks
+from goal_curriculum.core.tasks import Episodes, Part, Tasks
 from goal_curriculum.generators.rounds import RoundGenerator, RoundSettings, place_of
 
 MIN_BOB_STEPS = 5
@@ -144,7 +151,7 @@ class SelfPlayGenerator(RoundGenerator):
             allowance = np.maximum(MIN_BOB_STEPS, self._shared_steps - alice_steps)
             trials = self.sandbox.attempt(tasks, 1, self.rng, allowance)
             # A Bob who falls early has failed; he was not fast.
-            bob_steps = np.where(trials.success, trials.lengths, allowance)
+            bob_steps = np.where(trials.success, self._steps_to_goal(trials), allowance)
             terms = settings.reward_scale, settings.alice_bonus, settings.alice_factor
             rewards = alice_rewards(alice_steps, bob_steps, *terms)
             turn.batch.rewards[alice_steps - 1, rows] = rewards
@@ -152,6 +159,10 @@ class SelfPlayGenerator(RoundGenerator):
             self._figures = dict(zip(self.diagnostics, means, strict=True))
         self.alice.update(turn.batch)
         return tasks
+
+    def _steps_to_goal(self, trials: Episodes) -> Ints:
+        """Where a goal is held, episodes go on after it, and each step away from it cost 1."""
+        return (1 - trials.returns).astype(int) if rules_for(self.space).hold else trials.lengths
 
     def _tasks_at(self, states: Floats) -> Tasks:
         if self.part == "goals":

@@ -204,6 +204,12 @@ def test_only_hindsight_teaches_goals_that_exploration_never_meets(cli, her, lea
     flags = "--generator", "uniform", "--her", her, "--steps", 3000, "--warmup-steps", 1000
     assert cli("run", "fetch-reach", *flags, "--evaluate-every", 99, "--out", "run").status == 0
     assert (RunFolder("run").read_result()["success"] > 0.5) == learns
+    if learns:  # Nor does a run that starts from that policy lose it to its new critic.
+        flags = "--init-from", "run", "--steps", 750, "--warmup-steps", 500, "--evaluate-every", 1
+        assert cli("run", "fetch-reach", *flags, "--out", "next").status == 0
+        rows = RunFolder("next").read_progress()
+        assert min(row["success"] for row in rows) > 0.5
+        assert max(row["training_success"] or 0 for row in rows) > 0.5
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -1,10 +1,14 @@
 """Our batched Fetch and Hand tasks against gymnasium-robotics' own envs."""
 
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 import pytest
 from scipy.stats import ks_2samp
 
+from goal_curriculum import InputError
+from goal_curriculum.core.task_files import read_tasks
 from goal_curriculum.envs import TASKS, VariantSettings, make_world
 from goal_curriculum.envs.hand import angle_between, angle_but_for_spin, turns
 from goal_curriculum.envs.robotics import mend_gymnasium_robotics
@@ -34,12 +38,15 @@ def test_it_follows_the_reference_env_step_for_step(name):
     env.reset(seed=1)
     seen = env.step(np.zeros(world.sizes.action))[0]  # From here on its positions lag a step.
     simulators, first = world.simulators(1), seen["achieved_goal"]
-    for _ in range(25):
+    rewards, far = set(), env.goal
+    for step in range(25):
+        env.goal = far if step else first  # So that both rewards come up.
         simulators.restore(snapshot_of(env, world))
-        action = rng.uniform(-1, 1, world.sizes.action)
+        action = rng.uniform(-1, 1, world.sizes.action) * (step > 0)
         if world.sizes.observation == 25:
             action[:3] = 0.3 * action[:3] + 10 * seen["observation"][6:9]
         seen, reward, *_ = env.step(action)
+        rewards.add(reward)
         simulators.step(action[None])
         observation, achieved = simulators.observe()
         np.testing.assert_allclose(observation[0], seen["observation"], atol=1e-4)
@@ -51,6 +58,7 @@ def test_it_follows_the_reference_env_step_for_step(name):
             == reward
         )
     assert np.linalg.norm(seen["achieved_goal"] - first) > 0.01
+    assert rewards == {0, -1} or name.startswith("hand")
 
 
 @pytest.mark.parametrize("name", [*NAMES[:5], "hand-egg"])
@@ -77,6 +85,15 @@ def test_interval_tasks_have_the_published_span():
         distances = np.linalg.norm(world.achieved_goals(tasks.starts) - tasks.goals, axis=1)
         assert distances.max() == pytest.approx(span, abs=0.015)
         assert distances.min() >= 0.3 - 1e-6
+
+
+def test_listed_goals_get_drawn_starts_and_impossible_ones_are_refused():
+    Path("goals.csv").write_text("x,y,z\n1.2,0.56,0.425\n1.3,0.5,0.425")
+    world = make_world("fetch-labyrinth")
+    assert len(np.unique(read_tasks(world, goals="goals.csv")[0].starts, axis=0)) == 2
+    Path("goals.csv").write_text("x,y,z\n1.2,0.75,0.425")
+    with pytest.raises(InputError, match="in a wall"):
+        read_tasks(world, goals="goals.csv")
 
 
 def test_the_way_round_counts_and_a_pen_may_spin():

@@ -96,6 +96,7 @@ def test_graph_distances_by_hand():
     round_the_end = 2 * (0.3 + 0.7 * np.sqrt(2)) + 0.6
     expected = [0, 3, round_the_end, 0.76]
     np.testing.assert_allclose(distance(points, points[:1])[:, 0], expected, atol=0.13)
+    assert distance(points[:1] + 0.03, points[:1] + 0.03) == 0
     sealed = GraphDistance(Obstacles(np.array([[-2.0, -2], [2, 0.9]]), wall, 0.1))
     assert sealed(points[2:3], points[:1]) == np.inf
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from goal_curriculum import Episodes, Sandbox, make_world
+from goal_curriculum import Episodes, GoalRules, Sandbox, make_world
 from goal_curriculum.envs import PointNdSettings
 from goal_curriculum.experiments import builders
 from goal_curriculum.generators.oracle import OracleSettings
@@ -86,6 +86,17 @@ def test_alice_always_leaves_from_the_goal_and_hands_over_the_state_that_was_sco
     np.testing.assert_allclose(
         batch.rewards.sum(axis=0), 0.1 * np.maximum(0, bob_steps - lengths / 2)
     )
+
+
+def test_where_a_goal_is_held_bobs_time_is_still_the_time_to_reach_it(plane, monkeypatch):
+    def bob_time():
+        generator = builders.self_play(Sandbox(plane, Bob(skill=9)), SelfPlaySettings(), seed=0)
+        generator.prepare()
+        return generator.figures()["bob_time"]
+
+    until_reached = bob_time()
+    monkeypatch.setattr(type(plane), "rules", GoalRules(plane.goal_radius, hold=True))
+    assert until_reached <= bob_time() < 1.5 * until_reached
 
 
 def test_alice_earns_nothing_and_sets_no_task_where_she_strays(u_maze, idle, monkeypatch):
