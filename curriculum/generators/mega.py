@@ -76,6 +76,7 @@ class MegaGenerator(FreshGenerator):
         self._true_goals = self.world.sample_tasks(SCORED_GOALS, np.random.default_rng(0)).goals
         self._achieved = self._scored = self._true_goals[:0]
         self._densities: Floats = np.empty(0)
+        self._seen = 0
         self._touched: list[bool] = []
         self.cutoff, self.true_share, self._furthest = FIRST_CUTOFF, 0.0, FIRST_CUTOFF
         self._steps_since_fit = self.settings.refit_steps
@@ -102,7 +103,13 @@ class MegaGenerator(FreshGenerator):
         rarest = np.where(in_reach[:, :-1], self._densities[rows], np.inf).argmin(axis=1)
         chosen = np.where(in_reach[:, :-1].any(axis=1), rarest, steps[:, :-1].argmin(axis=1))
         chosen[in_reach[:, -1] & (rng.random(count) < self.true_share)] = -1
-        return Tasks(true.ids, true.starts, goals[tasks, chosen])
+        pursued = goals[tasks, chosen]
+        if not self.world.rules.hold:
+            # Episodes end one radius short of their goal, so achieved goals alone would shrink.
+            pursued = np.where(
+                chosen[:, None] < 0, pursued, self.world.jitter_goals(pursued, 1, rng)
+            )
+        return Tasks(true.ids, true.starts, pursued)
 
     def watch(self, episodes: Episodes, trajectories: Trajectories) -> None:
         self._steps_since_fit += int(episodes.lengths.sum())
@@ -110,12 +117,20 @@ class MegaGenerator(FreshGenerator):
         # The points after an episode's end repeat its last one.
         times = np.linspace(0, self.world.horizon, paths.shape[1])
         lived = np.append(0, times[:-1]) < episodes.lengths[:, None]
-        self._achieved = np.vstack([self._achieved, paths[lived]])[-MAX_ACHIEVED:]
+        self._remember(paths[lived])
         reached = self.world.rules.judge(paths[:, 1:], episodes.goals[:, None]).reached
         for steps in reached:
             self._move_cutoff(bool(steps.any()))
         if self._steps_since_fit >= self.settings.refit_steps:
             self._fit()
+
+    def _remember(self, goals: Floats) -> None:
+        """Keep an even sample of all that was ever achieved. The rare goals are the old ones."""
+        room = MAX_ACHIEVED - len(self._achieved)
+        self._achieved = np.vstack([self._achieved, goals[:room]])
+        slots = self.rng.integers(self._seen + 1 + np.arange(len(goals)))[room:]
+        self._achieved[slots[slots < MAX_ACHIEVED]] = goals[room:][slots < MAX_ACHIEVED]
+        self._seen += len(goals)
 
     def _move_cutoff(self, touched: bool) -> None:
         """Reach further while most goals are touched, and less far while few are."""
@@ -158,6 +173,7 @@ class MegaGenerator(FreshGenerator):
 
 _STATE = (
     "_achieved",
+    "_seen",
     "_scored",
     "_densities",
     "_touched",
