@@ -63,6 +63,7 @@ function paintHeat(marks, view, frame, { scene, testPlaces }) {
       : draw(marks, "circle", { cx: x, cy: y, r: 1.1 * view.unit, stroke: colour(steps ? "fast" : "hard"), "stroke-width": view.unit / 5, ...look });
     draw(mark, "title", {}, `(${place.join(", ")}): ${steps ? `solved in ${steps} steps` : "fails"}`);
   });
+  marks.append(...marks.querySelectorAll(".failed")); // Dots overlap, and failures must show.
 }
 
 function paintStates(marks, view, { places, labels }) {
@@ -120,10 +121,10 @@ function paintDots(marks, view, places, look) {
   for (const [cx, cy] of places.map(view.project)) draw(marks, "circle", { cx, cy, r: 0.7 * view.unit, ...look });
 }
 
-// Scattered test goals are shown under the generator's, which should come to meet them.
+// Scattered test goals are shown over the generator's, which should come to meet them.
 function paintPractice(marks, view, frame, { scene, testPlaces }) {
-  if (scene.varies === "goals" && !scene.test_spacing) paintDots(marks, view, testPlaces, { class: "true", fill: colour("ink") });
   paintStates(marks, view, frame);
+  if (scene.varies === "goals" && !scene.test_spacing) paintDots(marks, view, testPlaces, { class: "true", fill: colour("ink") });
 }
 
 const PAINTERS = {
