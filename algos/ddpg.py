@@ -4,13 +4,13 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from goal_curriculum.algos.exploration import NoiseSettings, NoisyActor
+from goal_curriculum.algos.hindsight import Hindsight, HindsightSettings, priority_for
 from goal_curriculum.algos.networks import (
     all_finite,
     helper_thread,
@@ -22,19 +22,18 @@ from goal_curriculum.algos.networks import (
 )
 from goal_curriculum.algos.policy import GaussianPolicy, check_hidden
 from goal_curriculum.algos.replay import HindsightReplay, Replayed
-from goal_curriculum.core.arrays import Floats, Ints, Snapshot
+from goal_curriculum.core.arrays import Bools, Floats, Snapshot
 from goal_curriculum.core.errors import require, require_between
 from goal_curriculum.core.protocols import Transitions, World
 from goal_curriculum.core.rules import GoalRules
 
 SMOOTHING_CLIP = 0.5
-TASK_GOALS = 1000
 CRITIC_HEAD_START = 4000
 MAX_BUFFER_BYTES = 16 * 2**30
 
 
 @dataclass(frozen=True, kw_only=True)
-class DdpgSettings(NoiseSettings):
+class DdpgSettings(HindsightSettings, NoiseSettings):
     """DDPG with hindsight replay."""
 
     batch_steps: int = 200
@@ -58,6 +57,13 @@ class DdpgSettings(NoiseSettings):
     """The same for the critic."""
     action_penalty: float = 1.0
     """Weight of the mean squared action, against Q. Scale it with the range of the returns."""
+    actor_every: int = 1
+    """The critic's gradient steps for each of the actor's."""
+    imitation: float = 0.0
+    """Weight of a loss that has the actor repeat the actions that led to a hindsight goal. It
+    guides the actor while the critic knows little. 0 is off."""
+    imitation_half_life: int = 0
+    """Steps after which that weight has halved, since it also copies the noise. 0 keeps it."""
     target_every: int = 20
     """Gradient steps between two moves of the target networks."""
     polyak: float = 0.95
@@ -68,30 +74,18 @@ class DdpgSettings(NoiseSettings):
     """Train two critics, and take the lower one's value in targets."""
     target_noise: float = 0.0
     """Deviation of the noise on a target's action, which smooths the critic. 0 is off."""
-    her: Literal["future", "final", "none", "mix"] = "future"
-    """Where hindsight goals come from: a later step, the last step, nowhere, or goal_mix."""
-    her_ratio: float = 0.8
-    """Share of rows that get a future or final goal."""
-    goal_mix: tuple[float, float, float, float, float] = (1.0, 2.0, 2.0, 0.0, 0.0)
-    """Weights of the pursued goal, a future one, one of the task's own, any achieved one and any
-    pursued one. Every goal is a future one for the first future_only_steps."""
-    future_only_steps: int = 25_000
-    """See goal_mix."""
-    priority: Literal["uniform", "energy"] = "uniform"
-    """Replay all steps alike, or episodes by the work that they did on the object."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.check_hindsight()
         require_between(1, 100_000, self, "batch_steps", "target_every")
         require_between(2, 65_536, self, "minibatch")
         require_between(1, 10**8, self, "buffer_steps")
-        require_between(1, 100, self, "n_step")
+        require_between(1, 100, self, "n_step", "actor_every")
         require_between(0, 0.9999, self, "discount", "polyak")
-        require_between(0, 1, self, "her_ratio")
         require_between(1e-8, 100, self, "updates_per_step", "learning_rate", "value_learning_rate")
-        require_between(0, 1000, self, "action_penalty", "target_noise")
-        require_between(0, 10**12, self, "future_only_steps")
-        require(min(self.goal_mix) >= 0 < max(self.goal_mix), "goal_mix needs weights of 0 or more")
+        require_between(0, 1000, self, "action_penalty", "target_noise", "imitation")
+        require_between(0, 10**12, self, "imitation_half_life")
         check_hidden("value_hidden", self.value_hidden)
 
 
@@ -105,6 +99,11 @@ def q_targets(
 def actor_loss(values: Tensor, actions: Tensor, penalty: float) -> Tensor:
     """−mean Q(s, π(s)) + λ · mean π(s)², the second mean over the action's coordinates too."""
     return penalty * actions.square().mean() - values.mean()
+
+
+def imitation_loss(actions: Tensor, shown: Tensor, weights: Tensor) -> Tensor:
+    """mean w · (π(s) − a)², over rows and the action's coordinates (Ghosh et al. 2021)."""
+    return (weights[:, None] * (actions - shown).square()).mean()
 
 
 class ActorCritic(nn.Module):
@@ -145,13 +144,11 @@ class Ddpg:
         self.batch_steps, self.discount = settings.batch_steps, settings.discount
         self.rng, goal_rng = map(np.random.default_rng, seed.spawn(2))
         self.explorer = NoisyActor(policy, settings, simulations)
-        priority = world.work_done if settings.priority == "energy" else None
+        priority = priority_for(settings, world)
         self.buffer = HindsightReplay(
             world.sizes, settings.buffer_steps, simulations, world.horizon, priority
         )
-        self._task_goals = world.sample_tasks(
-            TASK_GOALS if settings.her == "mix" else 1, goal_rng
-        ).goals
+        self._hindsight = Hindsight(self.buffer, settings, world, goal_rng)
         self._bounds = (
             rules.return_range(self.discount) if settings.clip_returns else (-np.inf, np.inf)
         )
@@ -183,7 +180,7 @@ class Ddpg:
         if len(self.buffer) == 0:
             return {}
         # The inputs are scaled as training sees them: with hindsight goals.
-        seen = self.sample(max(settings.minibatch, batch.rewards.size))
+        seen, _ = self.sample(max(settings.minibatch, batch.rewards.size))
         self.policy.normaliser.update(
             self.policy.tensor(np.vstack([seen.inputs, seen.next_inputs]))
         )
@@ -193,61 +190,43 @@ class Ddpg:
         while self._owed >= 1:
             until_move = settings.target_every - self._updates % settings.target_every
             count = min(int(self._owed), until_move, max(1, 16_384 // settings.minibatch))
-            figures += self._learn_from(self.sample(count * settings.minibatch))
-            self._updates, self._owed = self._updates + count, self._owed - count
+            figures += self._learn_from(*self.sample(count * settings.minibatch))
+            self._owed -= count
             if count == until_move:
                 self._move_targets()
         self.explorer.follow_policy(seen.inputs, self.rng)
         means = torch.stack(figures).mean(dim=0).tolist() if figures else []
         return dict(zip(self.diagnostics, means, strict=False))
 
-    def sample(self, count: int) -> Replayed:
-        rows = self.buffer.draw(count, self.rng)
-        goals = self._hindsight_goals(rows)
-        return self.buffer.replay(rows, goals, self.rules, self.settings.n_step, self.discount)
+    def sample(self, count: int) -> tuple[Replayed, Bools]:
+        """Rows with their hindsight goals, and which of them show the way to that goal."""
+        rows, goals, shows_the_way = self._hindsight.draw(count, self.explorer.steps, self.rng)
+        replayed = self.buffer.replay(rows, goals, self.rules, self.settings.n_step, self.discount)
+        return replayed, shows_the_way
 
-    def _hindsight_goals(self, rows: Ints) -> Floats:
-        settings, buffer, rng = self.settings, self.buffer, self.rng
-        sources = {
-            "pursued": buffer.pursued,
-            "future": lambda chosen: buffer.future(chosen, rng),
-            "task": lambda chosen: rng.choice(self._task_goals, len(chosen)),
-            "any achieved": lambda chosen: buffer.achieved(buffer.draw(len(chosen), rng), 1),
-            "any pursued": lambda chosen: buffer.pursued(buffer.draw(len(chosen), rng)),
-            "final": buffer.final,
-        }
-        if settings.her == "none":
-            weights = {"pursued": 1.0}
-        elif settings.her != "mix":
-            weights = {"pursued": 1 - settings.her_ratio, settings.her: settings.her_ratio}
-        elif self.explorer.steps < settings.future_only_steps:
-            weights = {"future": 1.0}
-        else:
-            weights = dict(zip(sources, settings.goal_mix, strict=False))
-        shares = np.array(list(weights.values())) / sum(weights.values())
-        kinds, goals = rng.choice(len(shares), len(rows), p=shares), buffer.pursued(rows)
-        for kind, name in enumerate(weights):
-            goals[kinds == kind] = sources[name](rows[kinds == kind])
-        return goals
-
-    def _learn_from(self, rows: Replayed) -> list[Tensor]:
+    def _learn_from(self, rows: Replayed, shows_the_way: Bools) -> list[Tensor]:
         """One gradient step on each minibatch of `rows`."""
         policy, settings, figures = self.policy, self.settings, []
         noise = self.rng.normal(0, settings.target_noise, rows.actions.shape)
+        half_lives = self.explorer.steps / (settings.imitation_half_life or np.inf)
+        imitation = settings.imitation * 0.5**half_lives * shows_the_way
         columns = (
             policy.features(rows.inputs),
+            *map(policy.tensor, (rows.mean_actions, imitation)),
             policy.features(rows.next_inputs),
             *map(policy.tensor, (rows.actions, rows.returns, rows.discounts, noise)),
         )
         for part in zip(*(column.split(settings.minibatch) for column in columns), strict=True):
             # Both gradients are taken at the present weights, so a second core can take one.
-            for_actor = self._helper.submit(self._actor_gradient, part[0])
-            loss = self._critic_gradient(*part)
-            figures.append(torch.stack([loss, *for_actor.result()]))
-            if self._actor_waits:
-                self._actor_waits -= 1
+            is_due = self._updates % settings.actor_every == 0
+            for_actor = self._helper.submit(self._actor_gradient, *part[:3]) if is_due else None
+            loss = self._critic_gradient(part[0], *part[3:])
+            if for_actor:
+                figures.append(torch.stack([loss, *for_actor.result()]))
+            if self._actor_waits or not is_due:
                 self.online.actor.zero_grad()
             self.optimiser.step()
+            self._updates, self._actor_waits = self._updates + 1, max(self._actor_waits - 1, 0)
         return figures
 
     def _critic_gradient(
@@ -270,11 +249,14 @@ class Ddpg:
         _set_gradients(loss, self._critic_weights)
         return loss.detach()
 
-    def _actor_gradient(self, features: Tensor) -> tuple[Tensor, Tensor]:
+    def _actor_gradient(
+        self, features: Tensor, shown: Tensor, imitation: Tensor
+    ) -> tuple[Tensor, Tensor]:
         values, actions = self.online.on_policy(features)
-        _set_gradients(
-            actor_loss(values, actions, self.settings.action_penalty), self._actor_weights
-        )
+        loss = actor_loss(values, actions, self.settings.action_penalty)
+        if self.settings.imitation:
+            loss = loss + imitation_loss(actions, shown, imitation)
+        _set_gradients(loss, self._actor_weights)
         return values.detach().mean(), actions.detach().abs().mean()
 
     @torch.no_grad()

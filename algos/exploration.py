@@ -9,7 +9,7 @@ import torch
 
 from goal_curriculum.algos.networks import load_weights, weights_of
 from goal_curriculum.algos.policy import GaussianPolicy
-from goal_curriculum.core.arrays import Floats, Ints, Snapshot
+from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
 from goal_curriculum.core.errors import require_between
 
 ADAPTATION = 1.15
@@ -21,6 +21,8 @@ class NoiseSettings:
     """Steps of wholly random actions before the first update."""
     random_share: float = 0.3
     """ε, the share of later actions that are wholly random."""
+    random_hold: int = 1
+    """Each random action is repeated for 1 to this many steps, which carries it further."""
     action_noise: Literal["gaussian", "ou"] = "gaussian"
     """What is added to the others, at the scale of policy.initial_std: independent noise, or an
     Ornstein-Uhlenbeck process that keeps its direction for a while."""
@@ -36,6 +38,7 @@ class NoiseSettings:
 
     def __post_init__(self) -> None:
         require_between(0, 10**9, self, "warmup_steps")
+        require_between(1, 1000, self, "random_hold")
         require_between(0, 1, self, "random_share", "ou_theta", "ou_dt")
         require_between(0, 100, self, "parameter_noise", "parameter_noise_target")
 
@@ -45,6 +48,14 @@ def ornstein_uhlenbeck(noise: Floats, shocks: Floats, theta: float, dt: float) -
     return noise - theta * dt * noise + np.sqrt(dt) * shocks
 
 
+def chance_to_begin(share: float, hold: int) -> float:
+    """p = ε / (ε + (1 − ε) (1 + hold) / 2)
+
+    If a free step begins 1 to `hold` random ones with this chance, ε of all steps are random.
+    """
+    return share / (share + (1 - share) * (1 + hold) / 2)
+
+
 class NoisyActor:
     """Acts for the training simulations, all of them at each call."""
 
@@ -52,6 +63,7 @@ class NoisyActor:
         self.policy, self.settings = policy, settings
         self._acting = copy.deepcopy(policy) if settings.parameter_noise else policy
         self._drift = np.zeros((simulations, policy.sizes.action))
+        self._held, self._held_for = self._drift.copy(), np.zeros(simulations, dtype=np.int64)
         self.weight_noise = settings.parameter_noise
         self.steps, self._random_steps = 0, settings.warmup_steps
 
@@ -60,15 +72,17 @@ class NoisyActor:
         self._acting.load_state_dict(self.policy.state_dict())
 
     def begin(self, rows: Ints) -> None:
-        self._drift[rows] = 0.0
+        self._drift[rows], self._held_for[rows] = 0.0, 0
 
     def act(self, inputs: Floats, rng: np.random.Generator | None = None) -> Floats:
         if rng is None:
             return self.policy.act(inputs)
-        settings, at_random = self.settings, rng.uniform(-1, 1, self._drift.shape)
+        settings = self.settings
         self.steps += len(inputs)
-        if self.steps <= self._random_steps:
-            return at_random.astype(np.float32)
+        warming_up = self.steps <= self._random_steps
+        is_random = self._hold_random_actions(1.0 if warming_up else settings.random_share, rng)
+        if warming_up:
+            return self._held.astype(np.float32)
         noise = rng.normal(size=self._drift.shape)
         if settings.action_noise == "ou":
             self._drift[:] = ornstein_uhlenbeck(
@@ -76,8 +90,18 @@ class NoisyActor:
             )
             noise = self._drift
         noisy = np.clip(self._acting.act(inputs) + self.policy.settings.initial_std * noise, -1, 1)
-        is_random = rng.random((len(inputs), 1)) < settings.random_share
-        return np.where(is_random, at_random, noisy).astype(np.float32)
+        return np.where(is_random[:, None], self._held, noisy).astype(np.float32)
+
+    def _hold_random_actions(self, share: float, rng: np.random.Generator) -> Bools:
+        """Which simulations act at random now (Dabney et al. 2021)."""
+        hold = self.settings.random_hold
+        wanted = rng.random(len(self._held)) < chance_to_begin(share, hold)
+        rows = np.flatnonzero(wanted & (self._held_for == 0))
+        self._held[rows] = rng.uniform(-1, 1, self._held[rows].shape)
+        self._held_for[rows] = rng.integers(1, hold, len(rows), endpoint=True)
+        is_random = self._held_for > 0
+        self._held_for -= is_random
+        return is_random
 
     @torch.no_grad()
     def follow_policy(self, inputs: Floats, rng: np.random.Generator) -> None:
@@ -97,6 +121,8 @@ class NoisyActor:
     def snapshot(self) -> Snapshot:
         state = {
             "drift": self._drift.copy(),
+            "held": self._held.copy(),
+            "held_for": self._held_for.copy(),
             "weight_noise": self.weight_noise,
             "steps": self.steps,
             "random_steps": self._random_steps,
@@ -105,6 +131,7 @@ class NoisyActor:
 
     def restore(self, snapshot: Snapshot) -> None:
         self._drift[:], self.steps = snapshot["drift"], snapshot["steps"]
+        self._held[:], self._held_for[:] = snapshot["held"], snapshot["held_for"]
         self.weight_noise, self._random_steps = snapshot["weight_noise"], snapshot["random_steps"]
         if self._acting is not self.policy:
             load_weights(self._acting, snapshot["acting"])

@@ -146,11 +146,11 @@ class GaussianPolicy(nn.Module):
         raw = self.tensor(inputs)
         scaled = self.normaliser.forward(raw) if self.settings.normalise else raw
         if self.settings.compass_scale:
-            gap = raw[..., -self.sizes.goal :] - raw[..., self.sizes.observation : -self.sizes.goal]
+            gap = raw[..., self.sizes.desired] - raw[..., self.sizes.achieved]
             scaled = torch.cat([scaled, compass(gap, self.settings.compass_scale)], dim=-1)
         if self.settings.waves == 0:
             return scaled
-        phases = raw[..., self.sizes.observation : -self.sizes.goal] @ self.frequencies
+        phases = raw[..., self.sizes.achieved] @ self.frequencies
         return torch.cat([scaled, phases.sin(), phases.cos()], dim=-1)
 
     def forward(self, features: Tensor) -> Gaussian:

@@ -9,8 +9,8 @@ from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
 from goal_curriculum.core.protocols import Sizes, Transitions
 from goal_curriculum.core.rules import GoalRules
 
-Priority = Callable[[Floats, Floats], float]
-"""An episode's weight in the draws, from its observations and achieved goals."""
+Priority = Callable[[Floats, Floats], Floats | float]
+"""The weight of an episode's rows in the draws, from their observations and achieved goals."""
 
 
 class Replayed(NamedTuple):
@@ -21,6 +21,8 @@ class Replayed(NamedTuple):
     returns: Floats
     discounts: Floats
     next_inputs: Floats
+    mean_actions: Floats
+    """Over the steps of the return. There is less noise in it than in one action."""
 
 
 def n_step_returns(
@@ -53,8 +55,7 @@ class HindsightReplay:
         priority: Priority | None = None,
     ) -> None:
         self.sizes, self.capacity, self._priority = sizes, max(capacity, horizon + 1), priority
-        self._achieved = slice(sizes.observation, sizes.observation + sizes.goal)
-        self._desired = slice(self._achieved.stop, sizes.inputs)
+        self._achieved, self._desired = sizes.achieved, sizes.desired
         self._actions = slice(sizes.inputs, -2)
         width = sizes.inputs + sizes.action + 2
         self._rows = np.zeros((self.capacity, width), dtype=np.float32)
@@ -81,7 +82,7 @@ class HindsightReplay:
 
     def _store(self, episode: Floats) -> None:
         rows, steps = (self._written + np.arange(len(episode))) % self.capacity, len(episode) - 1
-        weight = 1.0
+        weight: Floats | float = 1.0
         if self._priority:
             observations = episode[:, : self.sizes.observation]
             weight = self._priority(observations, episode[:, self._achieved]) / steps
@@ -99,6 +100,12 @@ class HindsightReplay:
             np.cumsum(self._cumulative, out=self._cumulative)
         return np.searchsorted(self._cumulative, self._cumulative[-1] * rng.random(count), "right")
 
+    def draw_evenly(self, count: int, rng: np.random.Generator) -> Ints:
+        rows = rng.integers(len(self), size=count)
+        while (last := self._remaining[rows] == 0).any():
+            rows[last] = rng.integers(len(self), size=last.sum())
+        return rows
+
     def pursued(self, rows: Ints) -> Floats:
         return self._rows[rows, self._desired]
 
@@ -109,6 +116,10 @@ class HindsightReplay:
         """The goal achieved at any later step of the episode, the next and the last included."""
         return self.achieved(rows, rng.integers(1, self._remaining[rows], endpoint=True))
 
+    def remaining(self, rows: Ints) -> Ints:
+        """The steps that each row's episode has left."""
+        return self._remaining[rows]
+
     def final(self, rows: Ints) -> Floats:
         return self.achieved(rows, self._remaining[rows])
 
@@ -118,7 +129,8 @@ class HindsightReplay:
         """Up to `steps` steps from each row, with rewards and endings as if for `goals`."""
         available = self._remaining[rows]
         ahead = np.minimum(np.arange(steps)[:, None], available - 1)
-        inner_rewards, failed = self._rows[(rows + ahead) % self.capacity, -2:].transpose(2, 0, 1)
+        played = self._rows[(rows + ahead) % self.capacity, self._actions.start :]
+        actions, inner_rewards, failed = played[..., :-2], played[..., -2], played[..., -1]
         verdict = rules.judge(self.achieved(rows, ahead + 1), goals, inner_rewards, failed > 0)
         returns, discounts, taken = n_step_returns(
             verdict.reward, verdict.terminated, available, discount
@@ -127,7 +139,7 @@ class HindsightReplay:
         first[:, self._desired] = last[:, self._desired] = goals
         size = self.sizes.inputs
         return Replayed(
-            first[:, :size], first[:, self._actions], returns, discounts, last[:, :size]
+            first[:, :size], actions[0], returns, discounts, last[:, :size], actions.mean(axis=0)
         )
 
     def snapshot(self) -> Snapshot:

@@ -15,19 +15,23 @@ from typing import NamedTuple
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.envs import TASKS
 from goal_curriculum.experiments.pairing import choosing
-from goal_curriculum.experiments.settings import load_settings
+from goal_curriculum.experiments.settings import PRESETS, load_settings
 from goal_curriculum.reports.summary import compact
 
 
 class Case(NamedTuple):
-    task: str
+    preset: str
     generator: str
     seeds: int
     flags: str = ""
     """Settings that differ from the task's preset."""
+    mark: float = 0.9
+    """The success whose first crossing is reported."""
 
     def folder_name(self, seed: int) -> str:
-        return "-".join([self.task, self.generator, *re.findall(r"\w+", self.flags), f"seed{seed}"])
+        return "-".join(
+            [self.preset, self.generator, *re.findall(r"\w+", self.flags), f"seed{seed}"]
+        )
 
 
 DEFAULTS = [
@@ -54,9 +58,17 @@ GENERATORS = [
     Case("point-maze", "archive", 1, f"{IN_THE_U} --goal-generator archive"),
 ]
 HINDSIGHT = [
-    Case(task, generator, 1)
-    for task in ("fetch-reach", "fetch-push")
-    for generator in ("hgg", "uniform")
+    Case("hgg-fetch-push", "hgg", 3, "--steps 120000 --evaluate-every 100"),
+    *(
+        Case(task, generator, seeds, mark=mark)
+        for task, seeds, mark in [
+            ("fetch-push", 3, 0.9),
+            ("fetch-pick", 3, 0.8),
+            ("hand-egg", 1, 0.9),
+            ("fetch-labyrinth", 1, 0.9),
+        ]
+        for generator in ("hgg", "uniform")
+    ),
 ]
 SUITES = {"defaults": DEFAULTS, "generators": GENERATORS, "hindsight": HINDSIGHT}
 
@@ -64,7 +76,7 @@ SUITES = {"defaults": DEFAULTS, "generators": GENERATORS, "hindsight": HINDSIGHT
 def train(out: Path, case: Case, seed: int) -> RunFolder:
     folder = RunFolder(out / case.folder_name(seed))
     if not folder.result.exists():
-        choices = f"{case.task} --generator {case.generator} --seed {seed} {case.flags}"
+        choices = f"{case.preset} --generator {case.generator} --seed {seed} {case.flags}"
         words = f"run {choices} --threads 1 --out".split()
     elif not folder.read_result()["finished"]:
         words = ["resume"]
@@ -78,8 +90,8 @@ def train(out: Path, case: Case, seed: int) -> RunFolder:
     return folder
 
 
-def describe(folders: list[RunFolder]) -> list[str]:
-    """Final success (by part), the mean over the last quarter, the first test at 0.9 or more,
+def describe(folders: list[RunFolder], mark: float) -> list[str]:
+    """Final success (by part), the mean over the last quarter, the first test at `mark` or more,
     and the median time of training."""
     final, late, first = [], [], []
     for rows in (folder.read_progress() for folder in folders):
@@ -87,8 +99,8 @@ def describe(folders: list[RunFolder]) -> list[str]:
         final.append("/".join(f"{value:.2f}" for value in parts or [rows[-1]["success"]]))
         tail = [row["success"] for row in rows if row["steps"] >= 0.75 * rows[-1]["steps"]]
         late.append(f"{statistics.mean(tail):.2f}")
-        reached = (compact(row["steps"]) for row in rows if row["success"] >= 0.9)
-        first.append(next(reached, "never"))
+        hit = next((row for row in rows if row["success"] >= mark), None)
+        first.append(f"{compact(hit['steps'])} in {hit['seconds']:.0f} s" if hit else "never")
     minutes = statistics.median(folder.read_result()["seconds"] for folder in folders) / 60
     return [*(", ".join(column) for column in (final, late, first)), f"{minutes:.1f}"]
 
@@ -96,7 +108,7 @@ def describe(folders: list[RunFolder]) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", choices=SUITES, nargs="?", default="defaults")
-    parser.add_argument("--task", choices=TASKS, action="append")
+    parser.add_argument("--preset", choices=PRESETS, action="append")
     parser.add_argument("--jobs", type=int, default=2, help="runs at once, one core each")
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"))
     arguments = parser.parse_args()
@@ -105,17 +117,17 @@ def main() -> None:
     runs = {
         case: [pool.submit(train, arguments.out, case, seed) for seed in range(case.seeds)]
         for case in SUITES[arguments.suite]
-        if case.task in (arguments.task or TASKS)
+        if case.preset in (arguments.preset or PRESETS)
     }
     print(
-        "| Task | Generator | Final success | Mean over the last quarter | First at 0.9 | Minutes |"
+        "| Task | Generator | Final success | Last quarter's mean | First at the mark | Minutes |"
     )
     print("|---|---|---|---|---|---|")
     try:
         for case, futures in runs.items():
             generator = f"{case.generator}{case.flags.removeprefix(IN_THE_U)}"
-            cells = [f"`{case.task}`", f"`{generator}`"]
-            cells += describe([run.result() for run in futures])
+            cells = [f"`{case.preset}`", f"`{generator}`"]
+            cells += describe([run.result() for run in futures], case.mark)
             print("|", " | ".join(cells), "|")
     finally:
         pool.shutdown(cancel_futures=True)

@@ -1,32 +1,86 @@
-"""Peak resident memory of a run, and of one ten times longer. Linux only."""
+"""Peak resident memory of whole runs, and the cost of a full replay buffer. Linux only."""
 
 import argparse
-import os
-import sys
+import multiprocessing
+import resource
 import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from typing import NamedTuple
+from unittest import mock
+
+from goal_curriculum import make_world
+from goal_curriculum.experiments import training
+from goal_curriculum.experiments.settings import Layer, load_settings
 
 SHORT_RUN_STEPS = {"point-maze": 800_000, "ant-maze": 200_000}
+BUFFER_ROWS = 2_000_000
+FILLING = {
+    "learner": "ddpg",
+    "generator": "uniform",
+    "simulations": 256,
+    "batch_steps": 12_800,
+    "updates_per_step": 0.002,
+    "steps": 3 * BUFFER_ROWS,
+}
+"""Few updates fill the buffer quickly, and leave checkpoints a larger share of the time."""
 
 
-def peak_megabytes(task: str, steps: int) -> float:
-    with tempfile.TemporaryDirectory() as out:
-        words = f"-m goal_curriculum run {task} --steps {steps} --out".split()
-        process = os.posix_spawn(sys.executable, [sys.executable, *words, out], os.environ)
-        _, status, usage = os.wait4(process, 0)
-    if status:
-        raise SystemExit(f"{task} stopped early")
-    return usage.ru_maxrss * 1024 / 1e6
+class Cost(NamedTuple):
+    megabytes: float
+    checkpoint_share: float
 
 
-def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
+def train(task: str, flags: Layer) -> Cost:
+    save, saving = training._save_checkpoint, []
+
+    def timed_save(journal: training.Journal) -> None:
+        began = time.perf_counter()
+        save(journal)
+        saving.append(time.perf_counter() - began)
+
+    began = time.perf_counter()
+    with (
+        tempfile.TemporaryDirectory() as out,
+        mock.patch.object(training, "_save_checkpoint", timed_save),
+    ):
+        training.start_run(load_settings(task, flags), out)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+    return Cost(peak, sum(saving) / (time.perf_counter() - began))
+
+
+def cost_of(task: str, flags: Layer) -> Cost:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        return fresh.submit(train, task, flags).result()
+
+
+def growth() -> None:
     for task, steps in SHORT_RUN_STEPS.items():
-        short, long = peak_megabytes(task, steps), peak_megabytes(task, 10 * steps)
+        short, long = (cost_of(task, {"steps": n * steps}).megabytes for n in (1, 10))
         print(
             f"{task}: {short:.0f} MB at {steps:,} steps, {long:.0f} MB at ten times that"
             f" ({long / short:.2f}×)",
             flush=True,
         )
+
+
+def buffer() -> None:
+    sizes = make_world("point-nd").sizes
+    contents = 4 * BUFFER_ROWS * (sizes.inputs + sizes.action) / 1e6
+    empty = cost_of("point-nd", FILLING | {"buffer_steps": 1000, "steps": BUFFER_ROWS // 2})
+    full = cost_of("point-nd", FILLING | {"buffer_steps": BUFFER_ROWS})
+    print(
+        f"{contents:.0f} MB of inputs and actions raise the peak from {empty.megabytes:.0f} MB to "
+        f"{full.megabytes:.0f} MB ({(full.megabytes - empty.megabytes) / contents:.2f}× their "
+        f"size); checkpoints take {full.checkpoint_share:.1%} of the run"
+    )
+
+
+def main() -> None:
+    measures = {"growth": growth, "buffer": buffer}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measure", choices=measures)
+    measures[parser.parse_args().measure]()
 
 
 if __name__ == "__main__":

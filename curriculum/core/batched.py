@@ -37,7 +37,7 @@ class BatchedGoalStartExploration:
         self.horizon = space.horizon
         self.simulators = space.simulators(simulations)
         self._nominal = space.nominal_task()
-        self._achieved_columns = slice(space.sizes.observation, -space.sizes.goal)
+        self._achieved_columns = space.sizes.achieved
         self._ids = np.zeros(simulations, dtype=np.int64)
         self._starts = np.zeros((simulations, self._nominal.starts.shape[1]))
         self._goals = np.zeros((simulations, space.sizes.goal))

@@ -8,7 +8,8 @@ _FORMAT_1_EPISODES = {"ids", "starts", "goals", "success", "lengths", "returns"}
 
 
 def upgraded(node: Snapshot) -> Snapshot:
-    """Format 2 adds where each stored episode ended, and three entries to a round's state.
+    """Format 2 adds where episodes ended, and three entries to a round's state. Format 3 adds
+    the random actions that DDPG is holding.
 
     The old parts are known by their keys: after a kill, a checkpoint can be newer than the
     `result.json` beside it.
@@ -18,4 +19,8 @@ def upgraded(node: Snapshot) -> Snapshot:
         node["ends"] = np.full(node["goals"].shape, np.nan)
     if "round_steps" in node:
         node = {"served": 0, "pieces": 0, "figures": {}} | node
+    if "last_row" in node:
+        node = {"ends": np.empty(0)} | node
+    if "drift" in node:
+        node = {"held": 0.0, "held_for": 0} | node
     return node

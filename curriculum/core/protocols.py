@@ -36,6 +36,15 @@ class Sizes(NamedTuple):
         """The width of `policy_inputs`."""
         return self.observation + 2 * self.goal
 
+    @property
+    def achieved(self) -> slice:
+        """Where the achieved goal lies in `policy_inputs`."""
+        return slice(self.observation, self.observation + self.goal)
+
+    @property
+    def desired(self) -> slice:
+        return slice(self.observation + self.goal, self.inputs)
+
 
 class StepEffects(NamedTuple):
     inner_reward: Floats

@@ -15,8 +15,8 @@ from goal_curriculum.core.migrations import upgraded
 from goal_curriculum.core.scene import Scene
 from goal_curriculum.core.snapshots import load_snapshot, save_snapshot, write_text
 
-FORMAT = 2
-"""Format 2 only adds to format 1: fields with defaults, and those in `migrations`."""
+FORMAT = 3
+"""Each format only adds to the one before: fields with defaults, and those in `migrations`."""
 
 ProgressRow = dict[str, Any]
 """Numbers by column. Blank cells, such as the learner's at iteration 0, are None."""

@@ -49,7 +49,7 @@ class Recorder:
         """Record where `rows` are at `clock`. Later steps overwrite it until a point's time."""
         points, running = np.searchsorted(self._times, clock), self._running
         observations = inputs[:, : self._sizes.observation]
-        running.achieved[rows, points] = inputs[:, self._sizes.observation : -self._sizes.goal]
+        running.achieved[rows, points] = inputs[:, self._sizes.achieved]
         kept = points < running.observations.shape[1]
         running.observations[rows[kept], points[kept]] = observations[kept]
         if running.states.size:

@@ -17,7 +17,7 @@ def evaluate_run(path: Path | str, starts: str = "", goals: str = "") -> dict[st
     """One rollout of the mean action on each task. A start or goal left out is the task's own."""
     folder = RunFolder.open(path)
     keep_torch_on_one_thread()  # As in training, so that the rounding is the same.
-    world = world_for(load_settings(folder.settings))
+    world = world_for(load_settings(folder.settings, resolved=True))
     policy = saved_policy(folder.policy, world)
     tasks = read_tasks(world, starts, goals)[0] if starts or goals else world.test_tasks()
     episodes = Episodes.join(

@@ -180,4 +180,5 @@ class Journal:
         self.rows, self.last_row = snapshot["rows"], snapshot["last_row"]
         self._evaluation_steps = snapshot["evaluation_steps"]
         self._evaluation_seconds = snapshot["evaluation_seconds"]
-        self._sums, self._ends = Counter(snapshot["sums"]), snapshot.get("ends", self._ends)
+        self._sums = Counter(snapshot["sums"])
+        self._ends = snapshot["ends"].reshape(-1, self._ends.shape[1])

@@ -43,7 +43,7 @@ def play_run(path: Path | str, out: Path | None = None, episodes: int = 6) -> Pa
         raise _no_opengl(error) from None
 
     keep_torch_on_one_thread()
-    world = world_for(load_settings(folder.settings))
+    world = world_for(load_settings(folder.settings, resolved=True))
     clips = record(world, saved_policy(folder.policy, world), episodes)
     stage = Stage(world)
     if out:

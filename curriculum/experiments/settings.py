@@ -119,8 +119,14 @@ class Settings:
         return table.pop("") | {name: values for name, values in table.items() if values}
 
 
-def load_settings(source: str | Path | None, flags: Layer | None = None) -> Settings:
-    """Resolve a preset's name or a file: defaults < task < learner < preset or file < flags."""
+def load_settings(
+    source: str | Path | None, flags: Layer | None = None, resolved: bool = False
+) -> Settings:
+    """Resolve a preset's name or a file: defaults < task < learner < preset or file < flags.
+
+    A run folder's file is `resolved` already. Settings that are newer than it keep their plain
+    defaults, which change nothing, whatever the task's preset has made of them since.
+    """
     flags = {_tidy(name): value for name, value in (flags or {}).items()}
     path = _settings_file(source)
     chosen = {} if path is None else _read_layer(path)
@@ -133,7 +139,7 @@ def load_settings(source: str | Path | None, flags: Layer | None = None) -> Sett
     task = _chosen_name("task", (asdict(RunSettings()) | chosen | flags)["task"], TASKS)
     # A task's tuned settings are the preset of its name.
     base_path = PUBLISHED_BASE if base == "published" else PRESETS.get(task)
-    base_layer = _read_layer(base_path) if base_path else {}
+    base_layer = _read_layer(base_path) if base_path and not resolved else {}
     tuned = asdict(RunSettings()) | base_layer
     names = tuned | chosen | flags
     for kind, known in {**CHOICES, "goal_generator": GENERATORS}.items():
@@ -141,9 +147,8 @@ def load_settings(source: str | Path | None, flags: Layer | None = None) -> Sett
             names[kind] = _chosen_name(kind, names[kind], known)
     in_use = _sections_in_use(names)
     own_learner = (tuned | chosen if base == "published" else tuned)["learner"]
-    learner_layer = (
-        {} if names["learner"] == str(own_learner).lower() else LEARNERS[names["learner"]].defaults
-    )
+    is_tuned = resolved or names["learner"] == str(own_learner).lower()
+    learner_layer = {} if is_tuned else LEARNERS[names["learner"]].defaults
 
     values: dict[str, dict[str, Any]] = {section: {} for section in section_types()}
     values[task] |= TASKS[task].defaults

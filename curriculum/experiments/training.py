@@ -55,7 +55,7 @@ def resume_run(
     with _locked(folder), _stop_requests() as stop:
         changes = {"steps": steps, "device": device}
         settings = load_settings(
-            folder.settings, {k: v for k, v in changes.items() if v is not None}
+            folder.settings, {k: v for k, v in changes.items() if v is not None}, resolved=True
         )
         experiment = Experiment(settings)
         journal = Journal(experiment, folder)

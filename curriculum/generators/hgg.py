@@ -28,6 +28,7 @@ Distance = Callable[[Floats, Floats], Floats]
 SPAN_TASKS = 200
 MIN_MOVE = 0.01
 UNREACHABLE = 1e6
+LEAD_DIRECTIONS = 12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +43,9 @@ class HggSettings:
     """c, the weight of the distance between a trajectory's start and the task's."""
     boldness: float = 5.0
     """L. A goal that the critic thinks hopeless counts as further away, by the task's span / L."""
+    lead: float = 0.0
+    """Move each chosen goal on towards the true one, by up to this many success radii. Without it,
+    the first goals lie where the object starts, and doing nothing achieves them."""
     noise_scale: float = 1.0
     """Scales the task's own noise on the chosen goals."""
     distance: Literal["auto", "euclidean", "graph"] = "auto"
@@ -54,6 +58,7 @@ class HggSettings:
         require_between(1, 500, self, "cycle_tasks")
         require_between(self.cycle_tasks, 5000, self, "pool_size")
         require_between(0, 1000, self, "start_weight", "noise_scale")
+        require_between(0, 20, self, "lead")
         require_between(1e-3, 1e6, self, "boldness")
         require_between(0, 1, self, "stop_share")
 
@@ -76,6 +81,12 @@ def goal_costs(distances: Floats, difficulties: Floats, span: float, boldness: f
     With rewards of −1 and 0 the difficulty is −V (1 − γ), which gives the published formula.
     """
     return np.minimum(distances, UNREACHABLE) + difficulties[..., None] * (span / boldness)
+
+
+def stepped(points: Floats, aims: Floats, length: float) -> Floats:
+    """p + (a − p) · min(1, length / |a − p|)"""
+    gaps = np.linalg.norm(aims - points, axis=-1, keepdims=True)
+    return points + (aims - points) * (length / np.maximum(gaps, length))
 
 
 def match(costs: Floats, pool_size: int) -> Ints:
@@ -141,12 +152,34 @@ class HggGenerator(FreshGenerator):
             self._figures = {"goal_gap": 0.0}
             return true
         tasks = self._matched(true) if len(self.pool) else true
-        goals = self.world.jitter_goals(tasks.goals, settings.noise_scale, self.rng)
+        goals = self._led_on(tasks.goals, true.goals) if settings.lead else tasks.goals
+        goals = self.world.jitter_goals(goals, settings.noise_scale, self.rng)
         if len(self.pool):
             self._figures = {"goal_gap": float(np.linalg.norm(goals - true.goals, axis=1).mean())}
             among_true = self.world.rules.judge(goals[:, None], true.goals).reached.any(axis=1)
             self._stopped = bool(0 < settings.stop_share < among_true.mean())
         return Tasks(true.ids, tasks.starts, goals)
+
+    def _led_on(self, goals: Floats, true_goals: Floats) -> Floats:
+        """Each goal after some steps down the distance to its true goal: the straight step, or
+        where something is in its way, the best of a few others."""
+        world, obstacles, own = self.world, self.world.obstacles, np.arange(len(goals))
+        # Too short to pass through a wall, but long enough for a lattice to tell ways apart.
+        length = max(world.goal_radius / 2, obstacles.spacing if obstacles else 0)
+        steps = self.rng.uniform(0, self.settings.lead * world.goal_radius / length, len(goals))
+        for step in range(int(np.ceil(steps.max()))):
+            around = world.jitter_goals(goals.repeat(LEAD_DIRECTIONS, axis=0), 1.0, self.rng)
+            ways = around.reshape(len(goals), LEAD_DIRECTIONS, -1) - goals[:, None]
+            aims = np.hstack([true_goals[:, None], goals[:, None] + UNREACHABLE * ways])
+            options = stepped(goals[:, None], aims, length)
+            points = options.reshape(-1, goals.shape[1])
+            costs = np.minimum(self.distance(points, true_goals), UNREACHABLE)
+            if obstacles:
+                costs[obstacles.contain(points)] = np.inf
+            costs = costs.reshape(len(goals), -1, len(goals))[own, :, own]
+            moves = (step < steps) & np.isfinite(costs.min(axis=1))
+            goals = np.where(moves[:, None], options[own, costs.argmin(axis=1)], goals)
+        return goals
 
     def _matched(self, true: Tasks) -> Tasks:
         achieved = self.pool.achieved

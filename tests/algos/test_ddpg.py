@@ -1,32 +1,46 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 
 from goal_curriculum import BatchedGoalStartExploration, RewardSettings, UniformGenerator, box
-from goal_curriculum.algos.ddpg import Ddpg, DdpgSettings, actor_loss, q_targets
+from goal_curriculum.algos.ddpg import Ddpg, DdpgSettings, actor_loss, imitation_loss, q_targets
 from goal_curriculum.algos.exploration import NoiseSettings, NoisyActor, ornstein_uhlenbeck
+from goal_curriculum.algos.hindsight import (
+    Hindsight,
+    HindsightSettings,
+    motion_weights,
+    rarity_weights,
+)
 from goal_curriculum.algos.policy import GaussianPolicy, PolicySettings
 from goal_curriculum.algos.replay import HindsightReplay, n_step_returns
 from goal_curriculum.core.energy import energy_gained
 from goal_curriculum.core.protocols import Sizes, Transitions
 from goal_curriculum.core.rules import GoalRules
 from goal_curriculum.core.run_folder import RunFolder
+from goal_curriculum.core.tasks import Tasks
 
 LINE = Sizes(observation=1, goal=1, action=1)
+LINE_WORLD = SimpleNamespace(
+    goal_radius=0.5,
+    feasible_goals=lambda goals: goals[:, 0] < 5,
+    sample_tasks=lambda count, rng: Tasks.of(goals=[0]),
+)
 HOLD, END = GoalRules(0.5, hold=True), GoalRules(0.5)
 
 
-def add_episode(buffer, first, length, ending="truncated", pieces=1):
-    """A walk along a line from `first`, one unit a step, in pursuit of −7."""
+def add_episode(buffer, first, length, ending="truncated", pieces=1, speed=1):
+    """A walk along a line from `first`, `speed` units a step, in pursuit of −7."""
     clock = np.arange(length)[:, None]
-    places = np.stack([first + clock, first + clock, np.full_like(clock, -7)], axis=2).astype("f4")
+    places = np.stack([first + speed * clock] * 2 + [np.full_like(clock, -7)], axis=2).astype("f4")
     last, zeros = clock == length - 1, np.zeros((length, 1))
     ends = [last & (ending in names) for names in ("failed", "truncated diverged", "diverged")]
     batch = (
         places,
         zeros[..., None] + 5,
         zeros,
-        places + np.float32([1, 1, 0]),
+        places + np.float32([speed, speed, 0]),
         *ends,
         clock,
         zeros + 2,
@@ -54,6 +68,8 @@ def test_the_losses_by_hand():
     targets = q_targets(-torch.ones(3), torch.full((3,), 0.5), values, (-50, 0))
     assert targets.tolist() == [-3, -26, -1]
     assert actor_loss(torch.tensor([-2.0, -4.0]), torch.tensor([[1.0, 0], [0, 0]]), 2) == 3.5
+    actions, shown = torch.tensor([[1.0, 0], [9, 9]]), torch.tensor([[0.0, 2], [0, 0]])
+    assert imitation_loss(actions, shown, torch.tensor([4.0, 0])) == 5
 
 
 def test_return_ranges_follow_the_rewards():
@@ -105,6 +121,41 @@ def test_episodes_are_drawn_by_their_energy_or_evenly_if_none_has_any(rng):
     np.testing.assert_allclose(np.bincount(episodes) / 4000, [0, 0.25, 0, 0.75], atol=0.03)
 
 
+def test_motion_lasts_until_the_object_stays_put():
+    there_and_back = np.array([[0], [0], [3], [0.5], [0], [0]])
+    assert motion_weights(there_and_back, 1).tolist() == [1, 1, 1, 0.05, 0.05, 0.05]
+
+
+def test_a_share_of_the_pursued_goals_comes_from_episodes_of_no_priority(rng):
+    buffer = HindsightReplay(LINE, 99, 1, 9, lambda observations, achieved: achieved[0, 0])
+    add_episode(buffer, 0, 4)
+    add_episode(buffer, 100, 4)
+    settings = HindsightSettings(her_ratio=0.5, even_share=0.6)
+    rows, goals, _ = Hindsight(buffer, settings, LINE_WORLD, rng).draw(8000, 0, rng)
+    idle, pursued = buffer.achieved(rows)[:, 0] < 100, goals[:, 0] == -7
+    assert (idle[pursued].mean(), idle[~pursued].mean()) == pytest.approx((0.3, 0), abs=0.02)
+    assert buffer.remaining(rows).min() == 1
+
+
+def test_rarity_by_hand():
+    goals, masses = np.array([[0.1, 0], [0.9, 0.5], [-0.1, 0], [0, 1.0]]), np.array([1.0, 3, 9, 1])
+    assert rarity_weights(goals, masses, 1, 1).tolist() == [0.25, 0.75, 1, 1]
+    assert rarity_weights(goals, masses, 1, 0.5).tolist() == [0.5, 1.5, 3, 1]
+
+
+@pytest.mark.parametrize(("rarity", "moving"), [(0, 0.05), (1, 4 / 5)])
+def test_rarity_replays_the_one_episode_that_moved_but_not_its_fall(rng, rarity, moving):
+    buffer = HindsightReplay(LINE, 999, 1, 9)
+    for speed in [0] * 19 + [1]:
+        add_episode(buffer, 0, 6, speed=speed)
+    settings = HindsightSettings(her_ratio=0.5, rarity=rarity)
+    rows, goals, shows_the_way = Hindsight(buffer, settings, LINE_WORLD, rng).draw(8000, 0, rng)
+    future = goals[:, 0] != -7
+    assert (goals[future] > 0).mean() == pytest.approx(moving, abs=0.02)
+    assert (shows_the_way == (goals[:, 0] > 0)).all()
+    assert (buffer.achieved(rows) < goals)[shows_the_way].all()
+
+
 def test_energy_by_hand():
     lifted = np.array([[0, 0, 0], [0.1, 0, 0], [0.1, 0, 0], [0.1, 0, 0.1]])
     assert energy_gained(lifted, 0.1, 9) == pytest.approx(0.5 + 0.5 + 0.981)
@@ -129,6 +180,15 @@ def test_actions_are_random_at_first_and_then_a_share_of_the_time(rng):
     actor, inputs = still_actor(warmup_steps=2000, random_share=0.3)
     shares = [(np.abs(actor.act(inputs, rng)) > 0.05).mean() for _ in range(2)]
     np.testing.assert_allclose(shares, [0.95, 0.3 * 0.95], atol=0.03)
+
+
+def test_held_random_actions_keep_their_share_and_end_with_the_episode(rng):
+    actor, inputs = still_actor(warmup_steps=0, random_share=0.3, random_hold=5)
+    actions = np.hstack([actor.act(inputs, rng) for _ in range(40)])[:, 10:]
+    assert (np.abs(actions) > 0.05).mean() == pytest.approx(0.3 * 0.95, abs=0.02)
+    assert (np.diff(actions) == 0).mean() == pytest.approx(0.3 * 2 / 3, abs=0.02)
+    actor.begin(np.arange(len(inputs)))
+    assert (actor.act(inputs, rng)[:, 0] != actions[:, -1]).all()
 
 
 def test_ou_noise_begins_anew_with_each_episode(rng):
@@ -182,10 +242,26 @@ def trained(world, steps, **settings):
 )
 def test_the_share_of_each_kind_of_goal(u_maze, settings, pursued, own):
     learner = trained(u_maze, 1600, updates_per_step=1e-8, **settings)
-    goals = learner.sample(5000).inputs[:, -2:]
+    goals = learner.sample(5000)[0].inputs[:, -2:]
     is_own = (goals == u_maze.goal).all(axis=1)
     assert ((goals[:, 1] >= 4) & ~is_own).mean() == pytest.approx(pursued, abs=0.03)
     assert is_own.mean() == pytest.approx(own, abs=0.03)
+
+
+def test_the_actor_steps_once_for_so_many_steps_of_the_critic(u_maze):
+    learner = trained(u_maze, 3200, updates_per_step=0.01, actor_every=4)
+    assert {int(state["step"]) for state in learner.optimiser.state.values()} == {5, 20}
+
+
+def test_imitation_alone_steers_the_actor_towards_goals(u_maze):
+    def agreement(imitation):
+        frozen = {"value_learning_rate": 1e-8, "updates_per_step": 0.05, "n_step": 3}
+        learner = trained(u_maze, 4000, imitation=imitation, **frozen)
+        rows, shown = learner.sample(2000)
+        actions = learner.policy.act(rows.inputs)
+        return np.corrcoef(actions[shown].ravel(), rows.mean_actions[shown].ravel())[0, 1]
+
+    assert agreement(100) > agreement(0) + 0.1
 
 
 def test_targets_move_once_in_so_many_updates(u_maze):

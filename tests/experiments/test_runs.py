@@ -462,9 +462,11 @@ def test_a_stopped_run_has_a_report_and_resumes_exactly(cli, succeed, stop):
     np.testing.assert_equal(everything_in("run"), everything_in("whole"))
 
 
-@pytest.mark.parametrize("old", ["format-1", "format-1-brownian", "format-1-uniform"])
-def test_a_run_folder_of_format_1_opens_whole_and_resumes(succeed, old):
-    shutil.copytree(Path(__file__).parent / old, "run")
+@pytest.mark.parametrize(
+    "old", sorted(Path(__file__).parent.glob("format-*")), ids=lambda p: p.name
+)
+def test_a_run_folder_of_an_earlier_format_opens_whole_and_resumes(succeed, old):
+    shutil.copytree(old, "run")
     before = RunFolder("run").read_result()
     assert json.loads(succeed("evaluate", "run", "--json").out)["success"] == before["success"]
     succeed("report", "run")
@@ -472,6 +474,8 @@ def test_a_run_folder_of_format_1_opens_whole_and_resumes(succeed, old):
     assert RunFolder("run").read_result()["iteration"] > before["iteration"]
     assert RunFolder("run").read_result()["format"] == FORMAT
     assert len(RunFolder("run").read_progress()) >= 2
+    # What a preset has gained since then stays off.
+    assert not getattr(load_settings(Path("run/settings.toml")).learner, "imitation", 0)
 
 
 def test_list_and_help_show_every_choice(succeed, capsys):

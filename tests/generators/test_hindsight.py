@@ -160,3 +160,19 @@ def test_watched_trajectories_are_whole_across_batches_and_stay_put_after_their_
     assert (paths.achieved[0, shown:] == episodes.ends[0]).all()
     np.testing.assert_allclose(paths.states, paths.observations, atol=1e-6)
     np.testing.assert_array_equal(seen[1][1].achieved, paths.achieved)
+
+
+@pytest.mark.parametrize("distance", ["euclidean", "graph"])
+def test_a_lead_moves_goals_on_towards_the_true_ones_but_through_no_wall(u_maze, distance):
+    world = u_maze.varying("goals")
+    world.sample_tasks = lambda count, rng: Tasks.of(np.zeros((count, 4)), u_maze.goal)
+    settings = HggSettings(distance=distance, noise_scale=0, lead=10)
+    generator = HggGenerator(Sandbox(world, critic=SURE), settings, 0)
+    generator.watch(*along(world, [(0, 0), (0.1, 0.1)]))
+    goals = generator.propose(100).goals
+    moves = np.linalg.norm(goals - 0.1, axis=1) / world.goal_radius
+    assert world.feasible_goals(goals).all()
+    assert goals[:, 1].max() < 1
+    assert moves.min() < 2
+    if distance == "graph":
+        assert 8 < moves.max() < 12
