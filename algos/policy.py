@@ -13,10 +13,10 @@ from torch import Tensor, nn
 
 from goal_curriculum.algos.networks import Activation, Normaliser, load_weights, mlp, weights_of
 from goal_curriculum.core.arrays import Floats
+from goal_curriculum.core.codec import Codec
 from goal_curriculum.core.errors import require, require_between
-from goal_curriculum.core.protocols import Sizes, policy_inputs
+from goal_curriculum.core.protocols import GOAL_KEYS, Sizes, policy_inputs
 from goal_curriculum.core.snapshots import load_snapshot, save_snapshot
-from goal_curriculum.core.wrapper import GOAL_KEYS
 
 MIN_LOG_STD = math.log(1e-6)
 STD_NETWORK = (16, 16)
@@ -201,10 +201,13 @@ class GaussianPolicy(nn.Module):
 
 
 class TrainedPolicy:
-    """A goal env's observation in, an action in [-1, 1] out. Batches work too."""
+    """A goal env's observation in, an action out. Batches work too.
 
-    def __init__(self, network: GaussianPolicy) -> None:
-        self.network = network
+    The action is in [-1, 1], or with the `codec` of a user's env in that env's action space.
+    """
+
+    def __init__(self, network: GaussianPolicy, codec: Codec | None = None) -> None:
+        self.network, self.codec = network, codec
 
     def __call__(
         self, observation: Mapping[str, ArrayLike], rng: np.random.Generator | None = None
@@ -214,10 +217,13 @@ class TrainedPolicy:
             isinstance(observation, Mapping) and all(key in observation for key in GOAL_KEYS),
             f"an observation is a dict of {', '.join(GOAL_KEYS)}",
         )
+        if self.codec:
+            observation = self.codec.flat_observation(observation)
         inputs = policy_inputs(*(np.asarray(observation[key]) for key in GOAL_KEYS))
         expected = self.network.sizes.inputs
         require(
             inputs.shape[-1] == expected,
             f"this policy takes {expected} values in all, got {inputs.shape[-1]}",
         )
-        return np.clip(self.network.act(inputs, rng), -1, 1)
+        actions = self.network.act(inputs, rng)
+        return self.codec.env_actions(actions) if self.codec else np.clip(actions, -1, 1)

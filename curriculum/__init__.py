@@ -3,6 +3,7 @@
 Importing this registers the built-in Gymnasium envs. It loads neither torch nor MuJoCo.
 """
 
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,6 +27,15 @@ from goal_curriculum.generators.tscl import TsclGenerator, TsclSettings
 
 if TYPE_CHECKING:
     from goal_curriculum.algos.policy import TrainedPolicy
+    from goal_curriculum.envs.mujoco_goals import MujocoGoalEnv
+    from goal_curriculum.experiments.checking import check_env
+    from goal_curriculum.experiments.library import Curriculum
+
+_LOADED_ON_USE = {
+    "Curriculum": "goal_curriculum.experiments.library",
+    "MujocoGoalEnv": "goal_curriculum.envs.mujoco_goals",
+    "check_env": "goal_curriculum.experiments.checking",
+}
 
 __all__ = [
     "AlpGmmGenerator",
@@ -35,12 +45,14 @@ __all__ = [
     "BatchedGoalStartExploration",
     "BrownianGenerator",
     "BrownianSettings",
+    "Curriculum",
     "Episodes",
     "FixedGenerator",
     "GoalRules",
     "GoalStartExploration",
     "InputError",
     "ListGenerator",
+    "MujocoGoalEnv",
     "PairedGenerator",
     "ProgressCollection",
     "RewardSettings",
@@ -54,6 +66,7 @@ __all__ = [
     "TsclSettings",
     "UniformGenerator",
     "box",
+    "check_env",
     "load_policy",
     "make_world",
 ]
@@ -63,4 +76,14 @@ def load_policy(folder: Path | str) -> "TrainedPolicy":
     """A run's last policy, as a function from observations to actions, input scaling included."""
     from goal_curriculum.algos.policy import GaussianPolicy, TrainedPolicy
 
-    return TrainedPolicy(GaussianPolicy.load(RunFolder.open(folder).policy))
+    run = RunFolder.open(folder)
+    run.require_own_policy()
+    return TrainedPolicy(GaussianPolicy.load(run.policy), run.read_codec())
+
+
+if not TYPE_CHECKING:  # A type checker would take any name for granted.
+
+    def __getattr__(name: str) -> object:
+        if name not in _LOADED_ON_USE:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_LOADED_ON_USE[name]), name)

@@ -9,6 +9,7 @@ import gymnasium as gym
 from goal_curriculum.core.errors import require, require_between
 from goal_curriculum.core.protocols import World
 from goal_curriculum.envs.maze_file import BUILT_IN_MAZES
+from goal_curriculum.envs.own_settings import EnvSettings, MjcfSettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +71,14 @@ class TaskEntry(NamedTuple):
 
 
 TASKS: dict[str, TaskEntry] = {}
+OWN_TASKS = {
+    "env": TaskEntry(
+        "goal_curriculum.envs.env_world:open_env", EnvSettings, {}, "", "your own env: --env"
+    ),
+    "mjcf": TaskEntry(
+        "goal_curriculum.envs.mjcf:MjcfWorld", MjcfSettings, {}, "", "your own model: --mjcf"
+    ),
+}
 
 
 def register_task(name: str, entry: TaskEntry) -> None:
@@ -80,7 +89,7 @@ def register_task(name: str, entry: TaskEntry) -> None:
 
 def make_world(task: str, settings: Any = None, threads: int = 1) -> World:
     """The batched form of a task, with its default settings unless others are given."""
-    entry = TASKS[task]
+    entry = (TASKS | OWN_TASKS)[task]
     return resolve_name(entry.world)(
         **asdict(settings or entry.settings(**entry.defaults)), threads=threads
     )

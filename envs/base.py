@@ -23,6 +23,7 @@ class BaseWorld(ABC):
     """For `jitter_goals`: the deviation along each coordinate, in success radii."""
     view: tuple[tuple[float, float, float], float] | None = None
     """The centre and the width of what a video shows, where the scene is not in metres."""
+    goal_is_shown = True
 
     @abstractmethod
     def simulators(self, count: int) -> Simulators: ...

@@ -6,12 +6,27 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
 
-from goal_curriculum.core.arrays import Floats
+from goal_curriculum.core.arrays import Bools, Floats
 from goal_curriculum.core.errors import require
-from goal_curriculum.core.protocols import rules_for
+from goal_curriculum.core.layers import Info, Observation
+from goal_curriculum.core.protocols import GOAL_KEYS, rules_for
 from goal_curriculum.core.rules import RewardSettings
-from goal_curriculum.core.wrapper import GOAL_KEYS, Info, Observation, inner_rewards
+from goal_curriculum.core.wrapper import inner_rewards
 from goal_curriculum.envs import TASKS, make_world
+
+_SHARED = (
+    "horizon",
+    "goal_radius",
+    "goal_bounds",
+    "goal_noise",
+    "obstacles",
+    "model",
+    "at_rest",
+    "locate",
+    "achieved_goals",
+    "valid_starts",
+    "feasible_goals",
+)
 
 
 class WorldEnv(gym.Env[Observation, Floats]):
@@ -28,6 +43,12 @@ class WorldEnv(gym.Env[Observation, Floats]):
         require(render_mode is None, f"this env does not render, got render_mode={render_mode!r}")
         self.world = make_world(task, TASKS[task].settings(**settings))
         self.rules = rules_for(self.world, reward)
+        # What a curriculum may ask of any env.
+        for name in _SHARED:
+            setattr(self, name, getattr(self.world, name))
+        self.holds_goal = self.rules.hold
+        if self.world.varies == "starts":
+            self.solved_state = lambda: self.world.solved_task().starts[0]
         sizes = self.world.sizes.observation, self.world.sizes.goal, self.world.sizes.goal
         self.observation_space = gym.spaces.Dict(
             {
@@ -81,8 +102,8 @@ class WorldEnv(gym.Env[Observation, Floats]):
     def set_state(self, state: ArrayLike) -> None:
         self._simulators.set_state(np.asarray(state, dtype=np.float64)[None])
 
-    def solved_state(self) -> Floats:
-        return self.world.solved_task().starts[0]
+    def reaches(self, achieved: Floats, desired: Floats) -> Bools:
+        return self.rules.judge(achieved, desired).reached
 
     def set_goal(self, goal: ArrayLike) -> None:
         goal = np.array(goal, dtype=np.float64)

@@ -36,6 +36,7 @@ class Stage:
         whole = ((left + right) / 2, (top + bottom) / 2, height), max(right - left, bottom - top)
         self._centre, self._size = world.view or whole
         self._is_close = bool(self.scene.side or world.view)
+        self._shows_goal = world.goal_is_shown
         self.model.stat.extent = self._size
         self.model.vis.headlight.ambient = 0.35
         self.data = mujoco.MjData(self.model)
@@ -60,6 +61,8 @@ class Stage:
 
     def _mark_goal(self, shapes: mujoco.MjvScene, clip: Clip, reached: bool) -> None:
         """With a ball; in the hand, with one for each fingertip or with a turned copy."""
+        if not self._shows_goal:
+            return
         colour, radius = (
             np.array(REACHED if reached else SOUGHT, np.float32),
             self.scene.goal_radius,

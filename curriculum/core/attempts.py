@@ -1,11 +1,20 @@
 """One episode on each of a list of tasks, apart from training: for tests and fresh labels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from goal_curriculum.core.arrays import Floats, Ints
-from goal_curriculum.core.protocols import Policy, TaskSpace, policy_inputs, rules_for
+from goal_curriculum.core.protocols import (
+    JudgingSimulators,
+    Policy,
+    TaskSpace,
+    in_turns,
+    policy_inputs,
+    rules_for,
+)
 from goal_curriculum.core.tasks import Episodes, Tasks
 
 PATH_POINTS = 64
@@ -22,6 +31,20 @@ class Attempts:
     discounted_returns: Floats
     """An episode that runs out of time is taken to go on with its last reward, as critics do."""
 
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        def joined(name: str) -> Floats:
+            return np.concatenate([getattr(part, name) for part in parts])
+
+        return cls(
+            Episodes.join([part.episodes for part in parts]),
+            joined("first_actions"),
+            joined("paths"),
+            sum(part.diverged for part in parts),
+            joined("first_inputs"),
+            joined("discounted_returns"),
+        )
+
 
 def attempt(
     space: TaskSpace,
@@ -35,10 +58,28 @@ def attempt(
 
     `limits` gives each task a number of steps of its own, in place of the horizon.
     """
-    rules = rules_for(space)
     limits = np.full(len(tasks), space.horizon) if limits is None else limits
-    simulators = space.simulators(len(tasks))
+    return Attempts.join(
+        [
+            _attempt_at_once(space, policy, tasks[rows], rng, limits[rows], discount)
+            for rows in in_turns(space, len(tasks))
+        ]
+    )
+
+
+def _attempt_at_once(
+    space: TaskSpace,
+    policy: Policy,
+    tasks: Tasks,
+    rng: np.random.Generator | None,
+    limits: Ints,
+    discount: float,
+) -> Attempts:
+    rules, simulators = rules_for(space), space.simulators(len(tasks))
+    judge = simulators if isinstance(simulators, JudgingSimulators) else None
     simulators.set_state(tasks.starts)
+    if judge:
+        judge.set_goals(tasks.goals)
     observation, achieved = simulators.observe()
     first_inputs = policy_inputs(observation, achieved, tasks.goals)
     returns, discounted = np.zeros((2, len(tasks)))
@@ -54,7 +95,8 @@ def attempt(
         actions = policy.act(policy_inputs(observation, achieved, goals), rng)
         _, failed, diverged = simulators.step(actions, running)
         observation, achieved = simulators.observe(running)
-        verdict = rules.judge(achieved, goals, failed=failed)
+        reached = judge.reached(running) if judge else None
+        verdict = rules.judge(achieved, goals, failed=failed, reached=reached)
         success[running] = verdict.reached & ~diverged
         lengths[running] += 1
         rewards, out_of_time = verdict.reward * ~diverged, lengths[running] >= limits[running]

@@ -6,6 +6,7 @@ from goal_curriculum.core.arrays import Floats, Ints, Snapshot
 from goal_curriculum.core.generator import StateGenerator
 from goal_curriculum.core.protocols import (
     Explorer,
+    JudgingSimulators,
     Policy,
     TaskSpace,
     Transitions,
@@ -36,6 +37,7 @@ class BatchedGoalStartExploration:
         self.rules = rules_for(space, reward)
         self.horizon = space.horizon
         self.simulators = space.simulators(simulations)
+        self._judge = self.simulators if isinstance(self.simulators, JudgingSimulators) else None
         self._nominal = space.nominal_task()
         self._achieved_columns = space.sizes.achieved
         self._ids = np.zeros(simulations, dtype=np.int64)
@@ -80,6 +82,8 @@ class BatchedGoalStartExploration:
         tasks = self.generator.propose(len(rows)).completed_by(self._nominal)
         self._ids[rows], self._starts[rows], self._goals[rows] = tasks.columns().values()
         self.simulators.set_state(self._starts[rows], rows)
+        if self._judge:
+            self._judge.set_goals(self._goals[rows], rows)
         self._inputs[rows] = policy_inputs(*self.simulators.observe(rows), self._goals[rows])
         self._record(rows)
 
@@ -94,7 +98,11 @@ class BatchedGoalStartExploration:
         observation, achieved = self.simulators.observe()
         next_inputs = policy_inputs(observation, achieved, self._goals)
         rewards, terminated, reached, _ = self.rules.judge(
-            achieved, self._goals, inner_reward, failed
+            achieved,
+            self._goals,
+            inner_reward,
+            failed,
+            self._judge.reached() if self._judge else None,
         )
         if diverged.any():
             next_inputs[diverged] = inputs[diverged]

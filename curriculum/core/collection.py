@@ -17,7 +17,9 @@ def spaced_apart(points: Floats, existing: Floats, spacing: float) -> Bools:
     if spacing == 0 or len(points) == 0:
         return keep
     if len(existing):
-        keep = KDTree(existing).query(points)[0] > spacing
+        # An unbalanced tree is built several times faster, and is asked only a few questions.
+        stored = KDTree(existing, leafsize=256, balanced_tree=False, compact_nodes=False)
+        keep = stored.query(points)[0] > spacing
     tree = KDTree(points)
     for row in range(len(points)):
         if keep[row]:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Snapshot
+from goal_curriculum.core.arrays import Ints, Snapshot
 from goal_curriculum.core.labels import Labelled, label_episodes
 from goal_curriculum.core.tasks import Episodes, Tasks
 from goal_curriculum.core.trajectories import Detail, Trajectories
@@ -52,6 +52,9 @@ class StateGenerator(ABC):
     def update(self, episodes: Episodes) -> None:
         """Hear of finished episodes, each once."""
         self._recent = Episodes.join([self._recent, episodes])[-RECENT_EPISODES:]
+
+    def withdraw(self, ids: Ints) -> None:  # noqa: B027
+        """These proposed tasks will have no episode after all."""
 
     def watch(self, episodes: Episodes, trajectories: Trajectories) -> None:  # noqa: B027
         """See the episodes of the last `update` step by step. Called only if it `watches`."""

@@ -13,6 +13,7 @@ from goal_curriculum.core.scene import Scene
 from goal_curriculum.core.tasks import Part, Tasks
 
 ALL = slice(None)
+GOAL_KEYS = ("observation", "achieved_goal", "desired_goal")
 
 Bounds = tuple[ArrayLike, ArrayLike]
 """The least and the greatest corner of a box."""
@@ -69,10 +70,20 @@ class Simulators(Resumable, Protocol):
         """Advance `rows` (ascending) by one action each. Actions are clipped to [-1, 1]."""
 
 
+@runtime_checkable
+class JudgingSimulators(Simulators, Protocol):
+    """Those of a user's env, which must be told the goal and has its own word on success."""
+
+    def set_goals(self, goals: Floats, rows: Rows = ALL) -> None: ...
+
+    def reached(self, rows: Rows = ALL) -> Bools: ...
+
+
 class TaskSpace(Protocol):
     """All that a generator may know about an env. The test set is not part of it.
 
-    It may also have `rules`, if a goal is not simply reached by coming within `goal_radius`.
+    It may also have `rules`, if a goal is not simply reached by coming within `goal_radius`,
+    and `side_by_side`, if more simulations than that at once would take too much memory.
     """
 
     horizon: int
@@ -127,6 +138,8 @@ class World(TaskSpace, Protocol):
     own_starts_vary: bool
     """Its tasks differ in their starts too, although it is the goals that curricula choose."""
     view: tuple[tuple[float, float, float], float] | None
+    goal_is_shown: bool
+    """A video can mark the goal in the scene."""
     start_columns: tuple[str, ...]
     goal_columns: tuple[str, ...]
     no_room: str
@@ -148,7 +161,7 @@ class World(TaskSpace, Protocol):
 
     @property
     def model(self) -> Any:
-        """A MuJoCo model to film, whose positions are the first values of a state."""
+        """A MuJoCo model to film, whose positions are the first values of a state; or None."""
 
     def varying(self, part: Part) -> "World | None":
         """The same body and scene as a task that varies `part`, if there is such a task."""
@@ -241,6 +254,12 @@ class Learner(Resumable, Protocol):
 def policy_inputs(observation: Floats, achieved: Floats, desired: Floats) -> Floats:
     """What a policy sees. Some envs keep the position out of `observation`, hence all three."""
     return np.concatenate([observation, achieved, desired], axis=-1, dtype=np.float32)
+
+
+def in_turns(space: TaskSpace, count: int) -> list[slice]:
+    """`count` rows, in groups that the space can simulate at once."""
+    most = getattr(space, "side_by_side", count) or 1
+    return [slice(first, first + most) for first in range(0, max(count, 1), most)]
 
 
 def rules_for(space: TaskSpace, settings: RewardSettings | None = None) -> GoalRules:

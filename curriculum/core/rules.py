@@ -51,6 +51,8 @@ class GoalRules:
     hold: bool = False
     """The goal must be held, as in the Fetch tasks: reaching it ends nothing, every step away
     from it costs the goal's weight, and success is read at the last step."""
+    reaches: Callable[[Floats, Floats], Bools] | None = None
+    """A test of your own on achieved and desired goals, used instead of the radius."""
 
     def __post_init__(self) -> None:
         require(self.radius > 0, f"radius must be positive, got {self.radius}")
@@ -61,6 +63,7 @@ class GoalRules:
         desired: Floats,
         inner_reward: Floats | float = 0.0,
         failed: Bools | bool = False,
+        reached: Bools | None = None,
     ) -> Verdict:
         """Score steps, one or a batch. `failed` marks endings that no goal explains (a fall).
 
@@ -69,6 +72,7 @@ class GoalRules:
         terminated = failed, or reached
 
         With `hold`, the first term is w_goal · (reached − 1), and only failing terminates.
+        `reached` is the env's own word on a step that it really took.
         """
         settings, gap = self.settings, np.subtract(achieved, desired)
         if self.distance is not None:
@@ -77,7 +81,9 @@ class GoalRules:
             distance = np.abs(gap).sum(axis=-1)
         else:
             distance = np.sqrt(np.einsum("...i,...i", gap, gap))
-        reached = np.array(distance < self.radius)
+        if reached is None:
+            reached = self.reaches(achieved, desired) if self.reaches else distance < self.radius
+        reached = np.array(reached)
         if settings.only_feasible and self.feasible is not None and reached.any():
             reached[reached] = self.feasible(np.broadcast_to(desired, gap.shape)[reached])
         reward = (

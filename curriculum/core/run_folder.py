@@ -5,11 +5,13 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import filelock
 import msgspec
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
+from goal_curriculum.core.codec import Codec
 from goal_curriculum.core.errors import InputError, require
 from goal_curriculum.core.migrations import upgraded
 from goal_curriculum.core.scene import Scene
@@ -17,6 +19,8 @@ from goal_curriculum.core.snapshots import load_snapshot, save_snapshot, write_t
 
 FORMAT = 3
 """Each format only adds to the one before: fields with defaults, and those in `migrations`."""
+
+Record = TypeVar("Record")
 
 ProgressRow = dict[str, Any]
 """Numbers by column. Blank cells, such as the learner's at iteration 0, are None."""
@@ -53,6 +57,7 @@ class RunFolder:
         self.progress = self.path / "progress.csv"
         self.result = self.path / "result.json"
         self.scene = self.path / "scene.json"
+        self.spaces = self.path / "spaces.json"
         self.checkpoint = self.path / "checkpoint.npz"
         self.policy = self.path / "policy.npz"
         self.report = self.path / "report.html"
@@ -79,10 +84,38 @@ class RunFolder:
         write_text(self.result, json.dumps({"format": FORMAT, **result}, indent=2) + "\n")
 
     def read_scene(self) -> Scene:
+        return _read_record(self.scene, Scene)
+
+    def read_codec(self) -> Codec | None:
+        """The spaces of a user's env. The other tasks need none."""
+        return _read_record(self.spaces, Codec) if self.spaces.exists() else None
+
+    def write_codec(self, codec: Codec) -> None:
+        write_text(self.spaces, json.dumps(asdict(codec)) + "\n")
+
+    def require_own_policy(self) -> None:
+        require(
+            not self.read_result().get("outside_trainer"),
+            f"{self.path}: another program trained this run, and it has the policy; only "
+            "`curriculum report` works here",
+        )
+
+    def require_unused(self) -> None:
+        path = self.path
+        require(
+            not self.result.exists(), f"{path}: holds a run; resume it, or choose another --out"
+        )
+        require(path.is_dir() or not path.exists(), f"{path}: is a file, not a folder")
+        require(set(path.glob("*")) <= {self.lock}, f"{path}: is not empty; choose another --out")
+
+    def locked(self) -> filelock.BaseFileLock:
+        """The folder's lock, already held."""
+        lock = filelock.FileLock(self.lock, thread_local=False)
         try:
-            return msgspec.convert(_read_json(self.scene), Scene)
-        except msgspec.ValidationError:
-            raise InputError(f"{self.scene}: the file is damaged") from None
+            lock.acquire(timeout=0)
+        except filelock.Timeout:
+            raise InputError(f"{self.path}: another process is training in this folder") from None
+        return lock
 
     def write_scene(self, scene: Scene) -> None:
         write_text(self.scene, json.dumps(asdict(scene)) + "\n")
@@ -128,6 +161,13 @@ class RunFolder:
         write_text(self.progress, "".join(self._progress_lines()[: count + 1 if count else 0]))
         for row in rows[count:]:
             self._frame_path(row["iteration"]).unlink(missing_ok=True)
+
+
+def _read_record(path: Path, kind: type[Record]) -> Record:
+    try:
+        return msgspec.convert(_read_json(path), kind)
+    except msgspec.ValidationError:
+        raise InputError(f"{path}: the file is damaged") from None
 
 
 def _read_json(path: Path) -> dict[str, Any]:

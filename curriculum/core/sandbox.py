@@ -8,7 +8,16 @@ import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
 from goal_curriculum.core.attempts import attempt
-from goal_curriculum.core.protocols import Critic, Policy, Simulators, TaskSpace, policy_inputs
+from goal_curriculum.core.errors import InputError
+from goal_curriculum.core.protocols import (
+    Critic,
+    JudgingSimulators,
+    Policy,
+    Simulators,
+    TaskSpace,
+    in_turns,
+    policy_inputs,
+)
 from goal_curriculum.core.tasks import Episodes, Tasks
 
 Space = TypeVar("Space", bound=TaskSpace, covariant=True)
@@ -45,6 +54,10 @@ def random_actor(
 
 @dataclass
 class _Account:
+    """What sandboxes on different spaces share."""
+
+    policy: Policy | None
+    critic: Critic | None
     steps: dict[str, int] = field(
         default_factory=lambda: {"walks": 0, "filters": 0, "labelling": 0}
     )
@@ -58,13 +71,12 @@ class Sandbox(Generic[Space]):
         self, space: Space, policy: Policy | None = None, critic: Critic | None = None
     ) -> None:
         self.space = space
-        self._policy, self._critic = policy, critic
         self._viewer: Simulators | None = None
-        self._account = _Account()
+        self._account = _Account(policy, critic)
 
     def on(self, space: Other) -> "Sandbox[Other]":
         """A sandbox for another space, whose steps are counted with this one's."""
-        other = Sandbox(space, self._policy, self._critic)
+        other = Sandbox(space)
         other._account = self._account
         return other
 
@@ -84,15 +96,29 @@ class Sandbox(Generic[Space]):
 
     @property
     def policy(self) -> Policy:
-        if self._policy is None:
-            raise ValueError("this generator runs the policy: pass one to Sandbox(space, policy)")
-        return self._policy
+        if self._account.policy is None:
+            raise InputError(
+                "this generator runs the policy: pass one to curriculum.use(policy=...) or "
+                "Sandbox(space, policy)"
+            )
+        return self._account.policy
+
+    @policy.setter
+    def policy(self, policy: Policy) -> None:
+        self._account.policy = policy
 
     @property
     def critic(self) -> Critic:
-        if self._critic is None:
-            raise ValueError("this generator asks a critic: pass one to Sandbox(space, critic=...)")
-        return self._critic
+        if self._account.critic is None:
+            raise InputError(
+                "this generator asks a critic: pass one to curriculum.use(critic=...) or "
+                "Sandbox(space, critic=...)"
+            )
+        return self._account.critic
+
+    @critic.setter
+    def critic(self, critic: Critic) -> None:
+        self._account.critic = critic
 
     def observe(self, states: Floats) -> tuple[Floats, Floats]:
         """What a policy would see in these states. It takes no step."""
@@ -144,13 +170,25 @@ class Sandbox(Generic[Space]):
         self, origins: Tasks, steps: int, actor: Actor, kill_radius: float, purpose: str
     ) -> tuple[Floats, Ints]:
         """The states visited, and for each the row of its origin."""
+        walks = [
+            self._run_at_once(origins[turn], turn.start, steps, actor, kill_radius, purpose)
+            for turn in in_turns(self.space, len(origins))
+        ]
+        states, sources = map(np.concatenate, zip(*walks, strict=True))
+        return states, sources
+
+    def _run_at_once(
+        self, origins: Tasks, first: int, steps: int, actor: Actor, kill_radius: float, purpose: str
+    ) -> tuple[Floats, Ints]:
         simulators = self.space.simulators(len(origins))
         simulators.set_state(origins.starts)
+        if isinstance(simulators, JudgingSimulators):
+            simulators.set_goals(origins.goals)
         rows = np.arange(len(origins))
         inputs = policy_inputs(*simulators.observe(), origins.goals)
         states, sources = [origins.starts[:0]], [rows[:0]]
         for step in range(steps):
-            _, failed, diverged = simulators.step(actor(step, rows, inputs), rows)
+            _, failed, diverged = simulators.step(actor(step, first + rows, inputs), rows)
             self.charge(purpose, len(rows), int(diverged.sum()))
             observation, achieved = simulators.observe(rows)
             goals = origins.goals[rows]
@@ -160,4 +198,4 @@ class Sandbox(Generic[Space]):
                 break
             states.append(simulators.get_state(rows))
             sources.append(rows)
-        return np.concatenate(states), np.concatenate(sources)
+        return np.concatenate(states), first + np.concatenate(sources)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from itertools import accumulate
 
+import numpy as np
+
 from goal_curriculum.core.arrays import Bools, Floats
 from goal_curriculum.core.tasks import Part
 
@@ -43,7 +45,9 @@ class Scene:
     """Names and sizes of consecutive parts of the test set, which are also reported apart."""
 
     def places_of(self, goals: Floats) -> Floats:
-        """The coordinates that the views may show."""
+        """The coordinates that the views may show. A line is drawn across the plane."""
+        if goals.shape[-1] == 1:
+            return np.concatenate([goals, np.zeros_like(goals)], axis=-1)
         return goals[..., list(self.drawn)] if self.drawn and goals.size else goals[..., :3]
 
     def success_by_part(self, solved: Bools) -> dict[str, float]:

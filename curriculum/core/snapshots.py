@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -31,6 +31,11 @@ def write_text(path: Path, text: str) -> None:
 
 
 def save_snapshot(path: Path, snapshot: Snapshot) -> None:
+    with replacing_path(path) as partial, partial.open("wb") as file:
+        write_snapshot(file, snapshot)
+
+
+def write_snapshot(file: IO[bytes], snapshot: Snapshot) -> None:
     """Each array is an entry named by its path in the tree. The entry `tree` has the rest as
     JSON, with {"array": name} in each array's place."""
     arrays: dict[str, Any] = {}
@@ -41,20 +46,26 @@ def save_snapshot(path: Path, snapshot: Snapshot) -> None:
         if isinstance(node, np.ndarray):
             arrays[name] = node
             return {"array": name}
+        if isinstance(node, np.generic):
+            return node.item()
         return node
 
     tree = json.dumps(outline(snapshot, "tree")).encode()
-    with replacing_path(path) as partial, partial.open("wb") as file:
-        np.savez(file, tree=np.frombuffer(tree, dtype=np.uint8), **arrays)
+    np.savez(file, tree=np.frombuffer(tree, dtype=np.uint8), **arrays)
+
+
+def read_snapshot(file: IO[bytes]) -> Snapshot:
+    with np.load(file, allow_pickle=False) as arrays:
+        return json.loads(
+            arrays["tree"].tobytes(),
+            object_hook=lambda node: arrays[node["array"]] if set(node) == {"array"} else node,
+        )
 
 
 def load_snapshot(path: Path) -> Snapshot:
     try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-            return json.loads(
-                arrays["tree"].tobytes(),
-                object_hook=lambda node: arrays[node["array"]] if set(node) == {"array"} else node,
-            )
+        with path.open("rb") as file:
+            return read_snapshot(file)
     except FileNotFoundError:
         raise InputError(f"{path}: no such file") from None
     except (zipfile.BadZipFile, ValueError, KeyError, EOFError, TypeError):

@@ -1,4 +1,4 @@
-"""Lists of starts and goals from CSV files with named columns."""
+"""Lists of starts and goals from CSV files with named columns, or from `.npy` arrays."""
 
 import csv
 import math
@@ -25,12 +25,13 @@ class Listing:
     values: Floats
     weights: Floats
     lines: list[int]
+    unit: str = "line"
 
     def require_all(self, passed: Bools, problem: str) -> None:
         if not passed.all():
             row = int(passed.argmin())
             values = ", ".join(f"{value:g}" for value in self.values[row])
-            raise InputError(f"{self.path}: line {self.lines[row]}: ({values}) {problem}")
+            raise InputError(f"{self.path}: {self.unit} {self.lines[row]}: ({values}) {problem}")
 
 
 def read_tasks(world: World, starts: str = "", goals: str = "") -> tuple[Tasks, Floats]:
@@ -48,6 +49,7 @@ def read_tasks(world: World, starts: str = "", goals: str = "") -> tuple[Tasks, 
         start_rows = world.starts_from_columns(listing.values)
         weights.append(listing.weights)
     if goals:
+        require(world.goal_columns, f"{goals}: {world.no_goal}")
         listing = read_listing(Path(goals), world.goal_columns)
         goal_rows = listing.values
         listing.require_all(
@@ -63,6 +65,9 @@ def read_tasks(world: World, starts: str = "", goals: str = "") -> tuple[Tasks, 
 
 def read_listing(path: Path, columns: tuple[str, ...]) -> Listing:
     """The named columns, and `weight` if there is one. Other columns are ignored."""
+    if path.suffix.lower() == ".npy":
+        return _read_array(path, columns)
+    columns = tuple(map(_tidy, columns))
     lines = read_user_text(path, MAX_BYTES).splitlines()
     header_line, delimiter, names = _find_header(path, lines, columns)
     wanted = [*columns, WEIGHT] if WEIGHT in names else list(columns)
@@ -100,6 +105,31 @@ def read_listing(path: Path, columns: tuple[str, ...]) -> Listing:
     return listing
 
 
+def _read_array(path: Path, columns: tuple[str, ...]) -> Listing:
+    """A row for each task, with `columns` in their order."""
+    require(path.is_file(), f"{path}: no such file")
+    try:
+        array: np.ndarray = np.lib.format.open_memmap(path, mode="r")
+    except (ValueError, EOFError):
+        raise InputError(f"{path}: not an array of numbers from numpy.save") from None
+    require(array.dtype.kind in "biuf", f"{path}: holds {array.dtype}, not plain numbers")
+    if array.ndim == 1:
+        array = array[:, None] if len(columns) == 1 else array[None]
+    require(
+        array.ndim == 2 and array.shape[1] == len(columns) and len(array),
+        f"{path}: needs rows of {','.join(columns)}, but its shape is {array.shape}",
+    )
+    require(len(array) <= MAX_LIST_LENGTH, f"{path}: over {MAX_LIST_LENGTH:,} tasks")
+    values = np.array(array, dtype=np.float64)
+    listing = Listing(path, values, np.ones(len(values)), list(range(len(values))), "row")
+    listing.require_all(np.isfinite(values.sum(axis=1)), "is not finite")
+    return listing
+
+
+def _tidy(name: str) -> str:
+    return re.sub(r"[\s-]+", "_", name.strip().lower())
+
+
 def _find_header(
     path: Path, lines: list[str], columns: tuple[str, ...]
 ) -> tuple[int, str, list[str]]:
@@ -108,7 +138,7 @@ def _find_header(
     for number, line in enumerate(lines[:HEADER_WITHIN_LINES], start=1):
         for delimiter in ",;\t| ":
             cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
-            names = [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
+            names = [_tidy(cell) for cell in cells]
             # A title such as "starts as x y" has the names too, but among other words.
             if set(columns) <= set(names) and (delimiter != " " or {*names} <= allowed):
                 return number, delimiter, names

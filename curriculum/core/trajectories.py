@@ -38,6 +38,18 @@ def blank_trajectories(space: TaskSpace, detail: Detail, count: int) -> Trajecto
     )
 
 
+def one_trajectory(
+    horizon: int, achieved: Floats, observations: Floats, states: Floats | None = None
+) -> Trajectories:
+    """From a row for the start and one for each step."""
+    times = np.minimum(evenly_spread(horizon + 1, MAX_POINTS), len(achieved) - 1)
+    return Trajectories(
+        achieved[None, times].astype(np.float32),
+        observations[None, times[:1] if states is None else times].astype(np.float32),
+        np.zeros((1, 0, 0)) if states is None else states[None, times],
+    )
+
+
 class Recorder:
     """Keeps the running episode of each simulation."""
 

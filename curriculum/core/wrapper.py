@@ -1,21 +1,19 @@
-"""`GoalStartExploration`: a Gymnasium goal env whose tasks come from a generator."""
+"""Single Gymnasium envs whose tasks come straight from a generator."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, SupportsFloat
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from goal_curriculum.core.arrays import Floats
+from goal_curriculum.core.codec import goal_spaces
+from goal_curriculum.core.dealer import Dealer, Link
 from goal_curriculum.core.errors import require
+from goal_curriculum.core.follower import Orders, Outcome, Task, TaskFollower
 from goal_curriculum.core.generator import StateGenerator
+from goal_curriculum.core.layers import Step, attribute, horizon_of
 from goal_curriculum.core.rules import GoalRules
-from goal_curriculum.core.tasks import Episodes, Tasks
-
-GOAL_KEYS = ("observation", "achieved_goal", "desired_goal")
-
-Observation = dict[str, Any]
-Info = dict[str, Any]
 
 
 def inner_rewards(info: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None) -> Floats:
@@ -25,7 +23,27 @@ def inner_rewards(info: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None) 
     return np.array([entry.get("inner_reward", 0.0) for entry in info])
 
 
-class GoalStartExploration(gym.Wrapper[Observation, Any, Observation, Any]):
+class DealtEnv(TaskFollower):
+    """A follower in the dealer's own process. It needs no reserve, and reports at once."""
+
+    def __init__(self, env: gym.Env, dealer: Dealer, orders: Orders) -> None:
+        super().__init__(env, orders)
+        self._dealer = dealer
+        self._link = Link(dealer, lambda recall: [self.hand_in(recall)], lambda hands: None, 1)
+
+    def _next_task(self) -> Task:
+        return self._dealer.deal(1)[0]
+
+    def _finished(self, outcome: Outcome) -> None:
+        super()._finished(outcome)
+        self._link.collect()
+
+    def close(self) -> None:
+        self._link.close()
+        super().close()
+
+
+class GoalStartExploration(DealtEnv):
     """Sets each episode's start and goal, scores it by `rules`, and reports it to the generator.
 
     The env needs `observe()`, with `set_state(state)` if the generator proposes starts and
@@ -36,42 +54,16 @@ class GoalStartExploration(gym.Wrapper[Observation, Any, Observation, Any]):
     def __init__(
         self, env: gym.Env, generator: StateGenerator, rules: GoalRules | None = None
     ) -> None:
-        super().__init__(env)
-        entries = getattr(env.observation_space, "spaces", {})
-        require(
-            all(key in entries for key in GOAL_KEYS),
-            f"the env must observe a dict of {', '.join(GOAL_KEYS)}; got {env.observation_space}",
-        )
+        goal_spaces(env)
         self.generator = generator
-        self.rules: GoalRules = rules or self._env_attribute("rules", "pass GoalRules(radius)")
-        self._task: Tasks | None = None
-        self._achieved = np.empty(0)
-        self._success, self._length, self._return = False, 0, 0.0
+        self.rules: GoalRules = rules or attribute(env, "rules")
+        require(self.rules, "the env has no `rules`: pass GoalRules(radius)")
+        horizon = horizon_of(env) or 0
+        require(horizon or not generator.watches, "this generator needs an env with a time limit")
+        super().__init__(env, Dealer(generator), Orders(watches=generator.watches, horizon=horizon))
+        self._holds_goal = self.rules.hold
 
-    def _env_attribute(self, name: str, remedy: str) -> Any:
-        require(self.env.has_wrapper_attr(name), f"the env has no `{name}`: {remedy}")
-        return self.env.get_wrapper_attr(name)
-
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Observation, Info]:
-        # A time limit outside this wrapper ends an episode without a word: that is a failure too.
-        self._report_episode()
-        _, info = self.env.reset(seed=seed, options=options)
-        self.generator.prepare()
-        task = self.generator.propose(1)
-        if task.starts.size:
-            self._env_attribute("set_state", "add it to choose starts")(task.starts[0].copy())
-        if task.goals.size:
-            self._env_attribute("set_goal", "add it to choose goals")(task.goals[0].copy())
-        observation = self._env_attribute("observe", "add it to show the chosen task")()
-        self._task = task
-        self._success, self._length, self._return = False, 0, 0.0
-        return observation, info | {"task_id": int(task.ids[0])}
-
-    def step(self, action: Any) -> tuple[Observation, SupportsFloat, bool, bool, Info]:
-        if self._task is None:
-            raise gym.error.ResetNeeded("call reset() before step(), and after each episode")
+    def _scored_step(self, action: Any) -> Step:
         observation, reward, terminated, truncated, info = self.env.step(action)
         # An ending that the env puts down to its own success is for these rules to decide.
         env_success = info.get("is_success", info.get("success", False))
@@ -82,27 +74,12 @@ class GoalStartExploration(gym.Wrapper[Observation, Any, Observation, Any]):
             inner_reward,
             failed=bool(info.get("failed", terminated and not env_success)),
         )
-        reached, terminated = bool(verdict.reached), bool(verdict.terminated)
-        self._success = reached or (self._success and not self.rules.hold)
-        self._length += 1
-        self._achieved = np.array(observation["achieved_goal"])
-        self._return += float(verdict.reward)
         info = info | {
-            "is_success": reached,
+            "is_success": bool(verdict.reached),
             "distance": float(verdict.distance),
             "inner_reward": inner_reward,
-            "task_id": int(self._task.ids[0]),
         }
-        if terminated or truncated:
-            self._report_episode()
-        return observation, float(verdict.reward), terminated, truncated, info
-
-    def _report_episode(self) -> None:
-        if self._task is not None and self._length:
-            self.generator.update(
-                Episodes.on(self._task, self._success, self._length, self._return, self._achieved)
-            )
-        self._task = None
+        return observation, float(verdict.reward), bool(verdict.terminated), truncated, info
 
     def compute_reward(self, achieved_goal: Floats, desired_goal: Floats, info: Any) -> Floats:
         """The reward that `step` would give for another goal, for one step or a batch."""

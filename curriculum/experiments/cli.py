@@ -12,7 +12,9 @@ from typing import Any, NoReturn
 
 from goal_curriculum.core.errors import InputError, TrainingError, require, unknown_name
 from goal_curriculum.core.run_folder import RunFolder
-from goal_curriculum.envs import TASKS
+from goal_curriculum.envs import OWN_TASKS, TASKS
+from goal_curriculum.envs.own_settings import source_of
+from goal_curriculum.experiments.checking import check_source
 from goal_curriculum.experiments.evaluation import evaluate_run
 from goal_curriculum.experiments.flags import add_setting_flags, given_settings
 from goal_curriculum.experiments.playback import play_run
@@ -21,8 +23,11 @@ from goal_curriculum.experiments.settings import (
     CHOICES,
     PRESETS,
     RunSettings,
+    code_named_in,
     load_settings,
+    require_repeated,
     task_in,
+    task_section,
 )
 from goal_curriculum.experiments.training import resume_run, start_run
 from goal_curriculum.reports.page import write_report
@@ -34,11 +39,18 @@ def run(arguments: argparse.Namespace) -> int:
     flags = given_settings(arguments)
     if arguments.body:
         flags["task"] = _task_of_body(arguments.body, arguments.source, flags.get("task"))
+    if (path := Path(arguments.source or "")).is_file() and RunFolder(path.parent).result.exists():
+        require_repeated(path, flags)
     settings = load_settings(arguments.source, flags)
     require(
-        arguments.source or {"maze", "task"} & set(flags),
-        "name a preset such as point-maze (see `curriculum list`), a TOML file or --maze FILE",
+        arguments.source or {"maze", "task"} & set(flags) or settings.run.task in OWN_TASKS,
+        "name a preset such as point-maze (see `curriculum list`), a TOML file, --maze FILE, "
+        "--env ID or --mjcf FILE",
     )
+    if settings.run.task in OWN_TASKS:
+        print(
+            f"Generator {settings.run.generator}, learner {settings.run.learner}", file=sys.stderr
+        )
     return _conclude(start_run(settings, arguments.out or _free_folder(settings.run)))
 
 
@@ -52,19 +64,24 @@ def _task_of_body(body: str, source: str | None, flag: str | None) -> str:
 
 
 def _free_folder(run: RunSettings) -> Path:
-    name = "-".join(filter(None, [run.task, run.generator, run.goal_generator, f"seed{run.seed}"]))
+    generator = run.generator.rpartition(":")[2]
+    name = "-".join(filter(None, [run.task, generator, run.goal_generator, f"seed{run.seed}"]))
     paths = (Path("runs", name if n == 1 else f"{name}-{n}") for n in count(1))
     return next(path for path in paths if not path.exists())
 
 
 def resume(arguments: argparse.Namespace) -> int:
-    return _conclude(resume_run(arguments.folder, arguments.steps, arguments.device))
+    changes = arguments.steps, arguments.device, arguments.env, arguments.generator
+    return _conclude(resume_run(arguments.folder, *changes))
 
 
 def _conclude(folder: RunFolder) -> int:
     result = folder.read_result()
     if not result["finished"]:
-        print(f"Interrupted. Continue with: curriculum resume {shlex.quote(str(folder.path))}")
+        named = [f"--{key}={name}" for key, name in code_named_in(folder.settings).items()]
+        print(
+            "Interrupted. Continue with: curriculum resume", shlex.join([str(folder.path), *named])
+        )
     print(f"Test success: {result['success']:.3f} after {result['steps']:,} steps{_parts(result)}")
     print(f"Report: {folder.report.absolute()}")
     return 0 if result["finished"] else INTERRUPTED
@@ -79,7 +96,7 @@ def _parts(result: dict[str, Any]) -> str:
 
 
 def evaluate(arguments: argparse.Namespace) -> int:
-    result = evaluate_run(arguments.folder, arguments.starts, arguments.goals)
+    result = evaluate_run(arguments.folder, arguments.starts, arguments.goals, arguments.env)
     summary = f"success {result['success']:.3f} ({sum(result['solved'])} of {result['tasks']})"
     print(json.dumps(result) if arguments.json else summary + _parts(result))
     return 0
@@ -95,10 +112,17 @@ def report(arguments: argparse.Namespace) -> int:
 
 
 def play(arguments: argparse.Namespace) -> int:
-    video = play_run(arguments.folder, arguments.out, arguments.episodes)
+    video = play_run(arguments.folder, arguments.out, arguments.episodes, arguments.env)
     if video:
         print(f"Video: {video.absolute()}")
     return 0
+
+
+def check(arguments: argparse.Namespace) -> int:
+    flags = given_settings(arguments) | {"env": arguments.name}
+    result = check_source(source_of(task_section("env", [(flags, None)])))
+    print(result)
+    return 0 if result.passed else 1
 
 
 def list_choices(arguments: argparse.Namespace) -> int:
@@ -134,6 +158,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         ("evaluate", evaluate, "test a run's policy"),
         ("report", report, "rebuild a run's report"),
         ("play", play, "watch a run's policy: in a window if there is a display, else as a video"),
+        ("check", check, "examine your own env, and say which generators it supports"),
         ("list", list_choices, "show the presets, tasks, generators and learners"),
     ]:
         commands[name] = subparsers.add_parser(
@@ -142,8 +167,14 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         commands[name].set_defaults(action=action)
     for name in "resume", "evaluate", "report", "play":
         commands[name].add_argument("folder", metavar="DIR", help="a run folder")
+    repeat = "repeat the run's module:name, which is not imported otherwise"
+    for name in "resume", "evaluate", "play":
+        commands[name].add_argument("--env", metavar="NAME", help=repeat)
+    commands["resume"].add_argument("--generator", metavar="NAME", help=repeat)
+    commands["check"].add_argument("name", metavar="ENV", help="an id, or module:factory")
+    add_setting_flags(commands["check"], only="env")
 
-    commands["run"].usage = "curriculum run [PRESET|FILE.toml] [--maze FILE] [--SETTING VALUE ...]"
+    commands["run"].usage = "curriculum run [PRESET|FILE.toml] [--SETTING VALUE ...]"
     commands["run"].epilog = "A section's name can be left out: --max-kl for --trpo.max-kl."
     add = commands["run"].add_argument
     add("source", nargs="?", metavar="PRESET|FILE.toml", help="see `curriculum list`")
@@ -153,8 +184,8 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     commands["resume"].add_argument("--steps", metavar="N", help="a new total budget")
     commands["resume"].add_argument("--device", metavar="NAME", help="go on on another device")
     add = commands["evaluate"].add_argument
-    add("--starts", default="", metavar="FILE.csv", help="starts to test; columns x,y in a maze")
-    add("--goals", default="", metavar="FILE.csv", help="goals: one for each start, or one for all")
+    add("--starts", default="", metavar="FILE", help="starts to test, as CSV or .npy")
+    add("--goals", default="", metavar="FILE", help="goals: one for each start, or one for all")
     add("--json", action="store_true", help="print JSON, with each task's outcome")
     commands["report"].add_argument("--out", type=Path, metavar="FILE", help="write it here")
     add = commands["play"].add_argument

@@ -8,16 +8,19 @@ from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.task_files import read_tasks
 from goal_curriculum.core.tasks import Episodes
 from goal_curriculum.experiments.experiment import keep_torch_on_one_thread, saved_policy, world_for
-from goal_curriculum.experiments.settings import load_settings
+from goal_curriculum.experiments.settings import settings_of_run
 
 TASKS_AT_ONCE = 4096
 
 
-def evaluate_run(path: Path | str, starts: str = "", goals: str = "") -> dict[str, Any]:
+def evaluate_run(
+    path: Path | str, starts: str = "", goals: str = "", env: str | None = None
+) -> dict[str, Any]:
     """One rollout of the mean action on each task. A start or goal left out is the task's own."""
     folder = RunFolder.open(path)
+    folder.require_own_policy()
     keep_torch_on_one_thread()  # As in training, so that the rounding is the same.
-    world = world_for(load_settings(folder.settings, resolved=True))
+    world = world_for(settings_of_run(folder.settings, {"env": env}))
     policy = saved_policy(folder.policy, world)
     tasks = read_tasks(world, starts, goals)[0] if starts or goals else world.test_tasks()
     episodes = Episodes.join(

@@ -18,7 +18,7 @@ from goal_curriculum.core.protocols import Critic, World, rules_for
 from goal_curriculum.core.sandbox import Sandbox
 from goal_curriculum.core.tasks import Episodes
 from goal_curriculum.envs import make_world
-from goal_curriculum.experiments.pairing import build_generator
+from goal_curriculum.experiments.pairing import as_practised, build_generator
 from goal_curriculum.experiments.registry import LEARNERS
 from goal_curriculum.experiments.settings import Settings
 
@@ -27,7 +27,7 @@ MAX_DEFAULT_THREADS = 8
 
 def world_for(settings: Settings) -> World:
     threads = settings.run.threads or min(os.cpu_count() or 1, MAX_DEFAULT_THREADS)
-    return make_world(settings.run.task, settings.task, threads)
+    return as_practised(make_world(settings.run.task, settings.task, threads), settings)
 
 
 def keep_torch_on_one_thread() -> None:

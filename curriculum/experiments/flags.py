@@ -26,10 +26,12 @@ def field_docs(kind: type) -> dict[str, str]:
     }
 
 
-def add_setting_flags(parser: argparse.ArgumentParser) -> None:
-    """Add `--section.key` for every setting, and the short form `--key`."""
+def add_setting_flags(parser: argparse.ArgumentParser, only: str | None = None) -> None:
+    """Add `--section.key` for every setting, or `only` a section's, and the short form `--key`."""
     added: set[str] = set()
     for section, kind in section_types().items():
+        if only not in (None, section):
+            continue
         group = parser.add_argument_group(section or "run", inspect.getdoc(kind))
         docs = field_docs(kind)
         for item in fields(kind):

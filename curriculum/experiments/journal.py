@@ -3,16 +3,20 @@
 import platform
 import time
 from collections import Counter
+from collections.abc import Callable
 from importlib.metadata import version
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from goal_curriculum.core.arrays import Floats, Snapshot, evenly_spread
 from goal_curriculum.core.attempts import Attempts, attempt
+from goal_curriculum.core.generator import StateGenerator
 from goal_curriculum.core.labels import Labelled
+from goal_curriculum.core.protocols import Learner, Policy, World
 from goal_curriculum.core.run_folder import Frame, ProgressRow, RunFolder
 from goal_curriculum.core.tasks import Episodes
-from goal_curriculum.experiments.experiment import Experiment
+from goal_curriculum.experiments.settings import Settings
 
 MIN_INTERVAL = 10
 FRAME_TASKS = 1000
@@ -23,10 +27,43 @@ FRAME_VALUES = 100
 PACKAGES = ("goal-curriculum", "gymnasium", "mujoco", "numpy", "torch")
 
 
-class Journal:
+class LearnerFacts(NamedTuple):
+    discount: float
+    batch_steps: int
+    diagnostics: tuple[str, ...] = ()
+    values: Callable[[Floats], Floats] | None = None
+
+
+class Training(Protocol):
+    """A run of ours, or of someone else's trainer."""
+
+    settings: Settings
+    generator: StateGenerator
+    iteration: int
+
+    @property
+    def world(self) -> World: ...
+    @property
+    def policy(self) -> Policy: ...
+    @property
+    def learner(self) -> Learner | LearnerFacts: ...
+    @property
+    def seconds(self) -> dict[str, float]: ...
+    @property
+    def steps(self) -> int: ...
+    @property
+    def steps_by_purpose(self) -> dict[str, int]: ...
+    @property
+    def diverged(self) -> int: ...
+
+
+Kind = TypeVar("Kind", bound=Training)
+
+
+class Journal(Generic[Kind]):
     """Nothing here touches the generator, the normaliser or a random stream."""
 
-    def __init__(self, experiment: Experiment, folder: RunFolder) -> None:
+    def __init__(self, experiment: Kind, folder: RunFolder) -> None:
         self.experiment, self.folder = experiment, folder
         self._test_tasks = experiment.world.test_tasks()
         self._scene = experiment.world.scene()
@@ -115,7 +152,7 @@ class Journal:
         world, paired = self.experiment.world, self.experiment.settings.run.goal_generator
         goals_vary = world.varies == "goals"
         places = shown.goals
-        if shown and (paired or not goals_vary):
+        if shown.starts.size and (paired or not goals_vary or not places.size):
             places = world.achieved_goals(shown.starts)
         test_places = self._test_tasks.goals if goals_vary else test.paths[:, 0]
         first_move = test.paths[:, ARROW_PATH_POINT] - test.paths[:, 0]
@@ -127,10 +164,10 @@ class Journal:
             failures[evenly_spread(len(failures), FRAME_PATHS // 3)],
         )
         drawn, valued = self._scene.places_of, evenly_spread(len(test.paths), FRAME_VALUES)
-        predicted = self.experiment.learner.values(test.first_inputs[valued])
-        details = self.experiment.generator.details() | {
-            "values": {"predicted": predicted, "real": test.discounted_returns[valued]}
-        }
+        details = dict(self.experiment.generator.details())
+        if values := self.experiment.learner.values:
+            predicted = values(test.first_inputs[valued])
+            details["values"] = {"predicted": predicted, "real": test.discounted_returns[valued]}
         if goals_vary:
             details["achieved"] = {"places": drawn(self._ends)}
         return Frame(
@@ -148,7 +185,7 @@ class Journal:
             details=details,
         )
 
-    def write_result(self, status: str) -> None:
+    def write_result(self, status: str, **more: object) -> None:
         """`status` is running, finished, interrupted or failed. The figures are the last row's."""
         row = self.last_row
         self.folder.write_result(
@@ -161,6 +198,7 @@ class Journal:
                 "diverged": row.get("diverged", 0),
                 "finished": status == "finished",
                 "status": status,
+                **more,
                 "versions": {"python": platform.python_version()}
                 | {name: version(name) for name in PACKAGES},
             }

@@ -18,7 +18,7 @@ from goal_curriculum.core.sandbox import Sandbox
 from goal_curriculum.core.snapshots import replacing_path
 from goal_curriculum.envs.opengl import INSTALL_HINT, can_open_window, choose_offscreen_opengl
 from goal_curriculum.experiments.experiment import keep_torch_on_one_thread, saved_policy, world_for
-from goal_curriculum.experiments.settings import load_settings
+from goal_curriculum.experiments.settings import settings_of_run
 
 if TYPE_CHECKING:
     from goal_curriculum.envs.rendering import Clip, Stage
@@ -26,9 +26,12 @@ if TYPE_CHECKING:
 MAX_EPISODES = 100
 
 
-def play_run(path: Path | str, out: Path | None = None, episodes: int = 6) -> Path | None:
+def play_run(
+    path: Path | str, out: Path | None = None, episodes: int = 6, env: str | None = None
+) -> Path | None:
     """Open a window, or write a video if `out` is given or there is none. Returns the video."""
     folder = RunFolder.open(path)
+    folder.require_own_policy()
     require(1 <= episodes <= MAX_EPISODES, f"episodes must be from 1 to {MAX_EPISODES}")
     # On macOS MuJoCo's viewer runs only under its own interpreter.
     if out is None and (sys.platform == "darwin" or not can_open_window()):
@@ -43,7 +46,8 @@ def play_run(path: Path | str, out: Path | None = None, episodes: int = 6) -> Pa
         raise _no_opengl(error) from None
 
     keep_torch_on_one_thread()
-    world = world_for(load_settings(folder.settings, resolved=True))
+    world = world_for(settings_of_run(folder.settings, {"env": env}))
+    require(world.model is not None, "only envs with a MuJoCo adapter can be filmed")
     clips = record(world, saved_policy(folder.policy, world), episodes)
     stage = Stage(world)
     if out:

@@ -34,6 +34,13 @@ class Entry(NamedTuple):
     """Set for a generator that can choose only starts, or only goals."""
     draws_tasks: bool = False
     """A generator whose tasks keep the starts of the task's own draws, or of a list."""
+    restores: bool = False
+    """It starts episodes or walks in states that no reset gave."""
+
+    @property
+    def takes_own_tasks(self) -> bool:
+        """It picks whole tasks from those of the env, and makes up neither part."""
+        return self.draws_tasks and self.only is None
 
 
 class LearnerEntry(NamedTuple):
@@ -47,9 +54,15 @@ class LearnerEntry(NamedTuple):
 
 
 GENERATORS = {
-    "archive": Entry(builders.archive, ArchiveSettings, "our curriculum, and the default"),
+    "archive": Entry(
+        builders.archive, ArchiveSettings, "our curriculum, and the default", restores=True
+    ),
     "brownian": Entry(
-        BrownianGenerator, BrownianSettings, "the published reverse curriculum", "starts"
+        BrownianGenerator,
+        BrownianSettings,
+        "the published reverse curriculum",
+        "starts",
+        restores=True,
     ),
     "goal-gan": Entry(
         builders.goal_gan, GoalGanSettings, "a GAN learns which goals are good", "goals"
@@ -59,9 +72,13 @@ GENERATORS = {
     ),
     "alp-gmm": Entry(builders.alp_gmm, AlpGmmSettings, "clusters of learning progress", "goals"),
     "hgg": Entry(HggGenerator, HggSettings, "achieved goals near the true ones", "goals", True),
-    "hssgg": Entry(HssggGenerator, HssggSettings, "the same, with their starts", "goals", True),
+    "hssgg": Entry(
+        HssggGenerator, HssggSettings, "the same, with their starts", "goals", True, True
+    ),
     "mega": Entry(MegaGenerator, MegaSettings, "the rarest achieved goals in reach", "goals", True),
-    "self-play": Entry(builders.self_play, SelfPlaySettings, "a second policy sets the tasks"),
+    "self-play": Entry(
+        builders.self_play, SelfPlaySettings, "a second policy sets the tasks", restores=True
+    ),
     "tscl": Entry(
         builders.tscl,
         TeacherSettings,

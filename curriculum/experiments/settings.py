@@ -17,13 +17,17 @@ from goal_curriculum.core.errors import (
     require_between,
     unknown_name,
 )
+from goal_curriculum.core.imports import names_code
+from goal_curriculum.core.protocols import World
 from goal_curriculum.core.rules import RewardSettings
-from goal_curriculum.envs import TASKS
+from goal_curriculum.envs import OWN_TASKS, TASKS, make_world
+from goal_curriculum.experiments.own_tasks import scaled_defaults
 from goal_curriculum.experiments.registry import GENERATORS, LEARNERS
 
 _PRESET_FOLDER = Path(__file__).parent / "presets"
 PRESETS = {path.stem: path for path in sorted(_PRESET_FOLDER.glob("*.toml"))}
 PUBLISHED_BASE = _PRESET_FOLDER / "shared" / "published.toml"
+OWN_BASE = _PRESET_FOLDER / "shared" / "own.toml"
 MAX_BYTES = 1_000_000
 
 Layer = dict[str, Any]
@@ -37,7 +41,8 @@ class RunSettings:
     task: str = "point-maze"
     """What to learn."""
     generator: str = "archive"
-    """What chooses the tasks to practise: their starts, or their goals if the test varies those."""
+    """What chooses the tasks to practise: their starts, or their goals if the test varies those.
+    module:Class or file.py:Class is one of your own."""
     goal_generator: str = ""
     """In a maze, a second generator that chooses the goals while the first chooses the starts."""
     learner: str = "trpo"
@@ -69,7 +74,7 @@ class RunSettings:
 
 
 CHOICES: dict[str, Mapping[str, Any]] = {
-    "task": TASKS,
+    "task": TASKS | OWN_TASKS,
     "generator": GENERATORS,
     "learner": LEARNERS,
 }
@@ -96,14 +101,15 @@ class Settings:
     goal_generator: Any = None
 
     def sections(self) -> dict[str, Any]:
-        return dict(zip(_sections_in_use(asdict(self.run)), vars(self).values(), strict=False))
+        pairs = zip(_sections_in_use(asdict(self.run)), vars(self).values(), strict=False)
+        return {name: section for name, section in pairs if section is not None}
 
     def files(self) -> dict[str, tuple[Path, str]]:
         """For each setting that names a user's file: the file, and its name in a run folder."""
         return {
             full_name(name, item.name): (
                 Path(getattr(section, item.name)),
-                item.metadata["copy_as"],
+                _copy_name(item, getattr(section, item.name)),
             )
             for name, section in self.sections().items()
             for item in fields(section)
@@ -120,12 +126,16 @@ class Settings:
 
 
 def load_settings(
-    source: str | Path | None, flags: Layer | None = None, resolved: bool = False
+    source: str | Path | None,
+    flags: Layer | None = None,
+    resolved: bool = False,
+    world: World | None = None,
 ) -> Settings:
     """Resolve a preset's name or a file: defaults < task < learner < preset or file < flags.
 
     A run folder's file is `resolved` already. Settings that are newer than it keep their plain
     defaults, which change nothing, whatever the task's preset has made of them since.
+    A user's own task is opened to scale the defaults to it, unless its `world` is given.
     """
     flags = {_tidy(name): value for name, value in (flags or {}).items()}
     path = _settings_file(source)
@@ -136,13 +146,18 @@ def load_settings(
     )
     if path is not None and path == PRESETS.get(path.stem) and path.stem in TASKS:
         chosen = {"task": path.stem}  # The rest is the task's layer, which the learner's may cover.
-    task = _chosen_name("task", (asdict(RunSettings()) | chosen | flags)["task"], TASKS)
+    task = _chosen_task(chosen | flags)
     # A task's tuned settings are the preset of its name.
     base_path = PUBLISHED_BASE if base == "published" else PRESETS.get(task)
     base_layer = _read_layer(base_path) if base_path and not resolved else {}
+    if task in OWN_TASKS and not resolved:
+        world = world or make_world(task, task_section(task, [(chosen, path), (flags, None)]))
+        base_path, base_layer = OWN_BASE, _own_layer(world) | base_layer
     tuned = asdict(RunSettings()) | base_layer
-    names = tuned | chosen | flags
+    names = tuned | chosen | flags | {"task": task}
     for kind, known in {**CHOICES, "goal_generator": GENERATORS}.items():
+        if kind == "generator" and names_code(str(names[kind])):
+            continue
         if kind in CHOICES or names[kind]:
             names[kind] = _chosen_name(kind, names[kind], known)
     in_use = _sections_in_use(names)
@@ -151,7 +166,7 @@ def load_settings(
     learner_layer = {} if is_tuned else LEARNERS[names["learner"]].defaults
 
     values: dict[str, dict[str, Any]] = {section: {} for section in section_types()}
-    values[task] |= TASKS[task].defaults
+    values[task] |= CHOICES["task"][task].defaults
     for layer, origin in (
         (base_layer, base_path),
         (learner_layer, None),
@@ -164,8 +179,62 @@ def load_settings(
                 values[section][item.name] = _convert(name, value, item, origin)
             except InputError as error:
                 raise InputError(f"{origin}: {error}" if origin else str(error)) from None
-    built = {section: _build(section, given) for section, given in values.items()}
+    values[""] |= {"task": task, "generator": names["generator"]}
+    built: dict[str, Any] = {section: _build(section, given) for section, given in values.items()}
+    built.setdefault(names["generator"], None)  # One of the user's own has no settings.
     return Settings(*(built[section] for section in in_use))
+
+
+def _chosen_task(given: Layer) -> str:
+    """Naming an env or a model is enough to choose that kind of task."""
+    own = [name for name in OWN_TASKS if {name, f"{name}.{name}"} & set(given)]
+    return _chosen_name("task", given.get("task", (*own, RunSettings.task)[0]), CHOICES["task"])
+
+
+def task_section(task: str, layers: list[tuple[Layer, Path | None]]) -> Any:
+    """The task's settings alone, from layers and the files that they came from."""
+    values = {
+        item.name: _convert(name, layer[name], item, origin)
+        for layer, origin in layers
+        for item in fields(section_types()[task])
+        for name in (item.name, full_name(task, item.name))
+        if name in layer
+    }
+    return _build(task, values)
+
+
+def _own_layer(world: World) -> Layer:
+    layer = _read_layer(OWN_BASE) | scaled_defaults(world)
+    if preset := getattr(world, "preset", None):
+        layer |= _read_layer(PRESETS[preset])
+    return layer
+
+
+def code_named_in(path: Path) -> Layer:
+    """The settings of a file that would import a module, by their flags' names."""
+    layer = {name.rpartition(".")[2]: str(value) for name, value in _read_layer(path).items()}
+    return {key: layer[key] for key in ("env", "generator") if names_code(layer.get(key, ""))}
+
+
+def require_repeated(
+    path: Path, given: Layer, keys: tuple[str, ...] = ("env", "generator")
+) -> None:
+    """A run folder may come from anyone, so it runs no code that the user did not name."""
+    repeated = {name.rpartition(".")[2] for name, value in given.items() if value}
+    for key, name in code_named_in(path).items():
+        require(
+            key in repeated or key not in keys,
+            f"{path.parent}: this run imports {name!r}; to allow that, repeat it with --{key}",
+        )
+
+
+def settings_of_run(path: Path, flags: Layer, trains: bool = False) -> Settings:
+    """From a run folder's file. Flags of None are not given."""
+    flags = {name: value for name, value in flags.items() if value is not None}
+    require_repeated(path, flags, ("env", "generator") if trains else ("env",))
+    for key in {"env", "generator"} & set(flags) - set(code_named_in(path)):
+        raise InputError(f"--{key} is only for repeating a module:name that the run was given")
+    return load_settings(path, flags, resolved=True)
 
 
 def _chosen_name(kind: str, given: Any, known: Mapping[str, Any]) -> str:
@@ -248,6 +317,11 @@ def _names_a_file(item: Field[Any], value: Any) -> bool:
     return "copy_as" in item.metadata and bool(value) and not is_built_in
 
 
+def _copy_name(item: Field[Any], source: str) -> str:
+    name = Path(item.metadata["copy_as"])
+    return str(name.with_suffix(".npy") if source.lower().endswith(".npy") else name)
+
+
 def _convert(name: str, value: Any, item: Field[Any], origin: Path | None) -> Any:
     """The value in its field's type. Flags arrive as text, with commas between a list's items."""
     if isinstance(value, str) and _names_a_file(item, value):
@@ -257,7 +331,7 @@ def _convert(name: str, value: Any, item: Field[Any], origin: Path | None) -> An
         return str(path.absolute())
     given = value
     if isinstance(value, str):
-        value = value.strip().lower()
+        value = value.strip() if "as_typed" in item.metadata else value.strip().lower()
         if get_origin(item.type) is tuple:
             value = value.strip("[]()").replace(",", " ").split()
         elif item.type is int:
@@ -280,7 +354,7 @@ def describe_type(kind: Any) -> str:
         return plain[kind]
     if get_origin(kind) is tuple:
         count = "a list of" if ... in kind.__args__ else len(kind.__args__)
-        return f"{count} {'whole ' * (kind.__args__[0] is int)}numbers"
+        return f"{count} {({int: 'whole numbers', str: 'names'}).get(kind.__args__[0], 'numbers')}"
     return "one of " + ", ".join(kind.__args__)
 
 

@@ -8,17 +8,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import filelock
 import tomli_w
 from tqdm import tqdm
 
 from goal_curriculum.core.errors import InputError, TrainingError, require
+from goal_curriculum.core.protocols import World
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.snapshots import save_snapshot, write_text
 from goal_curriculum.core.tasks import Episodes
+from goal_curriculum.envs.env_world import EnvWorld
+from goal_curriculum.envs.mjcf import pack_model
 from goal_curriculum.experiments.experiment import Experiment
 from goal_curriculum.experiments.journal import Journal
-from goal_curriculum.experiments.settings import Settings, load_settings
+from goal_curriculum.experiments.settings import Settings, settings_of_run
 from goal_curriculum.reports.page import write_report
 
 SAVE_SECONDS = 10.0
@@ -30,33 +32,43 @@ SAVE_SHARE = 0.02
 def start_run(settings: Settings, out: Path | str) -> RunFolder:
     """Train into a new or empty folder. Every check comes before the first write."""
     folder = RunFolder(out)
-    _require_unused(folder)
+    folder.require_unused()
     experiment = Experiment(settings)
     if settings.run.init_from:
         experiment.start_from(Path(settings.run.init_from))
     journal = Journal(experiment, folder)
     folder.path.mkdir(parents=True, exist_ok=True)
     with _locked(folder), _stop_requests() as stop:
-        _require_unused(folder)  # Another process may have taken it meanwhile.
-        for source, name in settings.files().values():
-            shutil.copyfile(source, folder.path / name)
-        _write_settings(folder, settings)
-        folder.write_scene(experiment.world.scene())
+        folder.require_unused()  # Another process may have taken it meanwhile.
+        lay_out(folder, settings, experiment.world)
         _save_checkpoint(journal)
         _train(journal, stop)
     return folder
 
 
+def lay_out(folder: RunFolder, settings: Settings, world: World) -> None:
+    """Write the files that a run begins with."""
+    for source, name in settings.files().values():
+        (pack_model if name.endswith(".mjz") else shutil.copyfile)(source, folder.path / name)
+    _write_settings(folder, settings)
+    folder.write_scene(world.scene())
+    if isinstance(world, EnvWorld):
+        folder.write_codec(world.codec)
+
+
 def resume_run(
-    path: Path | str, steps: int | str | None = None, device: str | None = None
+    path: Path | str,
+    steps: int | str | None = None,
+    device: str | None = None,
+    env: str | None = None,
+    generator: str | None = None,
 ) -> RunFolder:
     """Carry on from the last checkpoint, to the run's budget or to a new total."""
     folder = RunFolder.open(path)
+    folder.require_own_policy()
     with _locked(folder), _stop_requests() as stop:
-        changes = {"steps": steps, "device": device}
-        settings = load_settings(
-            folder.settings, {k: v for k, v in changes.items() if v is not None}, resolved=True
-        )
+        changes = {"steps": steps, "device": device, "env": env, "generator": generator}
+        settings = settings_of_run(folder.settings, changes, trains=True)
         experiment = Experiment(settings)
         journal = Journal(experiment, folder)
         checkpoint = folder.read_checkpoint()
@@ -74,7 +86,7 @@ def resume_run(
     return folder
 
 
-def _train(journal: Journal, stop: threading.Event) -> None:
+def _train(journal: Journal[Experiment], stop: threading.Event) -> None:
     experiment, save_at = journal.experiment, 0.0
     journal.write_result("running")
     with _progress_bar(experiment) as bar:
@@ -97,7 +109,9 @@ def _train(journal: Journal, stop: threading.Event) -> None:
     _publish(journal, "finished" if finished else "interrupted")
 
 
-def _advance(journal: Journal, step: Callable[[], tuple[Episodes, dict[str, float]]]) -> None:
+def _advance(
+    journal: Journal[Experiment], step: Callable[[], tuple[Episodes, dict[str, float]]]
+) -> None:
     try:
         journal.note(*step())
     except TrainingError:
@@ -105,7 +119,7 @@ def _advance(journal: Journal, step: Callable[[], tuple[Episodes, dict[str, floa
         raise
 
 
-def _spend_the_rest(journal: Journal, stop: threading.Event, bar: tqdm) -> bool:
+def _spend_the_rest(journal: Journal[Experiment], stop: threading.Event, bar: tqdm) -> bool:
     """Train on the batches that fit where the generator's work might not. False if stopped.
 
     A longer run would not do this, nor test the policy here. Both therefore come after the last
@@ -121,7 +135,7 @@ def _spend_the_rest(journal: Journal, stop: threading.Event, bar: tqdm) -> bool:
     return not more
 
 
-def _show(bar: tqdm, journal: Journal) -> None:
+def _show(bar: tqdm, journal: Journal[Experiment]) -> None:
     bar.set_description_str(f"success {journal.last_row['success']:.2f}", refresh=False)
     bar.update(journal.experiment.steps - bar.n)
 
@@ -138,14 +152,14 @@ def _progress_bar(experiment: Experiment) -> tqdm:
     )
 
 
-def _save_checkpoint(journal: Journal) -> None:
+def _save_checkpoint(journal: Journal[Experiment]) -> None:
     experiment, folder = journal.experiment, journal.folder
     parts = {"experiment": experiment.snapshot(), "journal": journal.snapshot()}
     save_snapshot(folder.checkpoint, parts)
     experiment.policy.save(folder.policy)
 
 
-def _publish(journal: Journal, status: str) -> None:
+def _publish(journal: Journal[Experiment], status: str) -> None:
     journal.write_result(status)
     write_report(journal.folder)
 
@@ -154,21 +168,13 @@ def _write_settings(folder: RunFolder, settings: Settings) -> None:
     write_text(folder.settings, tomli_w.dumps(settings.as_table()))
 
 
-def _require_unused(folder: RunFolder) -> None:
-    path = folder.path
-    require(not folder.result.exists(), f"{path}: holds a run; resume it, or choose another --out")
-    require(path.is_dir() or not path.exists(), f"{path}: is a file, not a folder")
-    require(set(path.glob("*")) <= {folder.lock}, f"{path}: is not empty; choose another --out")
-
-
 @contextmanager
 def _locked(folder: RunFolder) -> Iterator[None]:
+    lock = folder.locked()
     try:
-        held = filelock.FileLock(folder.lock).acquire(timeout=0)
-    except filelock.Timeout:
-        raise InputError(f"{folder.path}: another process is training in this folder") from None
-    with held:
         yield
+    finally:
+        lock.release()
 
 
 @contextmanager

@@ -11,7 +11,6 @@ reach the place of a stored state, so goals are feasible without the task saying
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from goal_curriculum.core.arrays import Floats, Ints, Snapshot, Table
 from goal_curriculum.core.errors import require_between
@@ -21,10 +20,14 @@ from goal_curriculum.core.protocols import Bounds, TaskSpace
 from goal_curriculum.core.sandbox import Sandbox, random_actor
 from goal_curriculum.core.tasks import Episodes, Tasks
 from goal_curriculum.generators.boxes import corners_of, is_inside
+from goal_curriculum.generators.cell_index import CellIndex
 from goal_curriculum.generators.simple import weighted_rows
 
 MAX_CELLS = 100_000
 PRIOR_EPISODES = 0.04
+STALE_SHARE = 0.01
+"""The cells are weighed anew once this share of them has changed, so an episode's cost does not
+grow with the archive."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,10 +92,11 @@ def pooled_rates(successes: Floats, trials: Floats, neighbours: Ints, pooling: f
     A policy often fails abruptly: one cell is always solved and the next one never. Only pooled
     do such cells show as the edge that they are. With no evidence at all, p = ½.
     """
-    cell, other = np.vstack([neighbours, neighbours[:, ::-1]]).T
+    first, second = np.ascontiguousarray(neighbours.T)
 
     def pool(counts: Floats) -> Floats:
-        return counts + pooling * np.bincount(cell, counts[other], len(counts))
+        borrowed = np.bincount(first, counts[second], len(counts))
+        return counts + pooling * (borrowed + np.bincount(second, counts[first], len(counts)))
 
     return (pool(successes) + PRIOR_EPISODES / 2) / (pool(trials) + PRIOR_EPISODES)
 
@@ -135,6 +139,7 @@ class ArchiveGenerator(StateGenerator):
         self._walk_cost = self.settings.walks * self.settings.walk_steps
         self._walk_credit = float(self._walk_cost)
         self._set_cells(self._blank_cells(self._keys(self._root.starts)))
+        self._reweigh()
         self._store(self._root.starts)
 
     def propose(self, count: int) -> Tasks:
@@ -162,12 +167,20 @@ class ArchiveGenerator(StateGenerator):
             cells.successes[row] = kept * cells.successes[row] + success
             cells.trials[row] = kept * cells.trials[row] + 1
         self._walk_credit += self.settings.walk_share * int(episodes.lengths.sum())
-        self._reweigh()
+        self._count_changes(len(episodes))
+
+    def _count_changes(self, count: int) -> None:
+        self._changes += count
+        if self._changes >= STALE_SHARE * len(self.cells):
+            self._reweigh()
 
     def _reweigh(self) -> None:
         cells, settings = self.cells, self.settings
-        rates = pooled_rates(cells.successes, cells.trials, self._neighbours, settings.pooling)
+        rates = pooled_rates(
+            cells.successes, cells.trials, self._index.neighbours, settings.pooling
+        )
         self._cumulative = np.cumsum(practice_shares(rates, settings.focus, settings.rehearsal))
+        self._changes = 0
 
     def planned_steps(self) -> int:
         return self._walk_cost if self._walk_credit >= self._walk_cost else 0
@@ -203,23 +216,35 @@ class ArchiveGenerator(StateGenerator):
         return Cells(keys, states, np.zeros(count, dtype=np.int64), *np.zeros((3, count)))
 
     def _set_cells(self, cells: Cells) -> None:
-        self.cells = cells
-        self._rows = {tuple(key): row for row, key in enumerate(cells.keys.tolist())}
-        self._neighbours = KDTree(cells.keys).query_pairs(1.5, output_type="ndarray")
+        self.cells = self._room = cells
+        self._index = CellIndex(cells.keys.shape[1])
+        self._index.add(self._index.hashes(cells.keys))
+
+    def _add_cells(self, keys: Ints) -> None:
+        """The cells are the first rows of a table that doubles, so they are seldom copied."""
+        old, new = len(self.cells), len(self.cells) + len(keys)
+        if new > len(self._room):
+            spare = np.zeros((min(2 * new, MAX_CELLS) - old, keys.shape[1]), dtype=np.int64)
+            self._room = Cells.join([self.cells, self._blank_cells(spare)])
+        self._room.keys[old:new] = keys
+        self.cells = self._room[:new]
+        self._index.add(self._index.hashes(keys))
 
     def _store(self, states: Floats) -> None:
         """Give each cell that `states` touch one of them, chosen at random."""
         states = self.rng.permutation(states)
-        chosen = dict(zip(map(tuple, self._keys(states).tolist()), states, strict=True))
-        new_keys = [key for key in chosen if key not in self._rows][: MAX_CELLS - len(self.cells)]
-        if new_keys:
-            self._set_cells(Cells.join([self.cells, self._blank_cells(np.array(new_keys))]))
-        for key, state in chosen.items():
-            if (row := self._rows.get(key)) is not None:
-                slot = self.cells.stored[row] % self.settings.states_per_cell
-                self.cells.states[row, slot] = state
-                self.cells.stored[row] += 1
-        self._reweigh()
+        keys = self._keys(states)
+        hashes = self._index.hashes(keys)
+        firsts = np.sort(np.unique(hashes, return_index=True)[1])
+        new = firsts[self._index.find(hashes[firsts]) < 0][: MAX_CELLS - len(self.cells)]
+        if len(new):
+            self._add_cells(keys[new])
+        touched, from_end = np.unique(hashes[::-1], return_index=True)
+        rows = self._index.find(touched)
+        rows, chosen = rows[rows >= 0], states[::-1][from_end[rows >= 0]]
+        self.cells.states[rows, self.cells.stored[rows] % self.settings.states_per_cell] = chosen
+        self.cells.stored[rows] += 1
+        self._count_changes(len(new))
 
     def labelled(self) -> Labelled:
         """Each cell's newest state, with the cell's recent success rate."""
@@ -230,10 +255,12 @@ class ArchiveGenerator(StateGenerator):
 
     def snapshot(self) -> Snapshot:
         cells = self.cells.copy().columns()
-        return super().snapshot() | {"cells": cells, "walk_credit": self._walk_credit}
+        weighing = {"cumulative": self._cumulative, "changes": self._changes}
+        return super().snapshot() | {"cells": cells, "walk_credit": self._walk_credit} | weighing
 
     def restore(self, snapshot: Snapshot) -> None:
         super().restore(snapshot)
         self._set_cells(Cells(**snapshot["cells"]).copy())
         self._walk_credit = snapshot["walk_credit"]
-        self._reweigh()
+        self._cumulative, self._changes = snapshot["cumulative"], snapshot["changes"]
+        self._count_changes(0)

@@ -1,11 +1,13 @@
 """One generator for the starts and another for the goals."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from goal_curriculum.core.arrays import Snapshot, evenly_spread
+from goal_curriculum.core.arrays import Floats, Ints, Snapshot, evenly_spread
 from goal_curriculum.core.generator import StateGenerator
 from goal_curriculum.core.labels import Labelled
-from goal_curriculum.core.tasks import Episodes, Tasks
+from goal_curriculum.core.tasks import Episodes, Part, Tasks
 from goal_curriculum.core.trajectories import Trajectories
 
 SHOWN_GOALS = 500
@@ -44,14 +46,26 @@ class PairedGenerator(StateGenerator):
         self._drawn += count
         self._running_ids = np.concatenate([self._running_ids, ids])
         self._running = [Tasks.join(pair) for pair in zip(self._running, halves, strict=True)]
-        return Tasks(ids, halves[0].starts, halves[1].goals)
+        return Tasks(ids, *self._combined(*halves))
+
+    def _combined(self, of_starts: Tasks, of_goals: Tasks) -> tuple[Floats, Floats]:
+        return of_starts.starts, of_goals.goals
 
     def update(self, episodes: Episodes) -> None:
         rows = np.searchsorted(self._running_ids, episodes.ids)
         outcome = episodes.success, episodes.lengths, episodes.returns, episodes.ends
         for generator, tasks in zip((self.starts, self.goals), self._running, strict=True):
             generator.update(Episodes.on(tasks[rows], *outcome))
-        going = ~np.isin(self._running_ids, episodes.ids)
+        self._forget(episodes.ids)
+
+    def withdraw(self, ids: Ints) -> None:
+        rows = np.searchsorted(self._running_ids, ids)
+        for generator, tasks in zip((self.starts, self.goals), self._running, strict=True):
+            generator.withdraw(tasks.ids[rows])
+        self._forget(ids)
+
+    def _forget(self, ids: Ints) -> None:
+        going = ~np.isin(self._running_ids, ids)
         self._running_ids = self._running_ids[going]
         self._running = [tasks[going] for tasks in self._running]
 
@@ -105,3 +119,17 @@ class FromOwnStarts(PairedGenerator):
 
     def figures(self) -> dict[str, float]:
         return self.goals.figures()
+
+
+class FilledIn(FromOwnStarts):
+    """`chooser` may give the `parts`. All else comes from the task's own draws."""
+
+    def __init__(self, own: StateGenerator, chooser: StateGenerator, parts: Sequence[Part]) -> None:
+        super().__init__(own, chooser)
+        self._parts = parts
+
+    def _combined(self, own: Tasks, chosen: Tasks) -> tuple[Floats, Floats]:
+        return (
+            chosen.starts if chosen.starts.size and "starts" in self._parts else own.starts,
+            chosen.goals if chosen.goals.size and "goals" in self._parts else own.goals,
+        )

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Floats, Snapshot
+from goal_curriculum.core.arrays import Floats, Ints, Snapshot
 from goal_curriculum.core.collection import ProgressCollection, StateCollection
 from goal_curriculum.core.errors import require, require_between
 from goal_curriculum.core.generator import Seed, StateGenerator
@@ -109,6 +109,9 @@ class RoundGenerator(StateGenerator):
         self._running -= Counter(episodes.ids.tolist())
         self._episodes = Episodes.join([self._episodes, episodes])
         self._round_steps += int(episodes.lengths.sum())
+
+    def withdraw(self, ids: Ints) -> None:
+        self._running -= Counter(ids.tolist())
 
     def labelled(self) -> Labelled:
         return self._labelled

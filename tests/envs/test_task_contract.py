@@ -34,11 +34,11 @@ def test_the_env_ends_at_the_horizon_and_its_batched_reward_agrees(name):
     idle = np.zeros(env.action_space.shape)
     ends = [env.step(idle)[2:4] for _ in range(env.world.horizon)]
     assert ends == [(False, False)] * (env.world.horizon - 1) + [(False, True)]
-    holds = env.rules.hold
-    env.set_state(env.solved_state())
+    holds, solved = env.rules.hold, env.world.solved_task().starts[0]
+    env.set_state(solved)
     assert env.rules.judge(env.observe()["achieved_goal"], env.world.solved_task().goals[0]).reached
     env.set_goal(env.step(idle)[0]["achieved_goal"])  # Zero actions open a hand.
-    env.set_state(env.solved_state())
+    env.set_state(solved)
     seen, reward, terminated, _, info = env.step(idle)
     assert (reward, terminated, info["is_success"]) == (
         (0, False, True) if holds else (1, True, True)

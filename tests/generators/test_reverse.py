@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.spatial import KDTree
 
 from goal_curriculum import (
     ArchiveGenerator,
@@ -12,6 +13,7 @@ from goal_curriculum import (
     make_world,
 )
 from goal_curriculum.generators.archive import departure_weights, pooled_rates, practice_shares
+from goal_curriculum.generators.cell_index import CellIndex
 
 
 def distance(tasks):
@@ -87,3 +89,19 @@ def test_practice_shares_by_hand():
 def test_departure_weights_by_hand():
     weights = departure_weights(np.array([2.0, 2, 0]), np.full(3, 3.5), np.array([0.0, 1, 0]))
     assert weights == pytest.approx([1 / 4, 1 / 16, 1e-6], rel=1e-4)
+
+
+@pytest.mark.parametrize("dimensions", [1, 2, 5])
+def test_the_cell_index_agrees_with_a_tree_however_the_cells_arrive(dimensions):
+    rng = np.random.default_rng(0)
+    keys = rng.permutation(np.unique(rng.integers(-3, 3, (400, dimensions)), axis=0))
+    whole, pieces = CellIndex(dimensions), CellIndex(dimensions)
+    whole.add(whole.hashes(keys))
+    for part in np.array_split(keys, 4):
+        pieces.add(pieces.hashes(part))
+    np.testing.assert_array_equal(whole.neighbours, pieces.neighbours)
+    assert sorted(map(tuple, whole.neighbours)) == sorted(KDTree(keys).query_pairs(1.5))
+    assert pieces.find(pieces.hashes(np.vstack([keys, keys[:1] + 9]))).tolist() == [
+        *range(len(keys)),
+        -1,
+    ]

@@ -1,0 +1,187 @@
+"""`Curriculum`: a generator, made for your env and served to your own trainer."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from goal_curriculum.core.arrays import Snapshot
+from goal_curriculum.core.dealer import Dealer
+from goal_curriculum.core.errors import require
+from goal_curriculum.core.follower import Orders
+from goal_curriculum.core.generator import StateGenerator
+from goal_curriculum.core.sandbox import Sandbox
+from goal_curriculum.core.snapshots import load_snapshot, save_snapshot
+from goal_curriculum.core.tasks import Part
+from goal_curriculum.core.vector import DealtVectorEnv
+from goal_curriculum.core.wrapper import DealtEnv
+from goal_curriculum.envs.env_world import EnvWorld
+from goal_curriculum.envs.own_settings import source_of
+from goal_curriculum.experiments.outside import (
+    BatchFunction,
+    OutsidePolicy,
+    OutsideRun,
+    outside_critic,
+)
+from goal_curriculum.experiments.own_tasks import chosen_part
+from goal_curriculum.experiments.pairing import env_generator
+from goal_curriculum.experiments.settings import load_settings, task_section
+
+GeneratorFactory = Callable[[Sandbox, np.random.SeedSequence], StateGenerator]
+
+
+class Curriculum:
+    """Chooses the start or the goal of each episode, in one env or in many workers.
+
+    `env` is a Gymnasium id, or a function that makes the env. `generator` is a name from
+    `curriculum list`, a `StateGenerator`, or a function of a sandbox and a seed that gives one;
+    by default it suits the env. `settings` are the generator's and the env's, named as on the
+    command line. With `out`, `evaluate` keeps a run folder and its report there.
+    """
+
+    make_env: Callable[[], gym.Env]
+    """Makes a worker's env. It can be sent to another process."""
+    follow: Callable[[gym.Env], gym.Env]
+    """The wrapper that makes a worker's env of one that you made."""
+
+    def __init__(
+        self,
+        env: str | Callable[[], gym.Env],
+        generator: str | StateGenerator | GeneratorFactory | None = None,
+        *,
+        seed: int = 0,
+        env_kwargs: Mapping[str, Any] | None = None,
+        reset_options: Mapping[str, Any] | None = None,
+        settings: Mapping[str, Any] | None = None,
+        out: Path | str | None = None,
+    ) -> None:
+        flags = dict(settings or {}) | {"env": _name_of(env), "seed": seed}
+        given = {"env_kwargs": dict(env_kwargs or {}), "reset_options": dict(reset_options or {})}
+        flags |= {name: json.dumps(value, default=str) for name, value in given.items() if value}
+        if generator is not None:
+            flags["generator"] = _name_of(generator)
+        of_env = task_section("env", [(flags, None)])
+        source = replace(source_of(of_env), env=env)
+        source = replace(
+            source,
+            kwargs=given["env_kwargs"] or source.kwargs,
+            reset_options=given["reset_options"] or source.reset_options,
+        )
+        world = EnvWorld(source, of_env.test_episodes)
+        self.settings = load_settings(None, flags, world=world)
+        self.world = world.varying(chosen_part(world, self.settings.run.generator, of_env.chooses))
+        self.sandbox = Sandbox(self.world)
+        self.generator, parts = self._build(generator, np.random.SeedSequence(seed))
+        self.dealer = Dealer(self.generator)
+        self._orders = Orders(
+            sets_starts="starts" in parts,
+            sets_goals="goals" in parts and self.world.sets_goals,
+            starts_are_seeds=not self.world.restores,
+            watches=self.generator.watches,
+            horizon=self.world.horizon,
+        )
+        self.make_env = partial(source.make_follower, self._orders)
+        self.follow = partial(source.follow, self._orders)
+        self._run = OutsideRun(self.settings, self.sandbox, self.dealer, out)
+
+    def _build(
+        self, given: str | StateGenerator | GeneratorFactory | None, seed: np.random.SeedSequence
+    ) -> tuple[StateGenerator, tuple[Part, ...]]:
+        if given is None or isinstance(given, str):
+            return env_generator(self.settings, self.sandbox, seed)
+        generator = given if isinstance(given, StateGenerator) else given(self.sandbox, seed)
+        require(isinstance(generator, StateGenerator), f"{given} must give a StateGenerator")
+        return generator, ("starts", "goals")
+
+    def wrap(self, env: gym.Env | None = None) -> gym.Env:
+        """One env that takes its tasks from this curriculum: yours, or else a new one."""
+        source = self.world.source
+        prepared = source.make() if env is None else source.prepared(env)
+        return DealtEnv(prepared, self.dealer, self._orders)
+
+    def connect(self, envs: gym.vector.VectorEnv) -> gym.vector.VectorEnv:
+        """Serve a vector env whose workers come from `make_env` or `follow`. Use the result."""
+        return DealtVectorEnv(envs, self.dealer)
+
+    def use(
+        self,
+        policy: BatchFunction | None = None,
+        critic: BatchFunction | None = None,
+        discount: float = 0.98,
+        value_range: tuple[float, float] | None = None,
+        name: str | None = None,
+    ) -> None:
+        """Lend your learner to the generators that need it. Both functions take a dict of batched
+        observations. `policy` gives exploring actions, and `critic` the expected returns under
+        `discount`. Their `value_range` follows from the env's reward, unless you scale that.
+        `name` is the trainer's, for the report."""
+        if policy:
+            self.sandbox.policy = OutsidePolicy(self.world, policy)
+        if critic:
+            self.sandbox.critic = outside_critic(self.world, critic, discount, value_range)
+        self._run.trainer = name or self._run.trainer
+
+    @property
+    def steps(self) -> int:
+        """All simulator steps so far: the trainer's, and the generator's own."""
+        self.dealer.sync()
+        return self.dealer.training_steps + self.generator_steps
+
+    @property
+    def generator_steps(self) -> int:
+        """Walks and trials. Add them to your trainer's count for a fair comparison."""
+        return sum(self.sandbox.steps.values())
+
+    @property
+    def out(self) -> Path | None:
+        return self._run.path
+
+    def evaluate(self, policy: BatchFunction) -> float:
+        """The policy's success on the env's own resets. With `out`, the report gets a new row."""
+        self.dealer.sync()
+        return self._run.evaluate(policy)
+
+    def finish(self) -> None:
+        """Mark the report as finished, and let go of its folder. Training may still go on."""
+        self._run.finish()
+
+    def snapshot(self) -> Snapshot:
+        return {
+            "kind": self._kind,
+            "dealer": self.dealer.snapshot(),
+            "sandbox": self.sandbox.snapshot(),
+            "run": self._run.snapshot(),
+        }
+
+    @property
+    def _kind(self) -> str:
+        name = self.settings.run.generator.rpartition(":")[2]
+        return f"{name} on the {self.world.varies} of an env with {self.world.sizes}"
+
+    def restore(self, snapshot: Snapshot) -> None:
+        found = snapshot.get("kind", "no curriculum")
+        require(found == self._kind, f"this is {self._kind}, but what was saved is {found}")
+        self.dealer.restore(snapshot["dealer"])
+        self.sandbox.restore(snapshot["sandbox"])
+        self._run.restore(snapshot["run"])
+        self.dealer.refill()
+
+    def save(self, path: Path | str) -> None:
+        """All that the curriculum has learned, as an `.npz` file that loads without any code."""
+        save_snapshot(Path(path), self.snapshot())
+
+    def load(self, path: Path | str) -> None:
+        """Carry on from `save`, in a curriculum made with the same arguments."""
+        self.restore(load_snapshot(Path(path)))
+
+
+def _name_of(given: Any) -> str:
+    if isinstance(given, str):
+        return given
+    named = given if hasattr(given, "__qualname__") else type(given)
+    return f"{named.__module__}:{named.__qualname__}"

@@ -1,0 +1,1 @@
+"""Curricula in other libraries' trainers. Each module needs its trainer installed."""

@@ -1,0 +1,133 @@
+"""Copies of a user's env, stepped one after another behind the batched interface."""
+
+import weakref
+import zlib
+from typing import Any
+
+import numpy as np
+
+from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot
+from goal_curriculum.core.layers import attribute, success_in
+from goal_curriculum.core.protocols import ALL, StepEffects
+from goal_curriculum.core.tasks import Tasks
+from goal_curriculum.envs.copies import SIDE_BY_SIDE, TEST_SEEDS, Copies, Copy
+
+
+class EnvSimulators:
+    """A row is reset only when it is first looked at, since its start and its goal come apart.
+
+    A snapshot holds each running episode's reset and actions. Playing them again restores it
+    exactly, whether or not the env can restore its state.
+    """
+
+    def __init__(self, envs: Copies, nominal: Tasks, count: int) -> None:
+        self._envs, sizes = envs, envs.codec.sizes
+        self._may_diverge = bool(attribute(envs.spare.env, "has_diverged"))
+        self._starts, self._goals = (
+            part.repeat(count, 0) for part in (nominal.starts, nominal.goals)
+        )
+        self._seeds, self._clock = np.zeros((2, count), dtype=np.int64)
+        self._episodes = 0
+        self._actions: list[list[Floats]] = [[] for _ in range(count)]
+        self._observations = np.zeros((count, sizes.observation))
+        self._achieved = np.zeros((count, sizes.goal))
+        self._is_seen, self._is_placed, self._is_over, self._reached = np.zeros((4, count), bool)
+        self._all = np.arange(count)
+        self._copies: dict[int, Copy] = {}
+        weakref.finalize(self, envs.give_back, self._copies.values())
+
+    def set_state(self, states: Floats, rows: Rows = ALL) -> None:
+        self._starts[rows] = states
+        for row in self._all[rows]:
+            self._episodes += 1
+            self._seeds[row] = TEST_SEEDS + zlib.crc32(self._starts[row], self._episodes) // 2
+            self._actions[row] = []
+        self._is_seen[rows] = self._is_placed[rows] = self._reached[rows] = False
+
+    def set_goals(self, goals: Floats, rows: Rows = ALL) -> None:
+        self._goals[rows], self._is_seen[rows], self._is_placed[rows] = goals, False, False
+
+    def get_state(self, rows: Rows = ALL) -> Floats:
+        states = self._starts[rows].copy()
+        for state, row in zip(states, self._all[rows], strict=True):
+            if self._envs.restores and self._actions[row]:
+                state[:] = attribute(self._copies[row].env, "get_state")()
+        return states
+
+    def observe(self, rows: Rows = ALL) -> tuple[Floats, Floats]:
+        for row in self._all[rows][~self._is_seen[rows]]:
+            if len(self._all) <= SIDE_BY_SIDE or row in self._copies:
+                self._place(row, self._starts[row])
+            else:  # Many rows may be only looked at, and copies can be large.
+                self._reset(row, self._envs.spare, self._starts[row])
+        return self._observations[rows].copy(), self._achieved[rows].copy()
+
+    def reached(self, rows: Rows = ALL) -> Bools:
+        return self._reached[rows].copy()
+
+    def _place(self, row: int, start: Floats) -> None:
+        if row not in self._copies:
+            self._copies[row] = self._envs.borrow()
+        self._reset(row, self._copies[row], start)
+        self._is_placed[row], self._is_over[row], self._clock[row] = True, False, 0
+
+    def _reset(self, row: int, copy: Copy, start: Floats) -> None:
+        self._note(row, self._envs.begin(copy, start, self._goals[row], int(self._seeds[row])))
+
+    def _note(self, row: int, observation: dict[str, Any]) -> None:
+        self._observations[row] = np.ravel(observation["observation"])
+        self._achieved[row] = np.ravel(observation["achieved_goal"])
+        self._is_seen[row] = True
+
+    def step(self, actions: Floats, rows: Ints | slice = ALL) -> StepEffects:
+        actions = np.array(actions, dtype=np.float64)  # As a snapshot will have them.
+        pairs = zip(
+            self._all[rows].tolist(), actions, self._envs.codec.env_actions(actions), strict=True
+        )
+        rewards, failed, warned = map(
+            np.array, zip(*(self._step(*each) for each in pairs), strict=True)
+        )
+        diverged = warned | ~np.isfinite(
+            self._observations[rows].sum(1) + self._achieved[rows].sum(1) + rewards
+        )
+        broken = self._all[rows][diverged]
+        self._observations[broken], self._achieved[broken], rewards[diverged] = 0.0, 0.0, 0.0
+        return StepEffects(rewards, failed & ~diverged, diverged)
+
+    def _step(self, row: int, flat_action: Floats, action: Any) -> tuple[float, bool, bool]:
+        if not self._is_placed[row]:
+            self._place(row, self._starts[row])
+        elif (
+            self._is_over[row] and self._envs.restores
+        ):  # A walk goes on past the goal and the limit.
+            self._place(row, self.get_state(np.array([row]))[0])
+        env = self._copies[row].env
+        observation, reward, terminated, truncated, info = env.step(action)
+        self._actions[row].append(flat_action)
+        self._clock[row] += 1
+        self._note(row, observation)
+        self._reached[row] = reached = success_in(info)
+        self._is_over[row] = terminated or truncated
+        ended = terminated or (truncated and self._clock[row] < self._envs.horizon)
+        warned = self._may_diverge and attribute(env, "has_diverged")()
+        return float(reward), bool(ended and not reached), warned
+
+    def snapshot(self) -> Snapshot:
+        actions = [action for each in self._actions for action in each]
+        return {
+            "reset_starts": self._starts.copy(),
+            "reset_goals": self._goals.copy(),
+            "seeds": self._seeds.copy(),
+            "episodes": self._episodes,
+            "actions": np.reshape(actions, (-1, self._envs.codec.sizes.action)),
+            "counts": [len(each) for each in self._actions],
+        }
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self.set_state(snapshot["reset_starts"])
+        self.set_goals(snapshot["reset_goals"])
+        self._seeds[:], self._episodes = snapshot["seeds"], snapshot["episodes"]
+        episodes = np.split(snapshot["actions"], np.cumsum(snapshot["counts"])[:-1])
+        for row, actions in enumerate(episodes):
+            for action in actions:
+                self.step(action[None], np.array([row]))

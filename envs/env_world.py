@@ -1,0 +1,187 @@
+"""A user's Gymnasium goal env as a task. Its own seeded `reset` gives the test set."""
+
+import copy
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy.spatial.distance import pdist
+
+from goal_curriculum.core.arrays import Bools, Floats
+from goal_curriculum.core.errors import require
+from goal_curriculum.core.layers import attribute
+from goal_curriculum.core.protocols import Obstacles
+from goal_curriculum.core.rules import GoalRules
+from goal_curriculum.core.scene import Scene
+from goal_curriculum.core.tasks import Part, Tasks
+from goal_curriculum.envs.base import BaseWorld
+from goal_curriculum.envs.checks import examine
+from goal_curriculum.envs.copies import SIDE_BY_SIDE, TEST_SEEDS, Copies
+from goal_curriculum.envs.env_simulators import EnvSimulators
+from goal_curriculum.envs.own_settings import EnvSettings, source_of
+from goal_curriculum.envs.scenes import box_around, scene_of
+from goal_curriculum.envs.sources import EnvSource
+
+SURVEYED_RESETS = 64
+
+
+def open_env(threads: int = 1, **values: Any) -> "EnvWorld":
+    settings = EnvSettings(**values)
+    return EnvWorld(source_of(settings), settings.test_episodes)
+
+
+class EnvWorld(BaseWorld):
+    side_by_side = SIDE_BY_SIDE
+    no_room = "is no valid start"
+
+    def __init__(self, source: EnvSource, test_episodes: int = 100) -> None:
+        self.source, self._test_episodes = source, test_episodes
+        self.examination = found = examine(source.make(), source.goal_radius)
+        require(not found.obstacle, f"{found.obstacle} (`curriculum check` tells more)")
+        assert found.rules is not None
+        self._copies = copies = Copies(source, found)
+        self.spare, self.codec = copies.spare, copies.codec
+        self.sizes, self.horizon, self._rules = self.codec.sizes, found.horizon, found.rules
+        self.goal_radius = found.rules.radius
+        self.restores, self.sets_goals = copies.restores, copies.sets_goals
+        self.step_seconds = float(self.own("step_seconds") or self.own("dt") or 1.0)
+        self.goal_noise = self.own("goal_noise", 0.0)
+        self.preset: str | None = self.own("tuned_preset")
+        self._survey()
+
+    def own(self, name: str, default: Any = None) -> Any:
+        """An attribute of the env or of one of its wrappers."""
+        return attribute(self.spare.env, name, default)
+
+    def _survey(self) -> None:
+        """Learn from some resets where the starts and goals lie."""
+        self._seeds = range(TEST_SEEDS, TEST_SEEDS + SURVEYED_RESETS)
+        self._surveyed, places = self._draw(self._seeds)
+        goals, near = self._surveyed.goals, 2 * self.goal_radius
+        self.has_one_start, self.has_one_goal = (pdist(p).max() <= near for p in (places, goals))
+        # The most central goal stands for all.
+        self._root = int(np.linalg.norm(goals - goals.mean(axis=0), axis=1).argmin())
+        self.varies = "starts" if self.has_one_goal else "goals"
+        self.own_starts_vary = not self.has_one_goal
+        self._box = box_around(np.vstack([places, goals]), near)
+        space: Any = self.spare.env.observation_space["desired_goal"]  # type: ignore[index]
+        if self.own("goal_bounds") is not None:
+            self._box = np.array(self.own("goal_bounds"), dtype=np.float64)
+        elif hasattr(space, "low") and (np.abs([space.low, space.high]) < 1e6).all():
+            self._box = np.array([space.low.ravel(), space.high.ravel()], dtype=np.float64)
+        self.goal_bounds = self._box[0], self._box[1]
+        size = self.sizes.goal
+        self.axes = tuple("xyz"[:size]) if size <= 3 else tuple(f"g{i}" for i in range(size))
+        self.goal_is_shown = size in (2, 3)
+        self.goal_columns = self.axes * self.sets_goals
+        self.no_goal = self.examination.lack("goals") or "it is out of bounds or in a wall"
+        self.start_columns = tuple(f"s{i}" for i in range(self._surveyed.starts.shape[1]))
+        if not self.restores:
+            self.start_columns, self.no_room = ("seed",), "is no whole number of 0 or more"
+        elif self.own("state_at"):
+            self.start_columns = self.axes
+
+    def _draw(self, seeds: Iterable[int]) -> tuple[Tasks, Floats]:
+        """The env's own tasks, and the goals that their starts achieve."""
+        rows = []
+        for seed in map(int, seeds):
+            seen = self.codec.flat_observation(self.spare.env.reset(seed=seed)[0])
+            start = np.array(self.own("get_state")() if self.restores else [seed], dtype=float)
+            rows.append((start, seen["desired_goal"], seen["achieved_goal"]))
+        starts, goals, places = map(np.array, zip(*rows, strict=True))
+        return Tasks.of(starts, goals), places
+
+    @property
+    def rules(self) -> GoalRules:
+        return self._rules
+
+    @property
+    def obstacles(self) -> Obstacles | None:
+        found = self.own("obstacles")
+        return found if isinstance(found, Obstacles) else None
+
+    @property
+    def model(self) -> Any:
+        return self.own("model") if self.restores and self.own("at_rest") else None
+
+    def simulators(self, count: int) -> EnvSimulators:
+        return EnvSimulators(self._copies, self.nominal_task(), count)
+
+    def varying(self, part: Part) -> Self:
+        other = copy.copy(self)
+        other.varies, other.own_starts_vary = part, part == "goals"
+        return other
+
+    def with_goal_number(self, number: int) -> Self:
+        """The same env, with another of its goals as the nominal one."""
+        other = copy.copy(self)
+        other._root = number
+        return other
+
+    def nominal_task(self) -> Tasks:
+        return Tasks.of(self._surveyed.starts[self._root], self._surveyed.goals[self._root])
+
+    def solved_task(self) -> Tasks:
+        require(not (lack := self.examination.lack("solved_state")), lack)
+        self.spare.env.reset(seed=self._seeds[self._root])
+        return Tasks.of(self.own("solved_state")(), self._surveyed.goals[self._root])
+
+    def sample_tasks(self, count: int, rng: np.random.Generator) -> Tasks:
+        return self._draw(rng.integers(TEST_SEEDS, 2**31, count))[0] if count else Tasks.none()
+
+    @cached_property
+    def _test_tasks(self) -> Tasks:
+        kept, wanted = [Tasks.none()], self._test_episodes
+        for first in range(0, 10 * wanted, wanted):
+            tasks, places = self._draw(range(first, first + wanted))
+            kept.append(tasks[~self.rules.judge(places, tasks.goals).reached])
+            if len(found := Tasks.join(kept)[:wanted]) == wanted:
+                break
+        require(len(found), "every reset starts at its goal, so there is nothing to test")
+        return Tasks.of(found.starts, found.goals)
+
+    def test_tasks(self) -> Tasks:
+        return self._test_tasks.copy()
+
+    def achieved_goals(self, states: Floats) -> Floats:
+        if not self.restores:
+            return self._draw(states[:, 0])[1] if len(states) else np.empty((0, self.sizes.goal))
+        if batched := self.own("achieved_goals"):
+            return batched(states)
+        places, set_state, observe = [], self.own("set_state"), self.own("observe")
+        for state in states:
+            set_state(state.copy())
+            places.append(self.codec.goal.flat(observe()["achieved_goal"]))
+        return np.reshape(places, (-1, self.sizes.goal))
+
+    def locate(self, states: Floats) -> Floats:
+        return self.own("locate", self.achieved_goals)(states)
+
+    def at_rest(self, states: Floats) -> Floats:
+        return self.own("at_rest", np.array)(states)
+
+    def valid_starts(self, states: Floats) -> Bools:
+        valid = self.own("valid_starts", lambda states: True)(states)
+        return np.isfinite(states).all(axis=1) & valid
+
+    def feasible_goals(self, goals: Floats) -> Bools:
+        return self.own("feasible_goals", lambda goals: np.isfinite(goals).all(axis=-1))(goals)
+
+    def starts_from_columns(self, values: Floats) -> Floats:
+        if not (self.restores and self.own("state_at")):
+            return values
+        self.spare.env.reset(seed=self._seeds[self._root])
+        return np.array([self.own("state_at")(row) for row in values])
+
+    def has_room(self, values: Floats) -> Bools:
+        if not self.restores:
+            return (values[:, 0] >= 0) & (values[:, 0] % 1 == 0)
+        return self.valid_starts(self.starts_from_columns(values))
+
+    def scene(self) -> Scene:
+        task = self.nominal_task()
+        shared = task.goals if self.varies == "starts" else self.achieved_goals(task.starts)
+        return scene_of(
+            self._box, self.axes, self.varies, shared[0], self.goal_radius, self.obstacles
+        )

@@ -1,0 +1,70 @@
+"""Making a user's env from its id, its factory or the name of one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium as gym
+
+from goal_curriculum.core.errors import InputError, require
+from goal_curriculum.core.follower import Orders, TaskFollower
+from goal_curriculum.core.imports import import_module_of, import_named, names_code
+from goal_curriculum.core.layers import ResetOptions
+from goal_curriculum.core.protocols import Bounds
+from goal_curriculum.envs.adapters import adapt
+from goal_curriculum.envs.mujoco_goals import MujocoGoalEnv
+from goal_curriculum.envs.robotics import mend_gymnasium_robotics
+
+Factory = Callable[..., gym.Env]
+
+
+@dataclass(frozen=True)
+class EnvSource:
+    """It can be pickled if its factory can, so its methods can be sent to workers."""
+
+    env: str | Factory
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    reset_options: dict[str, Any] = field(default_factory=dict)
+    goal_coordinates: tuple[int, ...] = ()
+    goal_bounds: Bounds | None = None
+    goal_radius: float | None = None
+
+    def make(self) -> gym.Env:
+        mend_gymnasium_robotics()
+        env = self._call()
+        require(
+            isinstance(env, gym.Env), f"{self.env} gave {type(env).__name__}, not a Gymnasium env"
+        )
+        return self.prepared(env)
+
+    def _call(self) -> gym.Env:
+        if not isinstance(self.env, str):
+            require(
+                callable(self.env),
+                "pass the env's id or a function that makes it: walks and tests need more copies",
+            )
+            return self.env(**self.kwargs)
+        name = self.env.rpartition(":")[2]
+        if names_code(self.env):
+            import_module_of(self.env)  # As in Gymnasium, `module:Id-v0` registers and then makes.
+            if name not in gym.registry:
+                return self._with_kwargs(import_named(self.env))
+        return self._with_kwargs(lambda **kwargs: gym.make(name, **kwargs))
+
+    def _with_kwargs(self, factory: Factory) -> gym.Env:
+        try:
+            return factory(**self.kwargs)
+        except (gym.error.Error, TypeError) as error:
+            raise InputError(f"{self.env}: {str(error)[:300]}") from error
+
+    def prepared(self, env: gym.Env) -> gym.Env:
+        if self.goal_coordinates:
+            env = MujocoGoalEnv(env, self.goal_coordinates, self.goal_bounds, self.goal_radius)
+        env = adapt(env)
+        return ResetOptions(env, self.reset_options) if self.reset_options else env
+
+    def follow(self, orders: Orders, env: gym.Env) -> TaskFollower:
+        return TaskFollower(self.prepared(env), orders)
+
+    def make_follower(self, orders: Orders) -> TaskFollower:
+        return TaskFollower(self.make(), orders)
