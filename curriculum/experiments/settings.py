@@ -212,8 +212,8 @@ def _own_layer(world: World) -> Layer:
 
 def code_named_in(path: Path) -> Layer:
     """The settings of a file that would import a module, by their flags' names."""
-    layer = {name.rpartition(".")[2]: str(value) for name, value in _read_layer(path).items()}
-    return {key: layer[key] for key in ("env", "generator") if names_code(layer.get(key, ""))}
+    pairs = ((name.rpartition(".")[2], str(value)) for name, value in _read_layer(path).items())
+    return {key: name for key, name in pairs if key in ("env", "generator") and names_code(name)}
 
 
 def require_repeated(
