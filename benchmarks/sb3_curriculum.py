@@ -72,7 +72,8 @@ def train(out: Path, method: str, seed: int) -> RunFolder:
         n_epochs=5,
         learning_rate=1e-3,
         gamma=0.995,
-        policy_kwargs={"activation_fn": torch.nn.ReLU},
+        ent_coef=0.005,
+        policy_kwargs={"net_arch": [128, 128], "activation_fn": torch.nn.ReLU},
         device="cpu",
         seed=seed,
     )

@@ -80,10 +80,10 @@ class _Examiner:
         self.placer.start, self.placer.goal = start, goal
         return self._flat(self.env.reset(seed=seed)[0])
 
-    def _play(self, steps: int) -> list[Step]:
+    def _play(self, steps: int, seed: int = 0) -> list[Step]:
         """The same random actions each time, until the episode ends."""
         played: list[Step] = []
-        for action in np.random.default_rng(0).uniform(-1, 1, (steps, self.codec.sizes.action)):
+        for action in np.random.default_rng(seed).uniform(-1, 1, (steps, self.codec.sizes.action)):
             step = self.env.step(self.codec.env_actions(action))
             played.append((self._flat(step[0]), *step[1:]))
             if step[2] or step[3]:
@@ -111,16 +111,22 @@ class _Examiner:
 
     def time_limit(self) -> str:
         """Is there a time limit?"""
-        self.horizon, seed, spent = horizon_of(self.env) or 0, 0, 0
-        while not self.horizon and spent < MAX_HORIZON:
-            self._reset(seed := seed + 1)
-            played = self._play(MAX_HORIZON)
-            self.horizon, spent = len(played) * bool(played[-1][3]), spent + len(played)
+        self.horizon = horizon_of(self.env) or self._probed_horizon()
         require(
             0 < self.horizon <= MAX_HORIZON,
-            f"episodes must be truncated within {MAX_HORIZON:,} steps: add gym.wrappers.TimeLimit",
+            f"no time limit of up to {MAX_HORIZON:,} steps was found: add gym.wrappers.TimeLimit",
         )
         return f"{self.horizon} steps"
+
+    def _probed_horizon(self) -> int:
+        """The length of the longest random episodes, if several were truncated at just that."""
+        episodes: list[tuple[int, bool]] = []
+        while len(episodes) < RESETS and sum(steps for steps, _ in episodes) < 3 * MAX_HORIZON:
+            self._reset(len(episodes))
+            played = self._play(MAX_HORIZON, seed=len(episodes))
+            episodes.append((len(played), bool(played[-1][3])))
+        longest = max(episodes)[0]
+        return longest if episodes.count((longest, True)) >= 3 else 0
 
     def seeding(self) -> str:
         """Does a seed repeat an episode?"""

@@ -6,13 +6,14 @@ import gymnasium as gym
 import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Floats
-from goal_curriculum.core.codec import Layout
+from goal_curriculum.core.codec import Layout, bounds_of, spaces_of
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.layers import attribute
 from goal_curriculum.core.rules import GoalRules
 
-PROBES = np.append(0, np.geomspace(1e-4, 1e4, 2000))
-"""Distances from a goal, a hundredth apart."""
+PROBES = np.geomspace(1e-4, 1e4, 800)
+"""Distances from a goal, about 2% apart."""
+PROBED_AXES = 3
 
 
 def batched_rewards(env: gym.Env, layout: Layout) -> Callable[[Floats, Floats], Floats]:
@@ -28,8 +29,12 @@ def batched_rewards(env: gym.Env, layout: Layout) -> Callable[[Floats, Floats], 
 
 
 def probed_rewards(env: gym.Env, layout: Layout, goal: Floats) -> Floats:
-    """For being each of `PROBES` away from `goal`."""
-    return batched_rewards(env, layout)(goal + PROBES[:, None] / np.sqrt(len(goal)), goal)
+    """[direction, probe]: for being that far from `goal`, but within the goal space."""
+    ways = np.vstack([np.eye(PROBED_AXES, len(goal)), np.full(len(goal), len(goal) ** -0.5)])
+    rewards, bounds = batched_rewards(env, layout), bounds_of(spaces_of(env)["desired_goal"])
+    return np.array(
+        [rewards((goal + np.outer(PROBES, way)).clip(*bounds), goal) for way in (*ways, *-ways)]
+    )
 
 
 def rules_of(
@@ -40,11 +45,12 @@ def rules_of(
     reaches = attribute(env, "reaches")
     if reaches is None and trust_reward:
         probed, rewards = probed_rewards(env, layout, goal), batched_rewards(env, layout)
-        if len(np.unique(probed)) == 2 and probed[0] == probed.max():
-            radius = radius or PROBES[probed.argmin()]
+        best = probed.max()
+        if len(np.unique(probed)) == 2 and rewards(goal, goal) == best:
+            radius = radius or PROBES[(probed < best).any(axis=0).argmax()]
 
             def reaches(achieved: Floats, desired: Floats) -> Bools:
-                return rewards(achieved, desired) >= probed[0]
+                return rewards(achieved, desired) >= best
 
     require(
         radius,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot
+from goal_curriculum.core.codec import observed
 from goal_curriculum.core.layers import attribute, success_in
 from goal_curriculum.core.protocols import ALL, StepEffects
 from goal_curriculum.core.tasks import Tasks
@@ -75,7 +76,7 @@ class EnvSimulators:
         self._note(row, self._envs.begin(copy, start, self._goals[row], int(self._seeds[row])))
 
     def _note(self, row: int, observation: dict[str, Any]) -> None:
-        self._observations[row] = np.ravel(observation["observation"])
+        self._observations[row] = observed(observation, self._envs.codec.entries)
         self._achieved[row] = np.ravel(observation["achieved_goal"])
         self._is_seen[row] = True
 

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from goal_curriculum.core.arrays import Bools, Floats
+from goal_curriculum.core.codec import bounds_of, spaces_of
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.layers import attribute
 from goal_curriculum.core.protocols import Obstacles
@@ -18,6 +19,7 @@ from goal_curriculum.core.tasks import Part, Tasks
 from goal_curriculum.envs.base import BaseWorld
 from goal_curriculum.envs.checks import examine
 from goal_curriculum.envs.copies import SIDE_BY_SIDE, TEST_SEEDS, Copies
+from goal_curriculum.envs.env_rewards import batched_rewards
 from goal_curriculum.envs.env_simulators import EnvSimulators
 from goal_curriculum.envs.own_settings import EnvSettings, source_of
 from goal_curriculum.envs.scenes import box_around, scene_of
@@ -33,7 +35,8 @@ def open_env(threads: int = 1, **values: Any) -> "EnvWorld":
 
 class EnvWorld(BaseWorld):
     side_by_side = SIDE_BY_SIDE
-    no_room = "is no valid start"
+    own_starts_vary = True
+    no_room = "is out of bounds, or no valid start"
 
     def __init__(self, source: EnvSource, test_episodes: int = 100) -> None:
         self.source, self._test_episodes = source, test_episodes
@@ -58,18 +61,18 @@ class EnvWorld(BaseWorld):
         """Learn from some resets where the starts and goals lie."""
         self._seeds = range(TEST_SEEDS, TEST_SEEDS + SURVEYED_RESETS)
         self._surveyed, places = self._draw(self._seeds)
-        goals, near = self._surveyed.goals, 2 * self.goal_radius
+        goals, near = self._surveyed.goals, 1.9 * self.goal_radius
         self.has_one_start, self.has_one_goal = (pdist(p).max() <= near for p in (places, goals))
         # The most central goal stands for all.
         self._root = int(np.linalg.norm(goals - goals.mean(axis=0), axis=1).argmin())
         self.varies = "starts" if self.has_one_goal else "goals"
-        self.own_starts_vary = not self.has_one_goal
+        self._places = box_around(places, 1e-6)
         self._box = box_around(np.vstack([places, goals]), near)
-        space: Any = self.spare.env.observation_space["desired_goal"]  # type: ignore[index]
+        self._limits = bounds_of(spaces_of(self.spare.env)["desired_goal"])
         if self.own("goal_bounds") is not None:
-            self._box = np.array(self.own("goal_bounds"), dtype=np.float64)
-        elif hasattr(space, "low") and (np.abs([space.low, space.high]) < 1e6).all():
-            self._box = np.array([space.low.ravel(), space.high.ravel()], dtype=np.float64)
+            self._limits = np.array(self.own("goal_bounds"), dtype=np.float64)
+        if (np.abs(self._limits) < 1e6).all():
+            self._box = self._limits
         self.goal_bounds = self._box[0], self._box[1]
         size = self.sizes.goal
         self.axes = tuple("xyz"[:size]) if size <= 3 else tuple(f"g{i}" for i in range(size))
@@ -110,7 +113,7 @@ class EnvWorld(BaseWorld):
 
     def varying(self, part: Part) -> Self:
         other = copy.copy(self)
-        other.varies, other.own_starts_vary = part, part == "goals"
+        other.varies = part
         return other
 
     def with_goal_number(self, number: int) -> Self:
@@ -165,8 +168,17 @@ class EnvWorld(BaseWorld):
         valid = self.own("valid_starts", lambda states: True)(states)
         return np.isfinite(states).all(axis=1) & valid
 
+    def _within_limits(self, goals: Floats) -> Bools:
+        low, high = self._limits
+        return np.asarray(((goals >= low - 1e-6) & (goals <= high + 1e-6)).all(axis=-1))
+
     def feasible_goals(self, goals: Floats) -> Bools:
-        return self.own("feasible_goals", lambda goals: np.isfinite(goals).all(axis=-1))(goals)
+        return self.own("feasible_goals", self._within_limits)(goals)
+
+    def goals_at(self, starts: Floats) -> Floats:
+        """For an env without `set_goal`, whose goal follows from its start."""
+        seen = (self._copies.begin(self.spare, start, np.empty(0), 0) for start in starts)
+        return np.array([self.codec.goal.flat(each["desired_goal"]) for each in seen])
 
     def starts_from_columns(self, values: Floats) -> Floats:
         if not (self.restores and self.own("state_at")):
@@ -177,7 +189,19 @@ class EnvWorld(BaseWorld):
     def has_room(self, values: Floats) -> Bools:
         if not self.restores:
             return (values[:, 0] >= 0) & (values[:, 0] % 1 == 0)
-        return self.valid_starts(self.starts_from_columns(values))
+        states, (low, high) = self.starts_from_columns(values), self._limits
+        places = self.achieved_goals(states)
+        # `goal_bounds` may be narrower than where the env's own episodes start.
+        inside = (places >= np.minimum(low, self._places[0])) & (
+            places <= np.maximum(high, self._places[1])
+        )
+        return self.valid_starts(states) & inside.all(axis=1)
+
+    def reward_range(self) -> tuple[float, float]:
+        """The worst reward at the env's own starts, and the reward at the goal."""
+        rewards, tasks = batched_rewards(self.spare.env, self.codec.goal), self._surveyed
+        worst = rewards(self.achieved_goals(tasks.starts), tasks.goals).min()
+        return float(worst), float(rewards(tasks.goals, tasks.goals).max())
 
     def scene(self) -> Scene:
         task = self.nominal_task()

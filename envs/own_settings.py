@@ -2,12 +2,10 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from goal_curriculum.core.errors import require, require_between
-
-if TYPE_CHECKING:
-    from goal_curriculum.envs.sources import EnvSource
+from goal_curriculum.envs.sources import EnvSource
 
 AS_TYPED = {"as_typed": True}
 
@@ -56,9 +54,7 @@ class EnvSettings:
         )
 
 
-def source_of(settings: EnvSettings) -> "EnvSource":
-    from goal_curriculum.envs.sources import EnvSource  # It loads MuJoCo.
-
+def source_of(settings: EnvSettings) -> EnvSource:
     require(settings.env, "name the env: --env ID or --env module:factory")
     corners = settings.goal_low, settings.goal_high
     return EnvSource(

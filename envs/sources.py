@@ -1,4 +1,7 @@
-"""Making a user's env from its id, its factory or the name of one."""
+"""Making a user's env from its id, its factory or the name of one.
+
+MuJoCo is imported late, since `play` must choose its OpenGL first.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,9 +14,6 @@ from goal_curriculum.core.follower import Orders, TaskFollower
 from goal_curriculum.core.imports import import_module_of, import_named, names_code
 from goal_curriculum.core.layers import ResetOptions
 from goal_curriculum.core.protocols import Bounds
-from goal_curriculum.envs.adapters import adapt
-from goal_curriculum.envs.mujoco_goals import MujocoGoalEnv
-from goal_curriculum.envs.robotics import mend_gymnasium_robotics
 
 Factory = Callable[..., gym.Env]
 
@@ -30,6 +30,8 @@ class EnvSource:
     goal_radius: float | None = None
 
     def make(self) -> gym.Env:
+        from goal_curriculum.envs.robotics import mend_gymnasium_robotics
+
         mend_gymnasium_robotics()
         env = self._call()
         require(
@@ -58,6 +60,9 @@ class EnvSource:
             raise InputError(f"{self.env}: {str(error)[:300]}") from error
 
     def prepared(self, env: gym.Env) -> gym.Env:
+        from goal_curriculum.envs.adapters import adapt
+        from goal_curriculum.envs.mujoco_goals import MujocoGoalEnv
+
         if self.goal_coordinates:
             env = MujocoGoalEnv(env, self.goal_coordinates, self.goal_bounds, self.goal_radius)
         env = adapt(env)

@@ -23,6 +23,11 @@ def test_importing_loads_neither_torch_nor_mujoco():
     assert not {"torch", "mujoco"} & set(run(sys.executable, "-c", code).split())
 
 
+def test_the_command_line_loads_mujoco_only_once_play_has_chosen_its_opengl():
+    code = "import sys, goal_curriculum.experiments.cli; print(*sys.modules)"
+    assert "mujoco" not in run(sys.executable, "-c", code).split()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("route", ["wheel", "git"])
 def test_an_installed_copy_trains_from_a_folder_with_its_own_envs(tmp_path, route):

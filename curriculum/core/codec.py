@@ -1,7 +1,7 @@
 """Between an env's spaces and the flat vectors that generators and our policies work on."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -18,16 +18,34 @@ _ARRAY_SPACES = (
     gym.spaces.MultiDiscrete,
     gym.spaces.MultiBinary,
 )
-MAX_VALUES = 10_000
 
 
-def goal_spaces(env: gym.Env) -> list[gym.Space]:
-    entries = getattr(env.observation_space, "spaces", {})
+def has_goals(env: gym.Env) -> bool:
+    return all(key in getattr(env.observation_space, "spaces", {}) for key in GOAL_KEYS)
+
+
+def spaces_of(env: gym.Env) -> dict[str, gym.Space]:
     require(
-        all(key in entries for key in GOAL_KEYS),
+        has_goals(env),
         f"the env must observe a dict of {', '.join(GOAL_KEYS)}; got {env.observation_space}",
     )
-    return [entries[key] for key in GOAL_KEYS]
+    return env.observation_space.spaces  # type: ignore[attr-defined]
+
+
+def bounds_of(space: Any) -> Floats:
+    """The least and the greatest flat value, which may be infinite."""
+    if isinstance(space, gym.spaces.Box):
+        sides = space.low, space.high
+    elif isinstance(space, gym.spaces.MultiBinary):
+        sides = np.zeros(space.shape), np.ones(space.shape)
+    else:
+        sides = space.start, space.start + getattr(space, "nvec", getattr(space, "n", 0)) - 1
+    return np.array([np.ravel(side) for side in sides], dtype=np.float64)
+
+
+def observed(observation: Mapping[str, Any], keys: Iterable[str]) -> Floats:
+    """All of one observation but its goals, as a vector. There may be more than `observation`."""
+    return np.concatenate([np.ravel(observation[key]) for key in keys if key not in GOAL_KEYS[1:]])
 
 
 @dataclass(frozen=True)
@@ -62,8 +80,8 @@ class Codec:
     """A flat action has a value in [-1, 1] for each coordinate of a box, and a score for each
     choice of a discrete action. The greatest score wins, so noise on the scores explores."""
 
-    observation: Layout
-    goal: Layout
+    entries: dict[str, Layout]
+    """Of an observation, in the order of its space."""
     action: Layout
     kind: Literal["box", "choices"]
     low: tuple[float, ...]
@@ -71,25 +89,21 @@ class Codec:
 
     @classmethod
     def of(cls, env: gym.Env) -> Self:
-        observation, achieved, goal = map(Layout.of, goal_spaces(env))
-        require(achieved.shape == goal.shape, "achieved_goal and desired_goal differ in shape")
-        space: Any = env.action_space
-        action = Layout.of(space)
-        if isinstance(space, gym.spaces.Box):
-            low, high = space.low, space.high
-            require(space.is_bounded(), f"the actions need finite bounds; got {space}")
-        elif isinstance(space, gym.spaces.MultiBinary):
-            low, high = np.zeros(action.size), np.ones(action.size)
-        else:
-            low, high = (
-                space.start,
-                space.start + getattr(space, "nvec", getattr(space, "n", 0)) - 1,
-            )
-        kind: Any = "box" if isinstance(space, gym.spaces.Box) else "choices"
-        bounds = (tuple(np.ravel(side).astype(float).tolist()) for side in (low, high))
-        codec = cls(observation, goal, action, kind, *bounds)
-        require(max(codec.sizes) <= MAX_VALUES, f"over {MAX_VALUES:,} values in {codec.sizes}")
-        return codec
+        entries = {key: Layout.of(space) for key, space in spaces_of(env).items()}
+        shapes = {entries[key].shape for key in GOAL_KEYS[1:]}
+        require(len(shapes) == 1, "achieved_goal and desired_goal differ in shape")
+        action, bounds = Layout.of(env.action_space), bounds_of(env.action_space)
+        require(np.isfinite(bounds).all(), f"the actions need finite bounds: {env.action_space}")
+        is_box = isinstance(env.action_space, gym.spaces.Box)
+        return cls(entries, action, "box" if is_box else "choices", *map(tuple, bounds.tolist()))
+
+    @property
+    def goal(self) -> Layout:
+        return self.entries["desired_goal"]
+
+    @property
+    def _flat_order(self) -> list[str]:
+        return [*(key for key in self.entries if key not in GOAL_KEYS[1:]), *GOAL_KEYS[1:]]
 
     @property
     def _choices(self) -> list[int]:
@@ -98,21 +112,18 @@ class Codec:
     @property
     def sizes(self) -> Sizes:
         actions = self.action.size if self.kind == "box" else sum(self._choices)
-        return Sizes(self.observation.size, self.goal.size, actions)
-
-    @property
-    def _layouts(self) -> dict[str, Layout]:
-        return dict(zip(GOAL_KEYS, (self.observation, self.goal, self.goal), strict=True))
+        total = sum(layout.size for layout in self.entries.values())
+        return Sizes(total - 2 * self.goal.size, self.goal.size, actions)
 
     def flat_observation(self, observation: Mapping[str, Any]) -> dict[str, Floats]:
-        return {key: layout.flat(observation[key]) for key, layout in self._layouts.items()}
+        *rest, achieved, desired = (self.entries[k].flat(observation[k]) for k in self._flat_order)
+        return dict(zip(GOAL_KEYS, (np.concatenate(rest, axis=-1), achieved, desired), strict=True))
 
     def env_observation(self, inputs: Floats) -> dict[str, Any]:
         """From rows of `policy_inputs`."""
-        sizes = self.sizes
-        parts = np.split(inputs, [sizes.achieved.start, sizes.desired.start], axis=-1)
-        pairs = zip(self._layouts.items(), parts, strict=True)
-        return {key: layout.shaped(part) for (key, layout), part in pairs}
+        ends = np.cumsum([self.entries[key].size for key in self._flat_order])
+        parts = dict(zip(self._flat_order, np.split(inputs, ends[:-1], axis=-1), strict=True))
+        return {key: layout.shaped(parts[key]) for key, layout in self.entries.items()}
 
     def env_actions(self, actions: Floats) -> Any:
         low, high = np.array(self.low), np.array(self.high)

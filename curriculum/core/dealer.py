@@ -125,13 +125,15 @@ class Link:
         self._resets_left, self.has_dealt = left + wanted, True
 
     def before_reset(self) -> None:
-        if self._resets_left.min() < 1:
+        # Where workers reset a step after their episode's end, the count can be one too high.
+        if self._resets_left.min() < 2:
             self.visit()
 
     def after(self, ended: np.ndarray | bool) -> None:
         """These workers were reset, or their episodes ended: each has used a task or soon will."""
         self._resets_left -= ended
-        self.before_reset()
+        if self._resets_left.min() < 1:
+            self.visit()
 
     def close(self) -> None:
         if self in self._dealer.links:

@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from goal_curriculum.core.arrays import Floats
+from goal_curriculum.core.codec import has_goals, observed, spaces_of
 from goal_curriculum.core.errors import InputError
 from goal_curriculum.core.layers import Info, Step, attribute, success_in, with_placer
 from goal_curriculum.core.trajectories import Detail, Trajectories, one_trajectory
@@ -59,6 +60,8 @@ class TaskFollower(gym.Wrapper):
         self.dealt: list[Task] = []
         """Where new tasks arrive: every kind of vector env can set a worker's attribute."""
         self._orders, self._holds_goal = orders, bool(attribute(env, "holds_goal"))
+        self._top_has_goals = has_goals(env)
+        self._keys = list(spaces_of(env if self._top_has_goals else self._placer))
         self._reserve: deque[Task] = deque()
         self._outcomes: list[Outcome] = []
         self._task: Task | None = None
@@ -78,8 +81,7 @@ class TaskFollower(gym.Wrapper):
         observation, info = self.env.reset(seed=seed, options=options)
         self._task, self._is_recalled, self._path = task, False, []
         self._success, self._length, self._return = False, 0, 0.0
-        if orders.watches:
-            self._note_step()
+        self._see(observation)
         return observation, info | {"task_id": task.id}
 
     def step(self, action: Any) -> Step:
@@ -92,8 +94,7 @@ class TaskFollower(gym.Wrapper):
         self._steps += 1
         self._return += float(reward)
         info = info | {"is_success": reached, "task_id": self._task.id}
-        if self._orders.watches:
-            self._note_step()
+        self._see(observation)
         if terminated or truncated:
             self._end_episode()
         return observation, reward, terminated, truncated, info
@@ -101,14 +102,17 @@ class TaskFollower(gym.Wrapper):
     def _scored_step(self, action: Any) -> Step:
         return self.env.step(action)
 
-    def _seen(self, key: str) -> Floats:
-        return np.array(self._placer.seen[key], dtype=np.float64).ravel()
+    def _see(self, observation: Any) -> None:
+        """Keep the outermost observation that is still a goal env's."""
+        self._seen = observation if self._top_has_goals else self._placer.seen
+        if self._orders.watches:
+            noted = [self._achieved(), observed(self._seen, self._keys)]
+            if self._orders.watches == "states":
+                noted.append(np.array(self._placer.method("get_state", "watch")(), dtype=float))
+            self._path.append(noted)
 
-    def _note_step(self) -> None:
-        noted = [self._seen("achieved_goal"), self._seen("observation")]
-        if self._orders.watches == "states":
-            noted.append(np.array(self._placer.method("get_state", "watch states")(), dtype=float))
-        self._path.append(noted)
+    def _achieved(self) -> Floats:
+        return np.array(self._seen["achieved_goal"], dtype=np.float64).ravel()
 
     def _next_task(self) -> Task:
         self._take_dealt()
@@ -130,7 +134,7 @@ class TaskFollower(gym.Wrapper):
         path = None
         if orders.watches and self._length:
             path = one_trajectory(orders.horizon, *map(np.array, zip(*self._path, strict=True)))
-        end = self._seen("achieved_goal")
+        end = self._achieved()
         self._finished(Outcome(task, self._success, self._length, self._return, end, path))
 
     def _finished(self, outcome: Outcome) -> None:

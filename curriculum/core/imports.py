@@ -28,8 +28,9 @@ def import_module_of(name: str) -> Any:
     importlib.invalidate_caches()
     try:
         found = importlib.import_module(module)
-    except ModuleNotFoundError as error:
-        raise InputError(f"{name}: {error}") from None
+    except ImportError as error:
+        hint = "; name it as package.module:name" * ("relative import" in str(error))
+        raise InputError(f"{name}: {error}{hint}") from None
     is_that_file = not where.endswith(".py") or Path(where).samefile(found.__file__ or ".")
     require(is_that_file, f"{where}: another module is called {module}; rename the file")
     return found

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from goal_curriculum.core.arrays import Floats
-from goal_curriculum.core.codec import Layout, goal_spaces
+from goal_curriculum.core.codec import Layout, has_goals, spaces_of
 from goal_curriculum.core.errors import InputError
 
 Observation = dict[str, Any]
@@ -74,7 +74,7 @@ class Placer(gym.Wrapper):
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
-        self.goal_layout = Layout.of(goal_spaces(env)[-1])
+        self.goal_layout = Layout.of(spaces_of(env)["desired_goal"])
         self.start: Floats | None = None
         self.goal: Floats | None = None
         self.seen: Observation = {}
@@ -107,10 +107,8 @@ class Placer(gym.Wrapper):
 
 def with_placer(env: gym.Env) -> tuple[gym.Env, Placer]:
     """The stack with a `Placer` in it, and that placer."""
-    stack = list(layers(env))
+    stack = [layer for layer in layers(env) if has_goals(layer)] or [env]
     names = "observe", "set_state", "set_goal"
-    setting = [layer for layer in stack if any(hasattr(layer, name) for name in names)]
-    with_goals = [each for each in stack if isinstance(each.observation_space, gym.spaces.Dict)]
-    layer = (setting or with_goals or stack)[0]
+    layer = next((each for each in stack if any(hasattr(each, n) for n in names)), stack[-1])
     placer = Placer(layer)
     return insert_above(env, layer, placer), placer

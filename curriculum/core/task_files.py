@@ -34,6 +34,11 @@ class Listing:
             raise InputError(f"{self.path}: {self.unit} {self.lines[row]}: ({values}) {problem}")
 
 
+def goals_with(world: World, starts: Floats, goals: Floats) -> Floats:
+    """`goals`, unless the world is an env in which they cannot be set."""
+    return goals if world.goal_columns else world.goals_at(starts)  # type: ignore[attr-defined]
+
+
 def read_tasks(world: World, starts: str = "", goals: str = "") -> tuple[Tasks, Floats]:
     """Tasks and their weights. Row i of each file makes task i; a single row serves them all.
 
@@ -59,7 +64,7 @@ def read_tasks(world: World, starts: str = "", goals: str = "") -> tuple[Tasks, 
     if world.own_starts_vary and not (starts and goals):
         drawn = world.sample_tasks(max(len(start_rows), len(goal_rows)), np.random.default_rng(0))
         start_rows, goal_rows = (start_rows, drawn.goals) if starts else (drawn.starts, goal_rows)
-    tasks = Tasks.of(start_rows, goal_rows)
+    tasks = Tasks.of(start_rows, goals_with(world, start_rows, goal_rows))
     return tasks, math.prod(weights, start=np.ones(len(tasks)))
 
 

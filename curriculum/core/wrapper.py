@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from goal_curriculum.core.arrays import Floats
-from goal_curriculum.core.codec import goal_spaces
+from goal_curriculum.core.codec import spaces_of
 from goal_curriculum.core.dealer import Dealer, Link
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.follower import Orders, Outcome, Task, TaskFollower
@@ -54,7 +54,7 @@ class GoalStartExploration(DealtEnv):
     def __init__(
         self, env: gym.Env, generator: StateGenerator, rules: GoalRules | None = None
     ) -> None:
-        goal_spaces(env)
+        spaces_of(env)
         self.generator = generator
         self.rules: GoalRules = rules or attribute(env, "rules")
         require(self.rules, "the env has no `rules`: pass GoalRules(radius)")

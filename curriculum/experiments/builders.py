@@ -11,7 +11,7 @@ from goal_curriculum.core.errors import require, require_between
 from goal_curriculum.core.generator import Seed, StateGenerator
 from goal_curriculum.core.protocols import Bounds, World
 from goal_curriculum.core.sandbox import Sandbox
-from goal_curriculum.core.task_files import read_tasks
+from goal_curriculum.core.task_files import goals_with, read_tasks
 from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.generators.alp_gmm import AlpGmmGenerator, AlpGmmSettings
 from goal_curriculum.generators.archive import ArchiveGenerator, ArchiveSettings
@@ -84,7 +84,7 @@ def fixed(sandbox: Sandbox[World], settings: FixedSettings, seed: Seed) -> State
     if settings.goal:
         goals = np.array([settings.goal])
         require(world.feasible_goals(goals)[0], f"fixed.goal {settings.goal} is no feasible goal")
-    return FixedGenerator(Tasks.of(starts, goals))
+    return FixedGenerator(Tasks.of(starts, goals_with(world, starts, goals)))
 
 
 def uniform(sandbox: Sandbox[World], settings: UniformSettings, seed: Seed) -> StateGenerator:

@@ -19,13 +19,12 @@ from goal_curriculum.experiments.evaluation import evaluate_run
 from goal_curriculum.experiments.flags import add_setting_flags, given_settings
 from goal_curriculum.experiments.playback import play_run
 from goal_curriculum.experiments.registry import GENERATORS
+from goal_curriculum.experiments.saved_settings import as_flags, code_named_in, require_repeated
 from goal_curriculum.experiments.settings import (
     CHOICES,
     PRESETS,
     RunSettings,
-    code_named_in,
     load_settings,
-    require_repeated,
     task_in,
     task_section,
 )
@@ -78,10 +77,8 @@ def resume(arguments: argparse.Namespace) -> int:
 def _conclude(folder: RunFolder) -> int:
     result = folder.read_result()
     if not result["finished"]:
-        named = [f"--{key}={name}" for key, name in code_named_in(folder.settings).items()]
-        print(
-            "Interrupted. Continue with: curriculum resume", shlex.join([str(folder.path), *named])
-        )
+        words = shlex.quote(str(folder.path)) + as_flags(code_named_in(folder.settings))
+        print(f"Interrupted. Continue with: curriculum resume {words}")
     print(f"Test success: {result['success']:.3f} after {result['steps']:,} steps{_parts(result)}")
     print(f"Report: {folder.report.absolute()}")
     return 0 if result["finished"] else INTERRUPTED

@@ -23,6 +23,7 @@ from goal_curriculum.experiments.registry import LEARNERS
 from goal_curriculum.experiments.settings import Settings
 
 MAX_DEFAULT_THREADS = 8
+MAX_VALUES = 10_000
 
 
 def world_for(settings: Settings) -> World:
@@ -58,6 +59,7 @@ class Experiment:
         weights, actions, learner, generator = np.random.SeedSequence(run.seed).spawn(4)
         keep_torch_on_one_thread()
         self.world = world = world_for(settings)
+        require(max(world.sizes) <= MAX_VALUES, f"over {MAX_VALUES:,} values in {world.sizes}")
         entry, rules = LEARNERS[run.learner], rules_for(world, settings.reward)
         self.policy = GaussianPolicy(
             world.sizes, settings.policy, np.random.default_rng(weights), entry.bounded_mean

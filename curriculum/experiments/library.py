@@ -15,6 +15,7 @@ from goal_curriculum.core.dealer import Dealer
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.follower import Orders
 from goal_curriculum.core.generator import StateGenerator
+from goal_curriculum.core.protocols import Critic
 from goal_curriculum.core.sandbox import Sandbox
 from goal_curriculum.core.snapshots import load_snapshot, save_snapshot
 from goal_curriculum.core.tasks import Part
@@ -76,6 +77,9 @@ class Curriculum:
         self.settings = load_settings(None, flags, world=world)
         self.world = world.varying(chosen_part(world, self.settings.run.generator, of_env.chooses))
         self.sandbox = Sandbox(self.world)
+        self._critic: dict[str, Any] = {"discount": 0.98, "bounds": None}
+        if generator is None:  # The default must work in any trainer.
+            self.sandbox.critic = Critic(lambda inputs: np.zeros(len(inputs)), (0.0, 0.0), 0.98)
         self.generator, parts = self._build(generator, np.random.SeedSequence(seed))
         self.dealer = Dealer(self.generator)
         self._orders = Orders(
@@ -112,18 +116,20 @@ class Curriculum:
         self,
         policy: BatchFunction | None = None,
         critic: BatchFunction | None = None,
-        discount: float = 0.98,
+        discount: float | None = None,
         value_range: tuple[float, float] | None = None,
         name: str | None = None,
     ) -> None:
         """Lend your learner to the generators that need it. Both functions take a dict of batched
         observations. `policy` gives exploring actions, and `critic` the expected returns under
         `discount`. Their `value_range` follows from the env's reward, unless you scale that.
-        `name` is the trainer's, for the report."""
+        `name` is the trainer's, for the report. What you leave out stays as it was."""
         if policy:
             self.sandbox.policy = OutsidePolicy(self.world, policy)
-        if critic:
-            self.sandbox.critic = outside_critic(self.world, critic, discount, value_range)
+        given = {"function": critic, "discount": discount, "bounds": value_range}
+        self._critic |= {key: value for key, value in given.items() if value is not None}
+        if "function" in self._critic:
+            self.sandbox.critic = outside_critic(self.world, **self._critic)
         self._run.trainer = name or self._run.trainer
 
     @property

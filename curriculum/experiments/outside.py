@@ -19,7 +19,6 @@ from goal_curriculum.core.protocols import Critic, Policy
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.sandbox import Sandbox
 from goal_curriculum.core.snapshots import write_text
-from goal_curriculum.envs.env_rewards import probed_rewards
 from goal_curriculum.envs.env_world import EnvWorld
 from goal_curriculum.experiments.journal import Journal, LearnerFacts
 from goal_curriculum.experiments.settings import Settings
@@ -31,7 +30,8 @@ BatchFunction = Callable[[dict[str, Any]], ArrayLike]
 
 def return_range(worst: float, best: float, discount: float, ends: bool) -> tuple[float, float]:
     """From w / (1 − γ) for never arriving, to b / (1 − γ), or just b if arriving `ends` it."""
-    return worst / (1 - discount), best / (1 if ends else 1 - discount)
+    never = worst / (1 - discount)
+    return never, best if ends and best > never else best / (1 - discount)
 
 
 class OutsidePolicy:
@@ -48,15 +48,12 @@ def outside_critic(
 ) -> Critic:
     require(0 <= discount < 1, f"discount must be under 1, got {discount}")
     if bounds is None and not world.examination.lack("rewards"):
-        goal = world.nominal_task().goals[0]
-        rewards = probed_rewards(world.spare.env, world.codec.goal, goal)
+        goal = world.codec.goal.shaped(world.nominal_task().goals[0])
         terminated = world.own("compute_terminated", lambda *_: not world.rules.hold)
-        ends = bool(terminated(*[world.codec.goal.shaped(goal)] * 2, {}))
-        if len(np.unique(rewards)) == 2:
-            bounds = return_range(float(rewards.min()), float(rewards.max()), discount, ends)
+        bounds = return_range(*world.reward_range(), discount, bool(terminated(goal, goal, {})))
 
     def values(inputs: Floats) -> Floats:
-        require(bounds, "the env's reward is not sparse: give curriculum.use a value_range")
+        require(bounds, "without a batched compute_reward, give curriculum.use a value_range")
         estimates = np.asarray(function(world.codec.env_observation(inputs)), dtype=float).ravel()
         require(len(estimates) == len(inputs), "the critic must give one value for each row")
         return estimates

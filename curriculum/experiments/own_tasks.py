@@ -1,20 +1,18 @@
 """Defaults and generators for the tasks that users bring, whose scale no preset can know."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from goal_curriculum.core.imports import names_code
 from goal_curriculum.core.protocols import World
 from goal_curriculum.core.tasks import Part
+from goal_curriculum.envs.checks import Examination
 from goal_curriculum.envs.env_world import EnvWorld
 from goal_curriculum.experiments.registry import GENERATORS
 
-if TYPE_CHECKING:
-    from goal_curriculum.envs.checks import Examination
 
-
-def lacks(examination: "Examination", generator: str, part: Part) -> str:
+def lacks(examination: Examination, generator: str, part: Part) -> str:
     """What an env must add or mend for that generator to choose `part`; empty if nothing."""
     entry = GENERATORS[generator]
     needs = ["goals"] * (part == "goals" and not entry.takes_own_tasks)

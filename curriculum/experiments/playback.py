@@ -18,7 +18,7 @@ from goal_curriculum.core.sandbox import Sandbox
 from goal_curriculum.core.snapshots import replacing_path
 from goal_curriculum.envs.opengl import INSTALL_HINT, can_open_window, choose_offscreen_opengl
 from goal_curriculum.experiments.experiment import keep_torch_on_one_thread, saved_policy, world_for
-from goal_curriculum.experiments.settings import settings_of_run
+from goal_curriculum.experiments.saved_settings import settings_of_run
 
 if TYPE_CHECKING:
     from goal_curriculum.envs.rendering import Clip, Stage

@@ -139,7 +139,7 @@ def load_settings(
     """
     flags = {_tidy(name): value for name, value in (flags or {}).items()}
     path = _settings_file(source)
-    chosen = {} if path is None else _read_layer(path)
+    chosen = {} if path is None else read_layer(path)
     base = str(chosen.pop("base", "tuned")).strip().lower()
     require(
         base in ("tuned", "published"), f"{path}: base must be tuned or published, got {base!r}"
@@ -149,7 +149,7 @@ def load_settings(
     task = _chosen_task(chosen | flags)
     # A task's tuned settings are the preset of its name.
     base_path = PUBLISHED_BASE if base == "published" else PRESETS.get(task)
-    base_layer = _read_layer(base_path) if base_path and not resolved else {}
+    base_layer = read_layer(base_path) if base_path and not resolved else {}
     if task in OWN_TASKS and not resolved:
         world = world or make_world(task, task_section(task, [(chosen, path), (flags, None)]))
         base_path, base_layer = OWN_BASE, _own_layer(world) | base_layer
@@ -204,37 +204,10 @@ def task_section(task: str, layers: list[tuple[Layer, Path | None]]) -> Any:
 
 
 def _own_layer(world: World) -> Layer:
-    layer = _read_layer(OWN_BASE) | scaled_defaults(world)
+    layer = read_layer(OWN_BASE) | scaled_defaults(world)
     if preset := getattr(world, "preset", None):
-        layer |= _read_layer(PRESETS[preset])
+        layer |= read_layer(PRESETS[preset])
     return layer
-
-
-def code_named_in(path: Path) -> Layer:
-    """The settings of a file that would import a module, by their flags' names."""
-    pairs = ((name.rpartition(".")[2], str(value)) for name, value in _read_layer(path).items())
-    return {key: name for key, name in pairs if key in ("env", "generator") and names_code(name)}
-
-
-def require_repeated(
-    path: Path, given: Layer, keys: tuple[str, ...] = ("env", "generator")
-) -> None:
-    """A run folder may come from anyone, so it runs no code that the user did not name."""
-    repeated = {name.rpartition(".")[2] for name, value in given.items() if value}
-    for key, name in code_named_in(path).items():
-        require(
-            key in repeated or key not in keys,
-            f"{path.parent}: this run imports {name!r}; to allow that, repeat it with --{key}",
-        )
-
-
-def settings_of_run(path: Path, flags: Layer, trains: bool = False) -> Settings:
-    """From a run folder's file. Flags of None are not given."""
-    flags = {name: value for name, value in flags.items() if value is not None}
-    require_repeated(path, flags, ("env", "generator") if trains else ("env",))
-    for key in {"env", "generator"} & set(flags) - set(code_named_in(path)):
-        raise InputError(f"--{key} is only for repeating a module:name that the run was given")
-    return load_settings(path, flags, resolved=True)
 
 
 def _chosen_name(kind: str, given: Any, known: Mapping[str, Any]) -> str:
@@ -246,7 +219,7 @@ def _chosen_name(kind: str, given: Any, known: Mapping[str, Any]) -> str:
 
 def task_in(source: str | Path | None) -> str:
     path = _settings_file(source)
-    return str((_read_layer(path) if path else {}).get("task", RunSettings.task)).lower()
+    return str((read_layer(path) if path else {}).get("task", RunSettings.task)).lower()
 
 
 def _sections_in_use(names: Mapping[str, Any]) -> list[str]:
@@ -265,7 +238,7 @@ def _settings_file(source: str | Path | None) -> Path | None:
     raise unknown_name("preset", source, PRESETS)
 
 
-def _read_layer(path: Path) -> Layer:
+def read_layer(path: Path) -> Layer:
     def flatten(table: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
         for key, value in table.items():
             if isinstance(value, dict):

@@ -17,10 +17,10 @@ from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.snapshots import save_snapshot, write_text
 from goal_curriculum.core.tasks import Episodes
 from goal_curriculum.envs.env_world import EnvWorld
-from goal_curriculum.envs.mjcf import pack_model
 from goal_curriculum.experiments.experiment import Experiment
 from goal_curriculum.experiments.journal import Journal
-from goal_curriculum.experiments.settings import Settings, settings_of_run
+from goal_curriculum.experiments.saved_settings import settings_of_run
+from goal_curriculum.experiments.settings import Settings
 from goal_curriculum.reports.page import write_report
 
 SAVE_SECONDS = 10.0
@@ -48,6 +48,8 @@ def start_run(settings: Settings, out: Path | str) -> RunFolder:
 
 def lay_out(folder: RunFolder, settings: Settings, world: World) -> None:
     """Write the files that a run begins with."""
+    from goal_curriculum.envs.mjcf import pack_model  # `play` needs MuJoCo loaded late.
+
     for source, name in settings.files().values():
         (pack_model if name.endswith(".mjz") else shutil.copyfile)(source, folder.path / name)
     _write_settings(folder, settings)

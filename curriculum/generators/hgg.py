@@ -145,7 +145,7 @@ class HggGenerator(FreshGenerator):
         return tasks
 
     def _next_cycle(self) -> Tasks:
-        settings = self.settings
+        settings, _ = self.settings, self.sandbox.critic  # Without one, fail at once.
         true = self.world.sample_tasks(settings.cycle_tasks, self.rng)
         self._cycles += len(self.pool) > 0
         if self._stopped:

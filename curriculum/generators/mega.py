@@ -82,6 +82,7 @@ class MegaGenerator(FreshGenerator):
         self._steps_since_fit = self.settings.refit_steps
 
     def _draw(self, count: int) -> Tasks:
+        critic = self.sandbox.critic
         true, rng = self.world.sample_tasks(count, self.rng), self.rng
         if len(self._scored) == 0:
             return true
@@ -93,7 +94,6 @@ class MegaGenerator(FreshGenerator):
         seen, places = (
             part.repeat(goals.shape[1], 0) for part in self.sandbox.observe(true.starts)
         )
-        critic = self.sandbox.critic
         difficulties = critic.difficulty(
             policy_inputs(seen, places, goals.reshape(-1, goals.shape[2]))
         )

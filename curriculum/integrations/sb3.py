@@ -121,15 +121,18 @@ class CurriculumCallback(BaseCallback):
         return self.model.num_timesteps + self.curriculum.generator_steps
 
     def _as_the_model_sees(self, observation: dict[str, Any]) -> Any:
+        space: Any = self.model.observation_space
         seen: Any = observation
-        if isinstance(space := self.model.observation_space, gym.spaces.Box):
-            rows = len(observation["observation"])
-            seen = np.hstack([observation[key].reshape(rows, -1) for key in sorted(observation)])
-            require(
-                seen.shape[1:] == space.shape,
-                "the model's observations are neither the env's nor their flattening; "
-                "call curriculum.use and curriculum.evaluate with functions of your own",
-            )
+        if isinstance(space, gym.spaces.Box):
+            seen = np.hstack([part.reshape(len(part), -1) for part in observation.values()])
+            fits = seen.shape[1:] == space.shape
+        else:
+            fits = all(key in seen and seen[key].shape[1:] == space[key].shape for key in space)
+        require(
+            fits,
+            "the model's observations are neither the env's nor their flattening; "
+            "call curriculum.use and curriculum.evaluate with functions of your own",
+        )
         normaliser = self.model.get_vec_normalize_env()
         return normaliser.normalize_obs(seen) if normaliser else seen
 

@@ -111,6 +111,69 @@ class NeverSucceeds(Full):
         return *super().step(action)[:4], {"success": False}
 
 
+class Lidar(Full):
+    """A further entry, and entries that are not in alphabetical order."""
+
+    def __init__(self, **options):
+        super().__init__(**options)
+        line = self.observation_space["observation"]
+        self.observation_space = gym.spaces.Dict(**dict.fromkeys((*KEYS, "lidar"), line))
+
+    def seen(self):
+        return super().seen() | {"lidar": np.array([9 - self.x])}
+
+
+class Dense(Full):
+    goal_radius = 0.4
+
+    def step(self, action):
+        seen, _, *rest = super().step(action)
+        return seen, self.compute_reward(seen["achieved_goal"], seen["desired_goal"], {}), *rest
+
+    def compute_reward(self, achieved, desired, info):
+        return -np.abs(achieved - desired).max(axis=-1)
+
+
+class OwnClock(Full):
+    """It has no `TimeLimit`, and also truncates those who stray."""
+
+    def reset(self, **options):
+        self.clock = 0
+        return super().reset(**options)
+
+    def step(self, action):
+        seen, reward, terminated, _, info = super().step(action)
+        self.clock += 1
+        return seen, reward, terminated, self.clock >= 30 or self.x < -0.7, info
+
+
+class Bits(gym.Env):
+    horizon = 8
+
+    def __init__(self):
+        self.observation_space = gym.spaces.Dict(dict.fromkeys(KEYS, gym.spaces.MultiBinary(8)))
+        self.action_space = gym.spaces.Discrete(8)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.bits, self.goal = self.np_random.integers(2, size=(2, 8), dtype=np.int8)
+        return self.observe(), {}
+
+    def step(self, action):
+        self.bits[action] ^= 1
+        reward = self.compute_reward(self.bits, self.goal, {})
+        return self.observe(), reward, reward == 0, False, {"is_success": reward == 0}
+
+    def compute_reward(self, achieved, desired, info):
+        return -np.array([[0.0, 1], [1, 0]])[achieved, desired].max(axis=-1)
+
+    def observe(self):
+        return dict(zip(KEYS, np.array([self.bits, self.bits, self.goal]), strict=True))
+
+    def set_goal(self, goal):
+        self.goal = goal
+
+
 def make(kind="Full", **options):
     return gym.wrappers.TimeLimit(globals()[kind](**options), 20)
 

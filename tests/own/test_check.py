@@ -114,3 +114,31 @@ def test_any_action_survives_the_way_through_flat_vectors(lines, space):
     np.testing.assert_allclose(codec.env_actions(codec.flat_actions(actions, 30)), actions, 1e-6)
     scores = np.random.default_rng(0).normal(0, 2, (30, codec.sizes.action))
     assert all(space.contains(codec.env_actions(row)) for row in scores)
+
+
+def test_a_time_limit_is_not_taken_from_an_episode_that_was_cut_short(lines):
+    assert gc.check_env(lines.OwnClock).findings["time_limit"].note == "30 steps"
+
+
+def test_flipping_bits_has_many_goals_that_must_be_met_exactly(lines):
+    curriculum = gc.Curriculum(lines.Bits)
+    assert curriculum.world.goal_radius == pytest.approx(0.5, rel=0.03)
+    assert curriculum.settings.run.generator == "hgg"
+
+
+def test_a_goal_wrapper_round_a_mujoco_env_is_a_goal_env():
+    class Goals(gym.ObservationWrapper):
+        goal_radius = 0.1
+
+        def __init__(self, env):
+            super().__init__(env)
+            keys = "observation", "achieved_goal", "desired_goal"
+            self.observation_space = gym.spaces.Dict(dict.fromkeys(keys, env.observation_space))
+
+        def observation(self, seen):
+            return {"observation": seen, "achieved_goal": seen, "desired_goal": np.ones(4)}
+
+        def step(self, action):
+            return *super().step(action)[:4], {"success": False}
+
+    assert "uniform" in gc.check_env(Goals(gym.make("InvertedPendulum-v5"))).supported

@@ -12,6 +12,7 @@ import pytest
 
 import goal_curriculum as gc
 from goal_curriculum.core.snapshots import load_snapshot
+from goal_curriculum.core.task_files import read_tasks
 from goal_curriculum.envs.env_world import EnvWorld
 from goal_curriculum.envs.sources import EnvSource
 
@@ -208,3 +209,19 @@ def test_a_reverse_curriculum_solves_the_numpy_corridor(cli, examples):
     assert gc.load_policy("run")(
         dict.fromkeys(gc.core.protocols.GOAL_KEYS, np.array([11, 4]))
     ) in range(4)
+
+
+def test_listed_tasks_must_lie_in_the_envs_bounds(cli, examples):
+    env = "--env", f"{examples / 'grid_env.py'}:make_env"
+    Path("starts.csv").write_text("s0,s1\n1,0\n40,40\n")
+    Path("goals.csv").write_text("x,y\n40,4\n")
+    for part, line in ("starts", 3), ("goals", 2):
+        result = cli("run", *env, "--generator", "list", f"--{part}", f"{part}.csv")
+        assert (result.status, f"line {line}" in result.err) == (2, True)
+
+
+def test_a_listed_seed_brings_its_own_goal(lines):
+    Path("seeds.csv").write_text("seed\n5\n6\n")
+    world = EnvWorld(EnvSource(lines.make, {"kind": "Bare", "goals": (2, 6)}))
+    own = [lines.make(goals=(2, 6)).reset(seed=seed)[0]["desired_goal"] for seed in (5, 6)]
+    np.testing.assert_array_equal(read_tasks(world, "seeds.csv")[0].goals, own)

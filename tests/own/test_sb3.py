@@ -66,3 +66,16 @@ def test_the_callback_lends_the_critic_to_hgg(lines, algorithm):
     assert curriculum.generator.figures()["goal_gap"] > 0
     inputs = np.arange(3 * curriculum.world.sizes.inputs).reshape(3, -1) % 5.0
     assert len({*curriculum.sandbox.critic.values(inputs)}) == 3
+
+
+def test_a_flattening_model_is_shown_every_entry_in_the_envs_order(lines):
+    curriculum = gc.Curriculum(lambda: lines.make("Lidar"), "hgg", settings={"cycle_tasks": 2})
+    env = FlattenObservation(curriculum.wrap())
+    model = PPO("MlpPolicy", env, n_steps=256, n_epochs=1, **SMALL)
+    model.learn(256, CurriculumCallback(curriculum, model))
+    x, goal = 0.5, 4.0
+    expected = model.policy.predict_values(
+        model.policy.obs_to_tensor(np.array([x, x, goal, 9 - x]))[0]
+    )
+    assert list(env.env.observation_space) == [*lines.KEYS, "lidar"]
+    assert curriculum.sandbox.critic.values(np.array([[x, 9 - x, x, goal]])) == expected.item()

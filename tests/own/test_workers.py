@@ -174,3 +174,29 @@ def test_another_trainer_gets_the_report_and_never_overwrites_a_run(lines, cli):
     assert "another program" in cli("evaluate", "run").err
     with pytest.raises(gc.InputError, match="5 actions"):
         resumed.evaluate(lambda seen: np.zeros(3))
+
+
+@pytest.mark.parametrize("steps", [21, 42, 43, 63])
+def test_resetting_at_any_moment_finds_a_task(lines, steps, monkeypatch):
+    monkeypatch.setattr("goal_curriculum.core.dealer.RESERVE_TASKS", (2, 2))
+    curriculum = gc.Curriculum(lambda: lines.make(goals=(99, 99)), "uniform")
+    envs = curriculum.connect(SyncVectorEnv([curriculum.make_env] * 2))
+    for _ in range(4):
+        play(envs, lines, steps, AutoresetMode.NEXT_STEP)
+    assert curriculum.steps == 4 * 2 * (steps - steps // 21)
+
+
+def test_the_default_needs_no_critic_and_a_dense_reward_gives_its_range(lines):
+    curriculum = gc.Curriculum(
+        lambda: lines.make("Dense", goals=(2, 6)), settings={"cycle_tasks": 2}
+    )
+    play(
+        curriculum.connect(SyncVectorEnv([curriculum.make_env], autoreset_mode="SameStep")),
+        lines,
+        600,
+    )
+    assert curriculum.generator.figures()["goal_gap"] > 0
+    curriculum.use(critic=lines.rightwards, discount=0.9)
+    assert curriculum.sandbox.critic.value_range == pytest.approx((-65, 0), abs=5)
+    curriculum.use(value_range=(-3, 0))
+    assert curriculum.sandbox.critic[1:] == ((-3, 0), 0.9)
