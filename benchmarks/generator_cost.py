@@ -58,7 +58,8 @@ def fill(experiment: Experiment, name: str, count: int) -> None:
         generator.watch(Episodes.on(own, False, world.horizon, 0), paths)
 
 
-def share_of_time(name: str, count: int, seconds: float) -> float:
+def shares_of_time(name: str, count: int, seconds: float) -> tuple[float, float]:
+    """Of keeping and serving its states, and of training a network of its own."""
     flags: dict[str, Any] = {"generator": name, "steps": 10**9}
     if name == "archive":
         flags["cell_size"] = 0.01
@@ -80,29 +81,39 @@ def share_of_time(name: str, count: int, seconds: float) -> float:
 
         return call
 
-    generator, simulating = experiment.generator, [(experiment.sandbox, m) for m in SIMULATING]
+    generator: Any = experiment.generator
+    simulating = [(experiment.sandbox, m) for m in SIMULATING]
     if name == "self-play":
         simulating.append((generator, "_alices_turn"))
-    for kind, places in ("own", [(generator, m) for m in OWN_WORK]), ("simulating", simulating):
+    fitting = [(generator.alice, "update")] if name == "self-play" else []
+    fitting += [(generator, "train")] * (name == "goal-gan")
+    own = [(generator, method) for method in OWN_WORK]
+    for kind, places in ("own", own), ("simulating", simulating), ("fitting", fitting):
         for owner, method in places:
             setattr(owner, method, timed(kind, getattr(owner, method)))
     began = time.perf_counter()
-    while (elapsed := time.perf_counter() - began) < seconds:
+    while (elapsed := time.perf_counter() - began) < seconds * (2 if name in OF_HINDSIGHT else 1):
         experiment.iterate()
-    return (spent["own"] - spent["simulating"]) / elapsed
+    return (spent["own"] - spent["simulating"] - spent["fitting"]) / elapsed, spent[
+        "fitting"
+    ] / elapsed
 
 
 def main() -> None:
     names = (*OF_STARTS, *OF_GOALS, *OF_HINDSIGHT)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--generator", choices=names, action="append")
-    parser.add_argument("--seconds", type=float, default=5, help="for each generator and size")
+    parser.add_argument("--seconds", type=float, default=4, help="for each generator and size")
     arguments = parser.parse_args()
-    print("| Generator | 10,000 | 100,000 | Growth |\n|---|---|---|---|")
+    print("| Generator | 10,000 | 100,000 | Growth | Its own network |\n|---|---|---|---|---|")
     for name in arguments.generator or names:
-        small, large = (share_of_time(name, count, arguments.seconds) for count in SIZES)
+        (small, _), (large, fitting) = (
+            shares_of_time(name, count, arguments.seconds) for count in SIZES
+        )
         growth = (large / (1 - large)) / (small / (1 - small))
-        print(f"| `{name}` | {small:.1%} | {large:.1%} | {growth:.1f}× |", flush=True)
+        print(
+            f"| `{name}` | {small:.1%} | {large:.1%} | {growth:.1f}× | {fitting:.0%} |", flush=True
+        )
 
 
 if __name__ == "__main__":

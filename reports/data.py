@@ -31,6 +31,12 @@ def has_arrows(scene: Scene) -> bool:
     return scene.varies == "starts" and scene.test_spacing > 0
 
 
+def views(scene: Scene, frame: Frame) -> tuple[str, str]:
+    """The side view comes first, unless the task is played on one level, as pushing is."""
+    rises = scene.side and np.abs(frame.test_places[:, 2] - scene.goal[2]).max() > scene.goal_radius
+    return ("side", "above") if rises else ("above", "side")
+
+
 def ellipses(means: Floats, covariances: Floats) -> Floats:
     """Rows of x, y, the two half-axes and the angle in degrees, at two standard deviations."""
     variances, directions = np.linalg.eigh(covariances[:, :2, :2])

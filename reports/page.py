@@ -10,7 +10,7 @@ from goal_curriculum.core.errors import InputError, require
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.snapshots import write_text
 from goal_curriculum.reports import summary
-from goal_curriculum.reports.data import has_arrows, page_data
+from goal_curriculum.reports.data import has_arrows, page_data, views
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent / "assets"),
@@ -40,6 +40,7 @@ def write_report(folder: RunFolder, out: Path | None = None) -> Path:
         last=rows[-1],
         scene=scene,
         details=last_frame.details,
+        views=views(scene, last_frame),
         has_arrows=has_arrows(scene),
         has_generator_figures=any(name.startswith("generator_") for name in rows[0]),
         projection=summary.projection(scene),

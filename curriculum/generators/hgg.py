@@ -29,6 +29,8 @@ SPAN_TASKS = 200
 MIN_MOVE = 0.01
 UNREACHABLE = 1e6
 LEAD_DIRECTIONS = 12
+SHORTLIST = 20
+"""Trajectories per task that the critic is asked about, as many as the published pool has."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +89,12 @@ def stepped(points: Floats, aims: Floats, length: float) -> Floats:
     """p + (a − p) · min(1, length / |a − p|)"""
     gaps = np.linalg.norm(aims - points, axis=-1, keepdims=True)
     return points + (aims - points) * (length / np.maximum(gaps, length))
+
+
+def shortlist(costs: Floats, most: int) -> Ints:
+    """The trajectories that come nearest to being the cheapest for some task, in their order."""
+    regrets = (costs - costs.min(axis=0)).min(axis=1)
+    return np.sort(np.argsort(regrets, kind="stable")[:most])
 
 
 def match(costs: Floats, pool_size: int) -> Ints:
@@ -189,19 +197,26 @@ class HggGenerator(FreshGenerator):
 
     def _assign(self, true: Tasks, start_costs: Floats) -> tuple[Ints, Floats]:
         """Each task's trajectory and goal, by wᵢⱼ = c · start costᵢⱼ + minₜ hᵢₜⱼ."""
-        achieved, settings = self.pool.achieved, self.settings
-        count, points, size = achieved.shape
+        settings, start_costs = self.settings, self.settings.start_weight * start_costs
         # An object lies still for most of an episode, and those points need no second look.
-        moved = np.abs(np.diff(achieved, axis=1, prepend=np.inf)).max(axis=2) > 1e-4
+        moved = np.ones(self.pool.achieved.shape[:2], dtype=bool)
+        moved[:, 1:] = (np.abs(np.diff(self.pool.achieved, axis=1)) > 1e-4).any(axis=2)
+        distances = self.distance(self.pool.achieved[moved], true.goals)
         rows, _ = np.nonzero(moved)
-        inputs = policy_inputs(self.pool.observations[rows, 0], achieved[rows, 0], achieved[moved])
-        costs = np.full((count, points, len(true)), np.inf, dtype=np.float32)
-        distances = self.distance(achieved[moved].reshape(-1, size), true.goals)
+        nearest = np.minimum.reduceat(distances, np.flatnonzero(np.diff(rows, prepend=-1)))
+        kept = shortlist(start_costs + np.minimum(nearest, UNREACHABLE), SHORTLIST * len(true))
+        is_kept, achieved = np.isin(rows, kept), self.pool.achieved
+        rows, goals = rows[is_kept], achieved[kept][moved[kept]]
+        inputs = policy_inputs(self.pool.observations[rows, 0], achieved[rows, 0], goals)
         difficulties = self.sandbox.critic.difficulty(inputs)
-        costs[moved] = goal_costs(distances, difficulties, self.span, settings.boldness)
+        costs = np.full((*moved[kept].shape, len(true)), np.inf, dtype=np.float32)
+        costs[moved[kept]] = goal_costs(
+            distances[is_kept], difficulties, self.span, settings.boldness
+        )
         best = Choice.cheapest(costs)
-        chosen = match(settings.start_weight * start_costs + best.costs, settings.pool_size)
-        return chosen, achieved[chosen, best.points[chosen, np.arange(len(true))]].astype(float)
+        chosen = match(start_costs[kept] + best.costs, settings.pool_size * len(kept) // len(moved))
+        points = best.points[chosen, np.arange(len(true))]
+        return kept[chosen], achieved[kept[chosen], points].astype(float)
 
     def figures(self) -> dict[str, float]:
         return self._figures

@@ -79,6 +79,19 @@ def test_the_critics_doubt_holds_goals_back_and_a_distance_can_be_ones_own(u_maz
     np.testing.assert_allclose([goals(5), goals(1)], [[4] * 50, [2] * 50], atol=0.05)
 
 
+def test_in_a_large_pool_the_critic_sees_only_the_promising_trajectories(u_maze):
+    asked = []
+    critic = SURE._replace(values=lambda inputs: asked.append(inputs) or np.zeros(len(inputs)))
+    world = u_maze.varying("goals")
+    world.sample_tasks = lambda count, rng: Tasks.of(np.zeros((count, 4)), u_maze.goal)
+    settings = HggSettings(cycle_tasks=2, noise_scale=0)
+    generator = HggGenerator(Sandbox(world, critic=critic), settings, 0)
+    for end, copies in (-0.9, 300), (4, 2), (2, 300):
+        generator.watch(*along(world, [(0, 0), (end, 0)], copies=copies))
+    np.testing.assert_allclose(generator.propose(2).goals[:, 0], 4, atol=0.9)
+    assert len(asked[0]) <= 40 * 101
+
+
 def test_the_stop_rule_hands_over_to_the_true_goals_for_good(u_maze):
     world = u_maze.varying("goals")
     generator = HggGenerator(Sandbox(world, critic=SURE), HggSettings(stop_share=0.3), 0)
