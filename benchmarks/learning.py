@@ -58,7 +58,7 @@ GENERATORS = [
     Case("point-maze", "archive", 1, f"{IN_THE_U} --goal-generator archive"),
 ]
 HINDSIGHT = [
-    Case("hgg-fetch-push", "hgg", 3, "--steps 110000 --evaluate-every 100"),
+    Case("hgg-fetch-push", "hgg", 3, "--steps 80000 --evaluate-every 100"),
     *(
         Case(task, generator, seeds, mark=mark)
         for task, seeds, mark in [
