@@ -32,7 +32,8 @@ def pack_model(source: Path, archive: Path) -> None:
         shutil.copyfile(source, archive)
         return
     try:
-        spec = mujoco.MjSpec.from_file(str(source))
+        name = str(source.with_suffix(".xml"))  # MuJoCo knows a format by this exact ending.
+        spec = mujoco.MjSpec.from_file(name, include={name: source.read_bytes()})
         spec.encode(str(archive), spec.compile())
     except (ValueError, mujoco.FatalError) as error:
         raise InputError(f"{source}: {error}") from None

@@ -129,11 +129,11 @@ def model(examples):
     """In two files, as real models are."""
     Path("robot").mkdir()
     shutil.copy(examples / "reacher.xml", "robot/arm.xml")
-    Path("robot/scene.xml").write_text('<mujoco><include file="arm.xml"/></mujoco>')
+    Path("robot/scene.XML").write_text('<mujoco><include file="arm.xml"/></mujoco>')
     return (
         "run",
         "--mjcf",
-        "robot/scene.xml",
+        "robot/scene.XML",
         "--simulations",
         8,
         "--batch-steps",
