@@ -7,6 +7,7 @@ import gymnasium as gym
 
 from goal_curriculum.core.arrays import Floats
 from goal_curriculum.core.codec import Codec
+from goal_curriculum.core.follower import as_seed
 from goal_curriculum.core.layers import Observation, Placer, with_placer
 from goal_curriculum.envs.checks import Examination
 from goal_curriculum.envs.sources import EnvSource
@@ -41,4 +42,4 @@ class Copies:
     def begin(self, copy: Copy, start: Floats, goal: Floats, seed: int) -> Observation:
         copy.placer.start = start if self.restores else None
         copy.placer.goal = goal if self.sets_goals else None
-        return copy.env.reset(seed=seed if self.restores else int(start[0]))[0]
+        return copy.env.reset(seed=seed if self.restores else as_seed(start))[0]

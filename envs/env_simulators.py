@@ -8,6 +8,7 @@ import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot
 from goal_curriculum.core.codec import observed
+from goal_curriculum.core.errors import InputError
 from goal_curriculum.core.layers import attribute, success_in
 from goal_curriculum.core.protocols import ALL, StepEffects
 from goal_curriculum.core.tasks import Tasks
@@ -73,7 +74,10 @@ class EnvSimulators:
         self._is_placed[row], self._is_over[row], self._clock[row] = True, False, 0
 
     def _reset(self, row: int, copy: Copy, start: Floats) -> None:
-        self._note(row, self._envs.begin(copy, start, self._goals[row], int(self._seeds[row])))
+        goal = self._goals[row]
+        self._note(row, seen := self._envs.begin(copy, start, goal, int(self._seeds[row])))
+        if not self._envs.sets_goals and not np.allclose(np.ravel(seen["desired_goal"]), goal):
+            raise InputError(f"a task has the goal {goal}, but the env has no working set_goal")
 
     def _note(self, row: int, observation: dict[str, Any]) -> None:
         self._observations[row] = observed(observation, self._envs.codec.entries)
@@ -82,15 +86,11 @@ class EnvSimulators:
 
     def step(self, actions: Floats, rows: Ints | slice = ALL) -> StepEffects:
         actions = np.array(actions, dtype=np.float64)  # As a snapshot will have them.
-        pairs = zip(
-            self._all[rows].tolist(), actions, self._envs.codec.env_actions(actions), strict=True
-        )
-        rewards, failed, warned = map(
-            np.array, zip(*(self._step(*each) for each in pairs), strict=True)
-        )
-        diverged = warned | ~np.isfinite(
-            self._observations[rows].sum(1) + self._achieved[rows].sum(1) + rewards
-        )
+        env_actions = self._envs.codec.env_actions(actions)
+        effects = map(self._step, self._all[rows].tolist(), actions, env_actions)
+        rewards, failed, warned = map(np.array, zip(*effects, strict=True))
+        totals = self._observations[rows].sum(axis=1) + self._achieved[rows].sum(axis=1) + rewards
+        diverged = warned | ~np.isfinite(totals)
         broken = self._all[rows][diverged]
         self._observations[broken], self._achieved[broken], rewards[diverged] = 0.0, 0.0, 0.0
         return StepEffects(rewards, failed & ~diverged, diverged)
@@ -98,9 +98,8 @@ class EnvSimulators:
     def _step(self, row: int, flat_action: Floats, action: Any) -> tuple[float, bool, bool]:
         if not self._is_placed[row]:
             self._place(row, self._starts[row])
-        elif (
-            self._is_over[row] and self._envs.restores
-        ):  # A walk goes on past the goal and the limit.
+        elif self._is_over[row] and self._envs.restores:
+            # A walk goes on past the goal and the time limit.
             self._place(row, self.get_state(np.array([row]))[0])
         env = self._copies[row].env
         observation, reward, terminated, truncated, info = env.step(action)

@@ -51,6 +51,15 @@ class Orders(NamedTuple):
     """Needed only to thin the trajectories that are watched."""
 
 
+def as_seed(start: Floats) -> int:
+    if start.size != 1 or start[0] < 0 or start[0] % 1:
+        raise InputError(
+            f"the start {start} is no seed, and this env cannot restore states: see what "
+            "`curriculum check` says of get_state and set_state"
+        )
+    return int(start[0])
+
+
 class TaskFollower(gym.Wrapper):
     """Takes the next task at each reset. Rewards and endings stay the env's own."""
 
@@ -75,7 +84,7 @@ class TaskFollower(gym.Wrapper):
         task, orders = self._next_task(), self._orders
         start = task.start if orders.sets_starts and task.start.size else None
         if orders.starts_are_seeds and start is not None:
-            seed, start = int(start[0]), None
+            seed, start = as_seed(start), None
         self._placer.start = start
         self._placer.goal = task.goal if orders.sets_goals and task.goal.size else None
         observation, info = self.env.reset(seed=seed, options=options)

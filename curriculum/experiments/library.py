@@ -15,6 +15,7 @@ from goal_curriculum.core.dealer import Dealer
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.follower import Orders
 from goal_curriculum.core.generator import StateGenerator
+from goal_curriculum.core.imports import names_code
 from goal_curriculum.core.protocols import Critic
 from goal_curriculum.core.sandbox import Sandbox
 from goal_curriculum.core.snapshots import load_snapshot, save_snapshot
@@ -82,9 +83,11 @@ class Curriculum:
             self.sandbox.critic = Critic(lambda inputs: np.zeros(len(inputs)), (0.0, 0.0), 0.98)
         self.generator, parts = self._build(generator, np.random.SeedSequence(seed))
         self.dealer = Dealer(self.generator)
+        # A generator of the user's own may not know that the env takes no goals, and must hear so.
+        takes_goals = self.world.sets_goals or names_code(self.settings.run.generator)
         self._orders = Orders(
             sets_starts="starts" in parts,
-            sets_goals="goals" in parts and self.world.sets_goals,
+            sets_goals="goals" in parts and takes_goals,
             starts_are_seeds=not self.world.restores,
             watches=self.generator.watches,
             horizon=self.world.horizon,

@@ -63,7 +63,9 @@ def env_generator(
         ]
         return SeveralGenerators(members, own_seed), ("starts", "goals")
     generator = entry.build(sandbox, settings.generator, seed)
-    keeps_both = entry.draws_tasks or (world.varies == "starts" and not entry.restores)
+    # Without set_goal, the goal comes with the start.
+    follows_start = world.varies == "starts" and not (entry.restores and world.sets_goals)
+    keeps_both = entry.draws_tasks or follows_start
     return generator, ("starts", "goals") if keeps_both else (world.varies,)
 
 

@@ -84,6 +84,8 @@ def test_a_generator_that_the_env_cannot_serve_is_refused_with_the_remedy(cli):
     assert (result.status, "add get_state(), set_state(state)" in result.err) == (2, True)
     assert "set_goal" in run_line(cli, "--generator", "alp-gmm", kind="Starts").err
     assert not Path("run").exists()
+    own = run_line(cli, "--generator", "own_generator:Widening", kind="Starts")
+    assert (own.status, "no working set_goal" in own.err) == (2, True)
 
 
 def test_a_run_folder_imports_nothing_until_the_user_repeats_its_name(cli, examples):

@@ -200,3 +200,12 @@ def test_the_default_needs_no_critic_and_a_dense_reward_gives_its_range(lines):
     assert curriculum.sandbox.critic.value_range == pytest.approx((-65, 0), abs=5)
     curriculum.use(value_range=(-3, 0))
     assert curriculum.sandbox.critic[1:] == ((-3, 0), 0.9)
+
+
+@pytest.mark.parametrize(
+    ("task", "cause"), [({"starts": [0.5]}, "is no seed"), ({"goals": [1]}, "no `set_goal`")]
+)
+def test_ones_own_tasks_are_never_dropped_by_an_env_that_cannot_take_them(lines, task, cause):
+    curriculum = gc.Curriculum(lambda: lines.make("Bare"), gc.FixedGenerator(gc.Tasks.of(**task)))
+    with pytest.raises(gc.InputError, match=cause):
+        curriculum.wrap().reset()
