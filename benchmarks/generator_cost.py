@@ -8,10 +8,11 @@ paid for in the budget. Use an idle machine.
 import argparse
 import time
 from collections import Counter
-from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
+from timing import timing
 
 from goal_curriculum.core.tasks import Episodes, Tasks
 from goal_curriculum.core.trajectories import blank_trajectories
@@ -72,28 +73,21 @@ def shares_of_time(name: str, count: int, seconds: float) -> tuple[float, float]
         experiment.iterate()
     spent: Counter[str] = Counter()
 
-    def timed(kind: str, function: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*arguments: Any) -> Any:
-            began = time.perf_counter()
-            result = function(*arguments)
-            spent[kind] += time.perf_counter() - began
-            return result
-
-        return call
-
     generator: Any = experiment.generator
     simulating = [(experiment.sandbox, m) for m in SIMULATING]
     if name == "self-play":
         simulating.append((generator, "_alices_turn"))
     fitting = [(generator.alice, "update")] if name == "self-play" else []
     fitting += [(generator, "train")] * (name == "goal-gan")
+    timers = ExitStack()
     own = [(generator, method) for method in OWN_WORK]
     for kind, places in ("own", own), ("simulating", simulating), ("fitting", fitting):
         for owner, method in places:
-            setattr(owner, method, timed(kind, getattr(owner, method)))
+            timers.enter_context(timing(owner, method, spent, kind))
     began = time.perf_counter()
     while (elapsed := time.perf_counter() - began) < seconds * (2 if name in OF_HINDSIGHT else 1):
         experiment.iterate()
+    timers.close()
     return (spent["own"] - spent["simulating"] - spent["fitting"]) / elapsed, spent[
         "fitting"
     ] / elapsed

@@ -5,9 +5,11 @@ import multiprocessing
 import resource
 import tempfile
 import time
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
-from unittest import mock
+
+from timing import timing
 
 from goal_curriculum import make_world
 from goal_curriculum.experiments import training
@@ -32,21 +34,15 @@ class Cost(NamedTuple):
 
 
 def train(task: str, flags: Layer) -> Cost:
-    save, saving = training._save_checkpoint, []
-
-    def timed_save(journal: training.Journal) -> None:
-        began = time.perf_counter()
-        save(journal)
-        saving.append(time.perf_counter() - began)
-
+    spent: Counter[str] = Counter()
     began = time.perf_counter()
     with (
         tempfile.TemporaryDirectory() as out,
-        mock.patch.object(training, "_save_checkpoint", timed_save),
+        timing(training, "_save_checkpoint", spent, "saving"),
     ):
         training.start_run(load_settings(task, flags), out)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
-    return Cost(peak, sum(saving) / (time.perf_counter() - began))
+    return Cost(peak, spent["saving"] / (time.perf_counter() - began))
 
 
 def cost_of(task: str, flags: Layer) -> Cost:

@@ -9,20 +9,26 @@ import multiprocessing
 import shutil
 import statistics
 import time
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
+from timing import timing
 
 import goal_curriculum as gc
+from goal_curriculum.core.follower import Task
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.integrations.sb3 import CurriculumCallback, CurriculumVecEnv
 
 STEPS = 3_000_000
+TIMED_STEPS = 8 * 2048
+SMALL_MAZE = "PointMaze_UMaze-v3"
 ENDS_AT_GOAL = {"continuing_task": False}
 LARGE = {"goal_cell": (7, 10), "reset_cell": (7, 1)}
 SMALL = {"goal_cell": (1, 1), "reset_cell": (3, 1)}
@@ -93,44 +99,57 @@ def learning(arguments: argparse.Namespace) -> None:
             print(f"{method}: {listed}; median {statistics.median(final):.2f}", flush=True)
 
 
-def steps_per_second(model: PPO, curriculum: gc.Curriculum | None) -> float:
-    """Of one rollout and its update. Walks are steps too, as everywhere."""
-    steps = model.n_steps * model.n_envs
-    walked, began = curriculum.generator_steps if curriculum else 0, time.perf_counter()
-    model.learn(steps, reset_num_timesteps=False)
-    steps += curriculum.generator_steps - walked if curriculum else 0
-    return steps / (time.perf_counter() - began)
+def wrapper_seconds(curriculum: gc.Curriculum) -> np.ndarray:
+    """What a worker's wrappers add to one step and to one reset of the env as Gymnasium makes it.
+
+    The two envs take turns on the same episodes, so a slow spell of the machine falls on both.
+    """
+    plain, served = gym.make(SMALL_MAZE, **ENDS_AT_GOAL), curriculum.make_env()
+    task, action = curriculum.world.nominal_task(), np.zeros(2, dtype=np.float32)
+
+    def seconds(env: gym.Env) -> np.ndarray:
+        served.set_wrapper_attr("dealt", [Task(0, task.starts[0], task.goals[0])] * 20)
+        began = time.perf_counter()
+        for _ in range(20):
+            env.reset(options=SMALL)
+        after_resets = time.perf_counter()
+        for _ in range(200):
+            env.step(action)
+        return np.array([(time.perf_counter() - after_resets) / 200, (after_resets - began) / 20])
+
+    return np.median([seconds(served) - seconds(plain) for _ in range(30)], axis=0)
+
+
+def share_of_time(model: PPO, curriculum: gc.Curriculum, steps: int) -> float:
+    """Of the wrappers, of the visits to the workers, and of the generator. The simulation of its
+    walks is left out on both sides: those are steps, and are paid for in the budget."""
+    spent: Counter[str] = Counter()
+    (link,), episodes = curriculum.dealer.links, []
+    curriculum.dealer.on_episodes = lambda ended: episodes.append(len(ended))
+    with (
+        timing(link, "visit", spent, "visits"),
+        timing(curriculum.sandbox, "walk", spent, "walks"),
+        timing(model, "learn", spent, "all"),
+    ):
+        model.learn(steps, reset_num_timesteps=False)
+    wrappers = wrapper_seconds(curriculum) @ [steps, sum(episodes)]
+    return (wrappers + spent["visits"] - spent["walks"]) / (spent["all"] - spent["walks"])
 
 
 def overhead(arguments: argparse.Namespace) -> None:
     torch.set_num_threads(1)
     for workers, kind in (1, DummyVecEnv), (8, DummyVecEnv), (8, SubprocVecEnv):
         curriculum = gc.Curriculum(
-            "PointMaze_UMaze-v3", "archive", env_kwargs=ENDS_AT_GOAL, reset_options=SMALL
+            SMALL_MAZE, "archive", env_kwargs=ENDS_AT_GOAL, reset_options=SMALL
         )
-        plain, served = (
-            make_vec_env(make, workers, 0, vec_env_cls=kind)
-            for make in (curriculum.world.source.make, curriculum.make_env)
-        )
-        served = CurriculumVecEnv(served, curriculum)
-        options = {"n_steps": 2048 // workers, "device": "cpu", "seed": 0}
-        peer, ours = (PPO("MultiInputPolicy", envs, **options) for envs in (plain, served))
-        for stage, steps in ("early", 2048), ("late", arguments.late):
-            ours.learn(steps - ours.num_timesteps, reset_num_timesteps=False)
-            steps_per_second(peer, None)
-            # The two take turns, so that a slow spell of the machine falls on both.
-            ratios = [
-                steps_per_second(ours, curriculum) / steps_per_second(peer, None)
-                for _ in range(arguments.rounds)
-            ]
-            low, middle, high = np.quantile(ratios, [0.25, 0.5, 0.75])
-            print(
-                f"{workers} × {kind.__name__}, {stage}: {middle:.3f} of plain PPO's steps/s "
-                f"(quartiles {low:.3f} to {high:.3f})",
-                flush=True,
-            )
-        plain.close()
-        served.close()
+        envs = make_vec_env(curriculum.make_env, workers, 0, vec_env_cls=kind)
+        envs = CurriculumVecEnv(envs, curriculum)
+        model = PPO("MultiInputPolicy", envs, n_steps=2048 // workers, device="cpu", seed=0)
+        early = share_of_time(model, curriculum, TIMED_STEPS)
+        model.learn(arguments.late - TIMED_STEPS, reset_num_timesteps=False)
+        late = share_of_time(model, curriculum, TIMED_STEPS)
+        print(f"{workers} × {kind.__name__}: {early:.1%} early, {late:.1%} late", flush=True)
+        envs.close()
 
 
 def main() -> None:
@@ -144,8 +163,7 @@ def main() -> None:
     command.add_argument("--out", type=Path, default=Path("runs/benchmarks/sb3"))
     command = commands.add_parser("overhead")
     command.set_defaults(action=overhead)
-    command.add_argument("--rounds", type=int, default=15)
-    command.add_argument("--late", type=int, default=100_000, help="steps before the second timing")
+    command.add_argument("--late", type=int, default=60_000, help="steps before the second timing")
     arguments = parser.parse_args()
     arguments.action(arguments)
 
