@@ -154,8 +154,9 @@ class Ddpg:
         )
 
         sizes = [policy.feature_size + world.sizes.action, *settings.value_hidden, 1]
+        network = policy.settings
         critics = [
-            mlp(sizes, policy.settings.activation, 1.0, self.rng, policy.settings.layer_norm)
+            mlp(sizes, network.activation, 1.0, self.rng, network.layer_norm, first_order=True)
             for _ in range(1 + settings.double_critic)
         ]
         self.online = ActorCritic(policy.mean, critics).to(policy.device)

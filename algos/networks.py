@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from goal_curriculum.core.arrays import Snapshot
 
 Activation = Literal["relu", "tanh"]
+HAS_ONEDNN = torch.backends.mkldnn.is_available()
 
 
 def helper_thread() -> ThreadPoolExecutor:
@@ -21,20 +22,38 @@ def helper_thread() -> ThreadPoolExecutor:
     )
 
 
+class WideLinear(nn.Linear):
+    """The same layer, multiplied by oneDNN. On AMD processors that is nearly twice as fast as
+    torch's default, MKL, once the matrices are large. It has no second derivative."""
+
+    LEAST_WIDTH, LEAST_ROWS = 256, 128
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if inputs.is_cpu and inputs.dim() == 2 and len(inputs) >= self.LEAST_ROWS:
+            return super().forward(inputs.to_mkldnn()).to_dense()
+        return super().forward(inputs)
+
+
 def mlp(
     sizes: Sequence[int],
     activation: Activation,
     output_gain: float,
     rng: np.random.Generator,
     layer_norm: bool = False,
+    first_order: bool = False,
 ) -> nn.Sequential:
-    """Glorot-uniform weights from `rng` and zero biases. The output layer is linear."""
+    """Glorot-uniform weights from `rng` and zero biases. The output layer is linear.
+
+    A `first_order` network is never differentiated twice, and may be faster for it.
+    """
     layers: list[nn.Module] = []
     for index, (fan_in, fan_out) in enumerate(pairwise(sizes), start=2):
         is_last = index == len(sizes)
         bound = np.sqrt(6 / (fan_in + fan_out)) * (output_gain if is_last else 1)
         weight = rng.uniform(-bound, bound, (fan_out, fan_in))
-        layer = nn.Linear(fan_in, fan_out, device="meta")  # Spares torch's global generator.
+        is_wide = first_order and HAS_ONEDNN and min(fan_in, fan_out) >= WideLinear.LEAST_WIDTH
+        kind = WideLinear if is_wide else nn.Linear
+        layer = kind(fan_in, fan_out, device="meta")  # Spares torch's global generator.
         layer.weight = nn.Parameter(torch.tensor(weight, dtype=torch.float32))
         layer.bias = nn.Parameter(torch.zeros(fan_out))
         layers.append(layer)

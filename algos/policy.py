@@ -119,7 +119,7 @@ class GaussianPolicy(nn.Module):
 
         def network(hidden: tuple[int, ...], gain: float) -> nn.Sequential:
             widths = [self.feature_size, *hidden, sizes.action]
-            return mlp(widths, settings.activation, gain, rng, settings.layer_norm)
+            return mlp(widths, settings.activation, gain, rng, settings.layer_norm, bounded)
 
         self.mean = network(settings.hidden, settings.output_gain)
         if bounded:

@@ -13,6 +13,7 @@ from goal_curriculum.algos.hindsight import (
     motion_weights,
     rarity_weights,
 )
+from goal_curriculum.algos.networks import mlp
 from goal_curriculum.algos.policy import GaussianPolicy, PolicySettings
 from goal_curriculum.algos.replay import HindsightReplay, n_step_returns
 from goal_curriculum.core.energy import energy_gained
@@ -70,6 +71,15 @@ def test_the_losses_by_hand():
     assert actor_loss(torch.tensor([-2.0, -4.0]), torch.tensor([[1.0, 0], [0, 0]]), 2) == 3.5
     actions, shown = torch.tensor([[1.0, 0], [9, 9]]), torch.tensor([[0.0, 2], [0, 0]])
     assert imitation_loss(actions, shown, torch.tensor([4.0, 0])) == 5
+
+
+def test_a_first_order_network_has_the_same_values_and_gradients():
+    inputs, results = torch.linspace(-1, 1, 200 * 3).reshape(200, 3), []
+    for first_order in False, True:
+        network = mlp([3, 256, 256, 1], "relu", 1.0, np.random.default_rng(0), False, first_order)
+        loss = network(inputs).square().mean()
+        results.append([loss, *torch.autograd.grad(loss, list(network.parameters()))])
+    torch.testing.assert_close(*results)
 
 
 def test_return_ranges_follow_the_rewards():
@@ -278,11 +288,14 @@ def test_targets_move_once_in_so_many_updates(u_maze):
 @pytest.mark.parametrize(("her", "learns"), [("future", True), ("none", False)])
 def test_only_hindsight_teaches_goals_that_exploration_never_meets(cli, her, learns):
     flags = "--generator", "uniform", "--her", her, "--steps", 3000, "--warmup-steps", 1000
+    flags += "--variant", "vanilla"
     assert cli("run", "fetch-reach", *flags, "--evaluate-every", 99, "--out", "run").status == 0
     assert (RunFolder("run").read_result()["success"] > 0.5) == learns
     if learns:  # Nor does a run that starts from that policy lose it to its new critic.
         flags = "--init-from", "run", "--steps", 750, "--warmup-steps", 500, "--evaluate-every", 1
-        assert cli("run", "fetch-reach", *flags, "--out", "next").status == 0
+        assert (
+            cli("run", "fetch-reach", "--variant", "vanilla", *flags, "--out", "next").status == 0
+        )
         rows = RunFolder("next").read_progress()
         assert min(row["success"] for row in rows) > 0.5
         assert max(row["training_success"] or 0 for row in rows) > 0.5
