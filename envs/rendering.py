@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from goal_curriculum.core.protocols import World
 FRAME_RATE = 25
 WIDTH, HEIGHT = 640, 480
 PAUSE_SECONDS = 0.5
+CLOSING_SECONDS = 10.0
 SOUGHT, REACHED = (0.95, 0.77, 0.1, 0.55), (0.1, 0.75, 0.35, 0.7)
 
 
@@ -96,6 +98,15 @@ class Stage:
 
     def show(self, clips: Sequence[Clip]) -> None:
         """Play the clips in real time, over and over, until the window is closed."""
+        before = set(threading.enumerate())
+        try:
+            self._show(clips)
+        finally:
+            # The viewer draws on a thread of its own, which crashes if Python exits under it.
+            for thread in set(threading.enumerate()) - before:
+                thread.join(CLOSING_SECONDS)
+
+    def _show(self, clips: Sequence[Clip]) -> None:
         from mujoco.viewer import launch_passive
 
         with launch_passive(

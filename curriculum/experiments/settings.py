@@ -275,11 +275,13 @@ def _locate(name: str, in_use: list[str], may_be_unused: bool) -> tuple[str, Fie
         raise unknown_name("setting", name, {*bare, *(full_name(s, i.name) for s, i in known)})
     used = [match for match in matches if match[0] in in_use]
     if not used and not (may_be_unused and "." in name):
-        sections = [section for section, _ in matches]
-        kind = next(kind for kind, entries in CHOICES.items() if sections[0] in entries)
-        raise InputError(
-            f"{name} has no effect here; it needs --{kind} {' or '.join(sorted(sections))}"
-        )
+        sections = {section for section, _ in matches}
+        choices = [
+            f"--{kind} {' or '.join(sorted(sections & set(entries)))}"
+            for kind, entries in reversed(CHOICES.items())
+            if sections & set(entries)
+        ]
+        raise InputError(f"{name} has no effect here; it needs {', or '.join(choices)}")
     options = " or ".join(full_name(section, item.name) for section, item in used)
     require(len(used) < 2, f"{name} is ambiguous; write {options}")
     return (used or matches)[0]

@@ -287,8 +287,8 @@ def test_targets_move_once_in_so_many_updates(u_maze):
 @pytest.mark.slow
 @pytest.mark.parametrize(("her", "learns"), [("future", True), ("none", False)])
 def test_only_hindsight_teaches_goals_that_exploration_never_meets(cli, her, learns):
-    flags = "--generator", "uniform", "--her", her, "--steps", 3000, "--warmup-steps", 1000
-    flags += "--variant", "vanilla"
+    flags = "--generator", "fixed", "--her", her, "--steps", 3000, "--warmup-steps", 1000
+    flags += "--variant", "vanilla", "--goal", "1.53,0.94,0.72"
     assert cli("run", "fetch-reach", *flags, "--evaluate-every", 99, "--out", "run").status == 0
     assert (RunFolder("run").read_result()["success"] > 0.5) == learns
     if learns:  # Nor does a run that starts from that policy lose it to its new critic.
