@@ -40,6 +40,7 @@ class Stage:
         self._is_close = bool(self.scene.side or world.view)
         self._shows_goal = world.goal_is_shown
         self.model.stat.extent = self._size
+        self.model.vis.global_.offwidth, self.model.vis.global_.offheight = WIDTH, HEIGHT
         self.model.vis.headlight.ambient = 0.35
         self.data = mujoco.MjData(self.model)
 
