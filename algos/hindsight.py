@@ -88,7 +88,8 @@ class Hindsight:
         rng: np.random.Generator,
     ) -> None:
         self.buffer, self.settings, self.world = buffer, settings, world
-        self._task_goals = world.sample_tasks(TASK_GOALS if settings.her == "mix" else 1, rng).goals
+        uses_task_goals = settings.her == "mix" and settings.goal_mix[2] > 0
+        self._task_goals = world.sample_tasks(TASK_GOALS if uses_task_goals else 1, rng).goals
 
     def draw(self, count: int, steps_taken: int, rng: np.random.Generator) -> Draw:
         settings, buffer = self.settings, self.buffer

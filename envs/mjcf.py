@@ -9,6 +9,7 @@ import mujoco
 import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows
+from goal_curriculum.core.codec import spread_over
 from goal_curriculum.core.errors import InputError, require, unknown_name
 from goal_curriculum.core.protocols import ALL, Sizes, StepEffects
 from goal_curriculum.core.scene import Scene
@@ -76,8 +77,7 @@ class MjcfSimulators(MujocoSimulators):
         return states, self._world.achieved_goals(states)
 
     def step(self, actions: Floats, rows: Ints | slice = ALL) -> StepEffects:
-        low, high = self._world.control_range
-        diverged = self.advance(low + (high - low) * (np.clip(actions, -1, 1) + 1) / 2, rows)
+        diverged = self.advance(spread_over(actions, *self._world.control_range), rows)
         return StepEffects(np.zeros(len(diverged)), np.zeros(len(diverged), bool), diverged)
 
 

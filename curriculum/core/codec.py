@@ -43,6 +43,11 @@ def bounds_of(space: Any) -> Floats:
     return np.array([np.ravel(side) for side in sides], dtype=np.float64)
 
 
+def spread_over(actions: Floats, low: Floats, high: Floats) -> Floats:
+    """low + (high − low) (clip(a, −1, 1) + 1) / 2"""
+    return low + (high - low) * (np.clip(actions, -1, 1) + 1) / 2
+
+
 def observed(observation: Mapping[str, Any], keys: Iterable[str]) -> Floats:
     """All of one observation but its goals, as a vector. There may be more than `observation`."""
     return np.concatenate([np.ravel(observation[key]) for key in keys if key not in GOAL_KEYS[1:]])
@@ -128,7 +133,7 @@ class Codec:
     def env_actions(self, actions: Floats) -> Any:
         low, high = np.array(self.low), np.array(self.high)
         if self.kind == "box":
-            return self.action.shaped(low + (high - low) * (np.clip(actions, -1, 1) + 1) / 2)
+            return self.action.shaped(spread_over(actions, low, high))
         groups = np.split(actions, np.cumsum(self._choices)[:-1], axis=-1)
         return self.action.shaped(low + np.stack([g.argmax(axis=-1) for g in groups], axis=-1))
 

@@ -28,9 +28,7 @@ class CellIndex:
         return keys @ self._factors
 
     def find(self, hashes: Ints) -> Ints:
-        """Each cell's number, or −1."""
-        if len(self._hashes) == 0:
-            return np.full(hashes.shape, -1)
+        """Each cell's number, or −1. The index must hold a cell."""
         places = np.minimum(np.searchsorted(self._hashes, hashes), len(self._hashes) - 1)
         return np.where(self._hashes[places] == hashes, self._rows[places], -1)
 
