@@ -44,7 +44,9 @@ def absolute_progress(history: Floats, new: Floats) -> Floats:
     distances[np.triu_indices(len(new))] = np.inf
     earlier = new[distances.argmin(axis=1), -1]
     if len(history):
-        old_distances, rows = KDTree(history[:, :-1]).query(new[:, :-1])
+        # The tree serves one batch, so it is built in the quickest way.
+        tree = KDTree(history[:, :-1], leafsize=128, balanced_tree=False, compact_nodes=False)
+        old_distances, rows = tree.query(new[:, :-1])
         earlier = np.where(old_distances < distances.min(axis=1), history[rows, -1], earlier)
     return np.abs(new[:, -1] - earlier)
 

@@ -113,6 +113,7 @@ class HggGenerator(FreshGenerator):
     watches: Detail | None = "goals"
     diagnostics = ("goal_gap",)
     default_settings = HggSettings()
+    """A cycle looks closely at no more trajectories than this pool holds."""
 
     def __init__(
         self,
@@ -128,7 +129,7 @@ class HggGenerator(FreshGenerator):
         tasks = self.world.sample_tasks(SPAN_TASKS, np.random.default_rng(0))
         spans = self.distance(self.world.achieved_goals(tasks.starts), tasks.goals).diagonal()
         self.span = float(spans[np.isfinite(spans)].max(initial=0.0))
-        self.pool = blank_trajectories(self.world, self.watches or "goals", 0)
+        self._pool_parts = [blank_trajectories(self.world, self.watches or "goals", 0)]
         self._queue, self._cycles, self._stopped = Tasks.none(), 0, False
         self._figures: dict[str, float] = {}
 
@@ -139,8 +140,14 @@ class HggGenerator(FreshGenerator):
 
     def watch(self, episodes: Episodes, trajectories: Trajectories) -> None:
         moves = np.linalg.norm(trajectories.achieved[:, -1] - trajectories.achieved[:, 0], axis=1)
-        self.pool = Trajectories.join([self.pool, trajectories[moves > MIN_MOVE]])
-        self.pool = self.pool[-self.settings.pool_size :]
+        self._pool_parts.append(trajectories[moves > MIN_MOVE])
+
+    @property
+    def pool(self) -> Trajectories:
+        """Joined only when it is read, about once a cycle, since that copies all of it."""
+        if len(self._pool_parts) > 1:
+            self._pool_parts = [Trajectories.join(self._pool_parts)[-self.settings.pool_size :]]
+        return self._pool_parts[0]
 
     def prepare(self) -> None:
         if len(self._queue) == 0:
@@ -159,7 +166,7 @@ class HggGenerator(FreshGenerator):
         if self._stopped:
             self._figures = {"goal_gap": 0.0}
             return true
-        tasks = self._matched(true) if len(self.pool) else true
+        tasks = self._matched(self._screened(true), true) if len(self.pool) else true
         goals = self._led_on(tasks.goals, true.goals) if settings.lead else tasks.goals
         goals = self.world.jitter_goals(goals, settings.noise_scale, self.rng)
         if len(self.pool):
@@ -189,25 +196,34 @@ class HggGenerator(FreshGenerator):
             goals = np.where(moves[:, None], options[own, costs.argmin(axis=1)], goals)
         return goals
 
-    def _matched(self, true: Tasks) -> Tasks:
-        achieved = self.pool.achieved
-        gaps = cdist(achieved[:, 0], self.world.achieved_goals(true.starts))
-        _, goals = self._assign(true, gaps)
+    def _screened(self, true: Tasks) -> Trajectories:
+        """The pool; of a large one, the part that looks best by its first and last points."""
+        pool, most = self.pool, max(self.default_settings.pool_size, len(true))
+        if len(pool) <= most:
+            return pool
+        first, last = pool.achieved[:, 0], pool.achieved[:, -1]
+        gaps = self.settings.start_weight * cdist(first, self.world.achieved_goals(true.starts))
+        nearest = np.minimum(self.distance(first, true.goals), self.distance(last, true.goals))
+        return pool[shortlist(gaps + np.minimum(nearest, UNREACHABLE), most)]
+
+    def _matched(self, pool: Trajectories, true: Tasks) -> Tasks:
+        gaps = cdist(pool.achieved[:, 0], self.world.achieved_goals(true.starts))
+        _, goals = self._assign(pool, true, gaps)
         return Tasks(true.ids, true.starts, goals)
 
-    def _assign(self, true: Tasks, start_costs: Floats) -> tuple[Ints, Floats]:
+    def _assign(self, pool: Trajectories, true: Tasks, start_costs: Floats) -> tuple[Ints, Floats]:
         """Each task's trajectory and goal, by wᵢⱼ = c · start costᵢⱼ + minₜ hᵢₜⱼ."""
         settings, start_costs = self.settings, self.settings.start_weight * start_costs
         # An object lies still for most of an episode, and those points need no second look.
-        moved = np.ones(self.pool.achieved.shape[:2], dtype=bool)
-        moved[:, 1:] = (np.abs(np.diff(self.pool.achieved, axis=1)) > 1e-4).any(axis=2)
-        distances = self.distance(self.pool.achieved[moved], true.goals)
+        moved = np.ones(pool.achieved.shape[:2], dtype=bool)
+        moved[:, 1:] = (np.abs(np.diff(pool.achieved, axis=1)) > 1e-4).any(axis=2)
+        distances = self.distance(pool.achieved[moved], true.goals)
         rows, _ = np.nonzero(moved)
         nearest = np.minimum.reduceat(distances, np.flatnonzero(np.diff(rows, prepend=-1)))
         kept = shortlist(start_costs + np.minimum(nearest, UNREACHABLE), SHORTLIST * len(true))
-        is_kept, achieved = np.isin(rows, kept), self.pool.achieved
+        is_kept, achieved = np.isin(rows, kept), pool.achieved
         rows, goals = rows[is_kept], achieved[kept][moved[kept]]
-        inputs = policy_inputs(self.pool.observations[rows, 0], achieved[rows, 0], goals)
+        inputs = policy_inputs(pool.observations[rows, 0], achieved[rows, 0], goals)
         difficulties = self.sandbox.critic.difficulty(inputs)
         costs = np.full((*moved[kept].shape, len(true)), np.inf, dtype=np.float32)
         costs[moved[kept]] = goal_costs(
@@ -232,6 +248,7 @@ class HggGenerator(FreshGenerator):
 
     def restore(self, snapshot: Snapshot) -> None:
         super().restore(snapshot)
-        self.pool, self._queue = Trajectories(**snapshot["pool"]), Tasks(**snapshot["queue"])
+        self._pool_parts = [Trajectories(**snapshot["pool"])]
+        self._queue = Tasks(**snapshot["queue"])
         self._cycles, self._stopped = snapshot["cycles"], snapshot["stopped"]
         self._figures = snapshot["figures"]

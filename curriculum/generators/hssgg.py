@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 from goal_curriculum.core.arrays import Floats
 from goal_curriculum.core.errors import require_between
 from goal_curriculum.core.tasks import Tasks
-from goal_curriculum.core.trajectories import Detail
+from goal_curriculum.core.trajectories import Detail, Trajectories
 from goal_curriculum.generators.hgg import Choice, HggGenerator, HggSettings
 
 STILL = 1e-3
@@ -53,15 +53,15 @@ class HssggGenerator(HggGenerator):
     default_settings = HssggSettings()
     settings: HssggSettings
 
-    def _matched(self, true: Tasks) -> Tasks:
-        settings, pool = self.settings, self.pool
+    def _matched(self, pool: Trajectories, true: Tasks) -> Tasks:
+        settings = self.settings
         left = max(0.0, 1 - self._cycles / settings.anneal_cycles) if settings.anneal_cycles else 1
         if left == 0:  # Stored starts only ever come from true ones, so those must come back.
-            return super()._matched(true)
+            return super()._matched(pool, true)
         observations, _ = self.sandbox.observe(true.starts)
         costs = start_costs(pool.observations, pool.achieved, observations, settings.beta * left)
         best = Choice.cheapest(costs)
-        chosen, goals = self._assign(true, best.costs)
+        chosen, goals = self._assign(pool, true, best.costs)
         return Tasks(
             true.ids, pool.states[chosen, best.points[chosen, np.arange(len(true))]], goals
         )

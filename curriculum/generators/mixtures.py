@@ -19,8 +19,8 @@ class Mixture(Table):
 
     def log_joint(self, points: Floats) -> Floats:
         """[component, point]: log wₖ − ½ (x − μₖ)ᵀ Σₖ⁻¹ (x − μₖ) − ½ log |2π Σₖ|"""
-        gaps = points - self.means[:, None]
-        distances = (gaps @ np.linalg.inv(self.covariances) * gaps).sum(axis=2)
+        gaps = _gaps(points, self.means)
+        distances = (np.linalg.inv(self.covariances) @ gaps * gaps).sum(axis=1)
         _, log_volumes = np.linalg.slogdet(2 * np.pi * self.covariances)
         return (np.log(self.weights) - log_volumes / 2)[:, None] - distances / 2
 
@@ -42,19 +42,27 @@ def fit_mixture(points: Floats, count: int, rng: np.random.Generator) -> Mixture
     for _ in range(MAX_ITERATIONS):
         mixture = _best_fit(points, shares)
         log_joint = mixture.log_joint(points)
-        log_density = np.logaddexp.reduce(log_joint)
-        shares = np.exp(log_joint - log_density)
-        if log_density.mean() - before < TOLERANCE:
+        peaks = log_joint.max(axis=0)
+        shares = np.exp(log_joint - peaks)
+        totals = shares.sum(axis=0)
+        shares /= totals
+        log_likelihood = (peaks + np.log(totals)).sum() / len(points)
+        if log_likelihood - before < TOLERANCE:
             break
-        before = log_density.mean()
+        before = log_likelihood
     return mixture
+
+
+def _gaps(points: Floats, means: Floats) -> Floats:
+    """[component, coordinate, point]. NumPy is several times faster with the long axis last."""
+    return np.ascontiguousarray(points.T) - means[..., None]
 
 
 def _best_fit(points: Floats, shares: Floats) -> Mixture:
     """Each component's weighted mean and covariance, given its share of each point."""
     totals = shares.sum(axis=1) + 1e-12
     means = shares @ points / totals[:, None]
-    gaps = points - means[:, None]
-    covariances = (shares[..., None] * gaps).swapaxes(1, 2) @ gaps / totals[:, None, None]
+    gaps = _gaps(points, means)
+    covariances = (shares[:, None] * gaps) @ gaps.swapaxes(1, 2) / totals[:, None, None]
     floor = MIN_VARIANCE * np.eye(points.shape[1])
     return Mixture(totals / totals.sum(), means, covariances + floor)

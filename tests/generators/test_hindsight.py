@@ -62,6 +62,17 @@ def test_straight_distance_presses_on_the_wall_and_the_graphs_leads_round_it(
     np.testing.assert_allclose(generator.propose(50).goals, [goal] * 50, atol=0.2)
 
 
+def test_a_large_pool_is_screened_without_losing_its_best_trajectories(u_maze):
+    world = u_maze.varying("goals")
+    world.sample_tasks = lambda count, rng: Tasks.of(np.zeros((count, 4)), u_maze.goal)
+    settings = HggSettings(pool_size=1500, noise_scale=0)
+    generator = HggGenerator(Sandbox(world, critic=SURE), settings, 0)
+    generator.watch(*along(world, [(0, 0), (1, 0)], copies=700))
+    generator.watch(*along(world, [(0, 0), (4, 0), (4, 2)]))
+    generator.watch(*along(world, [(0, 0), (1, 0)], copies=700))
+    np.testing.assert_allclose(generator.propose(50).goals, [(4, 2)] * 50, atol=0.2)
+
+
 def test_the_critics_doubt_holds_goals_back_and_a_distance_can_be_ones_own(u_maze):
     doubting = SURE._replace(values=lambda inputs: -50.0 * (inputs[:, -2] > 2))
 
