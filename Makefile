@@ -9,7 +9,7 @@ demo: install
 	$(BIN)/curriculum run point-maze
 
 test: install
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist loadgroup
 
 quick: install
 	$(BIN)/pytest -n 2 -m "not slow"

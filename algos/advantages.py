@@ -32,6 +32,16 @@ def gae(
     return advantages
 
 
+def relative_advantages(advantages: Floats, values: Floats, floor: float) -> Floats:
+    """A / (max(V, 0) + floor)
+
+    Under a sparse reward both shrink as γᵏ at k steps from the goal, so without this the states
+    near the goal would set the whole update. A positive weight for each state leaves the best
+    action there as it is.
+    """
+    return advantages / (np.maximum(values, 0) + floor)
+
+
 def explained_variance(predicted: Floats, targets: Floats) -> float:
     """1 − Var(target − predicted) / Var(target): 1 is perfect, 0 no better than a constant."""
     spread = targets.var()

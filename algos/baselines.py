@@ -1,6 +1,6 @@
 """Estimates of a state's value, subtracted from returns to cut the gradient's variance."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -98,13 +98,16 @@ class MlpBaseline:
     def predict(self, inputs: Tensor, clock: Tensor) -> Tensor:
         return self.network(inputs)[:, 0]
 
+    def _loss(self, outputs: Tensor, returns: Tensor) -> Tensor:
+        return torch.nn.functional.mse_loss(outputs, returns)
+
     def fit(self, inputs: Tensor, clock: Tensor, returns: Tensor) -> None:
         for _ in range(self.epochs):
             order = torch.as_tensor(self.rng.permutation(len(inputs)), device=inputs.device)
             for rows in order.split(self.MINIBATCH):
                 predicted = self.network(inputs.index_select(0, rows))[:, 0]
                 self.optimiser.zero_grad()
-                torch.nn.functional.mse_loss(predicted, returns[rows]).backward()
+                self._loss(predicted, returns[rows]).backward()
                 self.optimiser.step()
 
     def snapshot(self) -> Snapshot:
@@ -118,3 +121,24 @@ class MlpBaseline:
         load_weights(self.network, snapshot["weights"])
         load_optimiser_state(self.optimiser, snapshot["optimiser"])
         self.rng.bit_generator.state = snapshot["rng"]
+
+
+class BoundedBaseline(MlpBaseline):
+    """V = top · sigmoid(f − 3) for returns from 0 to `top`, fitted by cross-entropy.
+
+    It tells small values apart far better than a squared error does, starts out pessimistic, and
+    can never make circling the goal look better than reaching it.
+    """
+
+    SHIFT = 3.0
+
+    def __init__(self, top: float, *network: Any) -> None:
+        super().__init__(*network)
+        self.top = top
+
+    def predict(self, inputs: Tensor, clock: Tensor) -> Tensor:
+        return self.top * torch.sigmoid(super().predict(inputs, clock) - self.SHIFT)
+
+    def _loss(self, outputs: Tensor, returns: Tensor) -> Tensor:
+        shares = (returns / self.top).clamp(0, 1)
+        return torch.nn.functional.binary_cross_entropy_with_logits(outputs - self.SHIFT, shares)

@@ -118,6 +118,20 @@ class NoisyActor:
             gaps = np.linalg.norm(self._acting.act(inputs) - self.policy.act(inputs), axis=1)
             self.weight_noise *= 1 / ADAPTATION if gaps.mean() > target else ADAPTATION
 
+    def twin(self, simulations: int) -> "NoisyActor":
+        return NoisyActor(self.policy.twin(simulations), self.settings, simulations)
+
+    def published(self) -> Snapshot:
+        counts = {"steps": self.steps, "random_steps": self._random_steps}
+        return counts | {"acting": weights_of(self._acting)}
+
+    def fetch(self, parameters: Snapshot) -> None:
+        self.steps, self._random_steps = parameters["steps"], parameters["random_steps"]
+        load_weights(self._acting, parameters["acting"])
+
+    def count_steps(self, steps: int) -> None:
+        self.steps += steps
+
     def snapshot(self) -> Snapshot:
         state = {
             "drift": self._drift.copy(),

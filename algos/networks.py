@@ -15,6 +15,11 @@ Activation = Literal["relu", "tanh"]
 HAS_ONEDNN = torch.backends.mkldnn.is_available()
 
 
+def keep_torch_on_one_thread() -> None:
+    """The networks are too small to gain from threads, and idle ones spin on the physics' cores."""
+    torch.set_num_threads(1)
+
+
 def helper_thread() -> ThreadPoolExecutor:
     """A second core for torch. A new thread would otherwise start a pool of its own."""
     return ThreadPoolExecutor(

@@ -1,5 +1,6 @@
 """The Gaussian policy and its equations."""
 
+import copy
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from goal_curriculum.algos.networks import Activation, Normaliser, load_weights, mlp, weights_of
-from goal_curriculum.core.arrays import Floats
+from goal_curriculum.core.arrays import Floats, Snapshot
 from goal_curriculum.core.codec import Codec
 from goal_curriculum.core.errors import require, require_between
 from goal_curriculum.core.protocols import GOAL_KEYS, Sizes, policy_inputs
@@ -165,6 +166,18 @@ class GaussianPolicy(nn.Module):
         if rng is None:
             return mean
         return mean + np.exp(log_std) * rng.standard_normal(mean.shape, dtype=np.float32)
+
+    def twin(self, simulations: int) -> Self:
+        return copy.deepcopy(self).cpu()
+
+    def published(self) -> Snapshot:
+        return weights_of(self)
+
+    def fetch(self, parameters: Snapshot) -> None:
+        load_weights(self, parameters)
+
+    def count_steps(self, steps: int) -> None:
+        """Its noise does not change with time."""
 
     def save(self, path: Path) -> None:
         shape = {

@@ -7,8 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from goal_curriculum.algos.advantages import explained_variance, gae
-from goal_curriculum.algos.baselines import Baseline, ConstantBaseline, LinearBaseline, MlpBaseline
+from goal_curriculum.algos.advantages import explained_variance, gae, relative_advantages
+from goal_curriculum.algos.baselines import (
+    Baseline,
+    BoundedBaseline,
+    ConstantBaseline,
+    LinearBaseline,
+    MlpBaseline,
+)
 from goal_curriculum.algos.natural_gradient import (
     assign,
     conjugate_gradient,
@@ -41,8 +47,12 @@ class TrpoSettings:
     """γ. A reward 1 / (1 - γ) steps away counts about a third."""
     gae_lambda: float = 0.97
     """λ. At 1 advantages rest on real returns alone; lower values lean on the baseline."""
-    baseline: Literal["mlp", "linear", "constant"] = "mlp"
-    """The value estimate. The two simple ones need λ near 1 and long stretches per simulation."""
+    baseline: Literal["mlp", "bounded", "linear", "constant"] = "mlp"
+    """The value estimate. bounded is mlp, kept within the returns' range where the reward is only
+    paid at the goal. The two simple ones need λ near 1 and long stretches per simulation."""
+    relative_floor: float = 0.0
+    """Divide each advantage by its state's value plus this, so that states far from the goal count
+    as much as near ones. 0 is off."""
     value_hidden: tuple[int, ...] = (64, 64)
     """Hidden layers of the MLP baseline."""
     value_learning_rate: float = 3e-3
@@ -59,6 +69,7 @@ class TrpoSettings:
     def __post_init__(self) -> None:
         require_between(2, 2_000_000, self, "batch_steps")
         require_between(0, 1, self, "discount", "gae_lambda", "mean_penalty")
+        require_between(0, 10**6, self, "relative_floor")
         require_between(1e-8, 10, self, "max_kl", "damping", "value_learning_rate")
         require_between(1e-3, 1, self, "fisher_share")
         require_between(1, 1000, self, "value_epochs", "cg_iterations")
@@ -81,12 +92,16 @@ class Trpo:
     )
 
     def __init__(
-        self, policy: GaussianPolicy, settings: TrpoSettings, seed: np.random.SeedSequence
+        self,
+        policy: GaussianPolicy,
+        settings: TrpoSettings,
+        seed: np.random.SeedSequence,
+        return_range: tuple[float, float] = (-np.inf, np.inf),
     ) -> None:
         self.policy, self.settings = policy, settings
         self.batch_steps, self.discount = settings.batch_steps, settings.discount
         self.rng, baseline_rng = map(np.random.default_rng, seed.spawn(2))
-        self.baseline = _make_baseline(policy, settings, baseline_rng)
+        self.baseline = _make_baseline(policy, settings, baseline_rng, return_range)
         self._parameters = [p for p in policy.parameters() if p.requires_grad]
         self._helper = helper_thread()
 
@@ -119,6 +134,8 @@ class Trpo:
             gae_lambda=self.settings.gae_lambda,
         )[kept]
         returns = advantages + values[kept]
+        if self.settings.relative_floor:
+            advantages = relative_advantages(advantages, values[kept], self.settings.relative_floor)
         standardised = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
 
         def fit_the_rest() -> None:
@@ -196,13 +213,17 @@ class Trpo:
 
 
 def _make_baseline(
-    policy: GaussianPolicy, settings: TrpoSettings, rng: np.random.Generator
+    policy: GaussianPolicy,
+    settings: TrpoSettings,
+    rng: np.random.Generator,
+    return_range: tuple[float, float],
 ) -> Baseline:
     if settings.baseline == "constant":
         return ConstantBaseline()
     if settings.baseline == "linear":
         return LinearBaseline(policy.feature_size)
     sizes = [policy.feature_size, *settings.value_hidden]
-    return MlpBaseline(
-        sizes, "relu", settings.value_learning_rate, settings.value_epochs, rng, policy.device
-    )
+    fitting, (low, top) = (settings.value_learning_rate, settings.value_epochs), return_range
+    if settings.baseline == "bounded" and low == 0 < top < np.inf:
+        return BoundedBaseline(top, sizes, "relu", *fitting, rng, policy.device)
+    return MlpBaseline(sizes, "relu", *fitting, rng, policy.device)

@@ -22,12 +22,12 @@ from goal_curriculum.generators import alp_gmm
 from goal_curriculum.generators.simple import ListGenerator
 
 SIZES = 10_000, 100_000
-OF_STARTS = "archive", "brownian", "oracle", "self-play", "list", "tscl", "uniform"
+OF_STARTS = "frontier", "archive", "brownian", "oracle", "self-play", "list", "tscl", "uniform"
 OF_GOALS = "goal-gan", "sagg-riac", "alp-gmm"
 OF_HINDSIGHT = "hgg", "hssgg", "mega"
 """They run on fetch-push, with the off-policy learner that they were made for."""
-OWN_WORK = "prepare", "propose", "update", "watch"
-SIMULATING = "walk", "survives", "attempt"
+OWN_WORK = "prepare", "propose", "review", "update", "watch"
+SIMULATING = "walk", "traced_walk", "survives", "attempt"
 
 
 def fill(experiment: Experiment, name: str, count: int) -> None:
@@ -36,6 +36,9 @@ def fill(experiment: Experiment, name: str, count: int) -> None:
     tasks = world.sample_tasks(count, rng) if name not in OF_HINDSIGHT else Tasks.none()
     if name == "archive":  # The worst case: each state has a cell of its own.
         generator._store(tasks.starts)
+    elif name == "frontier":  # It thins them to its capacity.
+        for part in np.array_split(tasks.starts, count // 100):
+            generator.atlas.add(part, world.locate(part), rng)
     elif name == "list":
         experiment.generator = experiment.exploration.generator = ListGenerator(tasks, seed=0)
     elif hasattr(generator, "replay"):

@@ -13,9 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from goal_curriculum.core.run_folder import RunFolder
-from goal_curriculum.envs import TASKS
 from goal_curriculum.experiments.pairing import choosing
-from goal_curriculum.experiments.settings import PRESETS, load_settings
+from goal_curriculum.experiments.settings import PRESETS
 from goal_curriculum.reports.summary import compact
 
 
@@ -34,21 +33,19 @@ class Case(NamedTuple):
         )
 
 
-DEFAULTS = [
-    *(Case("point-maze", generator, 5) for generator in ("archive", "brownian", "uniform")),
-    Case("ant-maze", "brownian", 1),
-    *(
-        Case(task, generator, seeds)
-        for task in TASKS
-        if task != "point-maze" and load_settings(task).run.learner == "trpo"
-        for generator, seeds in (("archive", 3), ("uniform", 1))
-    ),
-]
 IN_THE_U = "--maze u --steps 3e6"
 GENERATORS = [
     *(
         Case("point-maze", generator, 1, IN_THE_U)
-        for generator in ("archive", "brownian", "self-play", "tscl", "oracle", "uniform")
+        for generator in (
+            "frontier",
+            "archive",
+            "brownian",
+            "self-play",
+            "tscl",
+            "oracle",
+            "uniform",
+        )
     ),
     *(
         Case("point-maze-goals", generator, 1, IN_THE_U)
@@ -70,7 +67,7 @@ HINDSIGHT = [
         for generator in ("hgg", "uniform")
     ),
 ]
-SUITES = {"defaults": DEFAULTS, "generators": GENERATORS, "hindsight": HINDSIGHT}
+SUITES = {"generators": GENERATORS, "hindsight": HINDSIGHT}
 
 
 def train(out: Path, case: Case, seed: int) -> RunFolder:
@@ -107,7 +104,7 @@ def describe(folders: list[RunFolder], mark: float) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suite", choices=SUITES, nargs="?", default="defaults")
+    parser.add_argument("suite", choices=SUITES)
     parser.add_argument("--preset", choices=PRESETS, action="append")
     parser.add_argument("--jobs", type=int, default=2, help="runs at once, one core each")
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"))

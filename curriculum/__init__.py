@@ -20,6 +20,7 @@ from goal_curriculum.envs import make_world
 from goal_curriculum.generators.alp_gmm import AlpGmmGenerator, AlpGmmSettings
 from goal_curriculum.generators.archive import ArchiveGenerator, ArchiveSettings
 from goal_curriculum.generators.brownian import BrownianGenerator, BrownianSettings
+from goal_curriculum.generators.frontier import FrontierGenerator, FrontierSettings
 from goal_curriculum.generators.paired import PairedGenerator
 from goal_curriculum.generators.sagg_riac import SaggRiacGenerator, SaggRiacSettings
 from goal_curriculum.generators.simple import FixedGenerator, ListGenerator, UniformGenerator, box
@@ -48,6 +49,8 @@ __all__ = [
     "Curriculum",
     "Episodes",
     "FixedGenerator",
+    "FrontierGenerator",
+    "FrontierSettings",
     "GoalRules",
     "GoalStartExploration",
     "InputError",

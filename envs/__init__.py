@@ -8,7 +8,7 @@ import gymnasium as gym
 
 from goal_curriculum.core.errors import require, require_between
 from goal_curriculum.core.protocols import World
-from goal_curriculum.envs.maze_file import BUILT_IN_MAZES
+from goal_curriculum.envs.maze_file import GENERATED, MAX_SIDE, MAZE_NAMES
 from goal_curriculum.envs.own_settings import EnvSettings, MjcfSettings
 
 
@@ -16,8 +16,21 @@ from goal_curriculum.envs.own_settings import EnvSettings, MjcfSettings
 class MazeSettings:
     """Which maze the body is in."""
 
-    maze: str = field(default="u", metadata={"copy_as": "maze.txt", "names": BUILT_IN_MAZES})
-    """spiral, u, or a text file: # wall, . free, O origin, G goal."""
+    maze: str = field(default="u", metadata={"copy_as": "maze.txt", "names": MAZE_NAMES})
+    """spiral, u, generated, or a text file: # wall, . free, O origin, G goal."""
+    maze_size: int = 15
+    """Cells along each side of a generated maze, its border included. An odd number."""
+    maze_seed: int = 0
+    """Which generated maze it is."""
+
+    def __post_init__(self) -> None:
+        require_between(5, MAX_SIDE, self, "maze_size")
+        require_between(0, 2**63 - 1, self, "maze_seed")
+        require(self.maze_size % 2, f"maze_size must be odd, got {self.maze_size}")
+        require(
+            self.maze.lower() == GENERATED or (self.maze_size, self.maze_seed) == (15, 0),
+            f"maze_size and maze_seed have no effect here; they need --maze {GENERATED}",
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,8 @@ from goal_curriculum.core.scene import Scene
 from goal_curriculum.core.tasks import Part, Tasks
 from goal_curriculum.envs.bodies import ORIGIN, Walker, model_spec
 from goal_curriculum.envs.grid import CELL, Grid
-from goal_curriculum.envs.maze_file import load_maze
+from goal_curriculum.envs.maze_file import GENERATED, load_maze
+from goal_curriculum.envs.maze_maker import generated_maze
 
 WALL_HEIGHT = 1.0
 MAX_TEST_GOALS = 1024
@@ -45,8 +46,11 @@ class Maze(Walker):
     reach: float
     """How far the standing body extends from its centre, along x and y."""
 
-    def __init__(self, maze: str | Path, threads: int = 1) -> None:
-        self.grid = load_maze(str(maze))
+    def __init__(
+        self, maze: str | Path, threads: int = 1, maze_size: int = 15, maze_seed: int = 0
+    ) -> None:
+        is_generated = str(maze).lower() == GENERATED
+        self.grid = generated_maze(maze_size, maze_seed) if is_generated else load_maze(str(maze))
         super().__init__(model_with_walls(self.body, self.grid), threads)
         self.goal = self.grid.centres(self.grid.goal)
         self.goal_bounds = self.grid.bounds()[:2], self.grid.bounds()[2:]

@@ -10,6 +10,8 @@ from goal_curriculum.core.errors import InputError, read_user_text, require
 from goal_curriculum.envs.grid import Cell, Grid
 
 BUILT_IN_MAZES = {name: Path(__file__).parent / "mazes" / f"{name}.txt" for name in ("spiral", "u")}
+GENERATED = "generated"
+MAZE_NAMES = (*BUILT_IN_MAZES, GENERATED)
 MAX_SIDE = 51
 MAX_BYTES = 100_000
 
@@ -19,7 +21,7 @@ _FOREIGN = re.compile(r"[^#.OG]")
 
 def load_maze(name_or_path: str) -> Grid:
     path = BUILT_IN_MAZES.get(name_or_path.lower(), Path(name_or_path))
-    require(path.is_file(), f"{path}: no such file, nor a built-in maze (spiral, u)")
+    require(path.is_file(), f"{path}: no such file, nor a built-in maze ({', '.join(MAZE_NAMES)})")
     text = read_user_text(path, MAX_BYTES)
     try:
         return parse_maze(text)

@@ -1,40 +1,35 @@
 """Writing `report.html`."""
 
 import time
-import tomllib
 from pathlib import Path
 
 import jinja2
 
-from goal_curriculum.core.errors import InputError, require
+from goal_curriculum.core.errors import require
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.snapshots import write_text
 from goal_curriculum.reports import summary
 from goal_curriculum.reports.data import has_arrows, page_data, views
 
-_TEMPLATES = jinja2.Environment(
+TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent / "assets"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-_TEMPLATES.filters |= {"compact": summary.compact, "duration": summary.duration}
+TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+TEMPLATES.filters |= {"compact": summary.compact, "duration": summary.duration}
 
 
 def write_report(folder: RunFolder, out: Path | None = None) -> Path:
     """Build the page from the folder alone, and return where it was written."""
     rows = folder.read_progress()
     require(rows, f"{folder.path}: the run has no test result yet")
-    try:
-        settings = tomllib.loads(folder.settings.read_text("utf-8-sig"))
-    except ValueError as error:
-        raise InputError(f"{folder.settings}: not valid TOML: {error}") from None
     scene, last_frame = folder.read_scene(), folder.read_frame(rows[-1]["iteration"])
-    page = _TEMPLATES.get_template("report.html").render(
+    page = TEMPLATES.get_template("report.html").render(
         name=folder.path.resolve().name,
-        settings=settings,
+        settings=folder.read_settings(),
         result=folder.read_result(),
         first=rows[0],
         last=rows[-1],

@@ -14,8 +14,10 @@ from goal_curriculum.core.protocols import (
     rules_for,
 )
 from goal_curriculum.core.rules import RewardSettings
-from goal_curriculum.core.tasks import Episodes
+from goal_curriculum.core.tasks import Episodes, Running
 from goal_curriculum.core.trajectories import Recorder, Trajectories
+
+REVIEW_EVERY = 8
 
 
 class BatchedGoalStartExploration:
@@ -52,17 +54,24 @@ class BatchedGoalStartExploration:
         )
 
     def collect(
-        self, policy: Policy, rng: np.random.Generator, length: int
+        self, policy: Policy, rng: np.random.Generator, length: int, most_tasks: float = np.inf
     ) -> tuple[Transitions, Episodes]:
-        """Take `length` steps in every simulation, and tell the generator of finished episodes."""
+        """Take `length` steps in every simulation, and tell the generator of finished episodes.
+
+        It stops short before a step that would need more than `most_tasks` new tasks in all.
+        """
         steps, finished, paths = [], [Episodes.none()], []
         explorer = policy if isinstance(policy, Explorer) else None
-        for _ in range(length):
+        for steps_left in reversed(range(length)):
             waiting = np.flatnonzero(self._clock == 0)
+            if (most_tasks := most_tasks - len(waiting)) < 0:
+                break
             self._begin_episodes(waiting)
             if explorer:
                 explorer.begin(waiting)
             step = self._step(policy.act(self._inputs, rng))
+            if self.generator.reviews and steps_left % REVIEW_EVERY == 0:
+                self._review(step)
             steps.append(step)
             ended = np.flatnonzero(step.terminated | step.truncated)
             if len(ended):
@@ -75,6 +84,10 @@ class BatchedGoalStartExploration:
         if paths:
             self.generator.watch(episodes, Trajectories.join(paths))
         return Transitions(*map(np.stack, zip(*steps, strict=True))), episodes
+
+    @property
+    def running_ids(self) -> Ints:
+        return self._ids[self._clock > 0]
 
     def _begin_episodes(self, rows: Ints) -> None:
         if len(rows) == 0:
@@ -125,6 +138,13 @@ class BatchedGoalStartExploration:
             inner_reward,
             failed,
         )
+
+    def _review(self, step: Transitions) -> None:
+        rows = np.flatnonzero(~(step.terminated | step.truncated))
+        if len(rows):
+            running = Running(self._ids[rows], self._clock[rows], self.simulators.get_state(rows))
+            # Where the goal ends nothing, to stay put may be just right.
+            step.truncated[rows] = self.generator.review(running) & self.rules.ends_at_goal
 
     def _end_episodes(self, rows: Ints) -> Episodes:
         episodes = Episodes(

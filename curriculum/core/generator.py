@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Ints, Snapshot
+from goal_curriculum.core.arrays import Bools, Ints, Snapshot
 from goal_curriculum.core.labels import Labelled, label_episodes
-from goal_curriculum.core.tasks import Episodes, Tasks
+from goal_curriculum.core.tasks import Episodes, Running, Tasks
 from goal_curriculum.core.trajectories import Detail, Trajectories
 
 Seed = int | np.random.SeedSequence | None
@@ -26,6 +26,9 @@ class StateGenerator(ABC):
 
     watches: Detail | None = None
     """What it needs to `watch` of every step, if anything."""
+
+    reviews = False
+    """Whether it wants to `review` running episodes."""
 
     def __init__(self, seed: Seed = None) -> None:
         self.rng = np.random.default_rng(seed)
@@ -48,6 +51,13 @@ class StateGenerator(ABC):
     @abstractmethod
     def propose(self, count: int) -> Tasks:
         """Tasks for the next `count` episodes."""
+
+    def review(self, running: Running) -> Bools:
+        """Which of these episodes to end now, as a time limit would. `update` hears of them.
+
+        Our own loop calls this every few steps. Other trainers never do.
+        """
+        return np.zeros(len(running), dtype=bool)
 
     def update(self, episodes: Episodes) -> None:
         """Hear of finished episodes, each once."""

@@ -10,6 +10,7 @@ _FORMAT_1_EPISODES = {"ids", "starts", "goals", "success", "lengths", "returns"}
 def upgraded(node: Snapshot) -> Snapshot:
     """Format 2 adds where episodes ended, and three entries to a round's state. Format 3 adds
     the random actions that DDPG is holding, and the archive's weights, which are then overdue.
+    Format 4 adds whose turn it is to walk, among the curricula of several goals.
 
     The old parts are known by their keys: after a kill, a checkpoint can be newer than the
     `result.json` beside it.
@@ -25,4 +26,6 @@ def upgraded(node: Snapshot) -> Snapshot:
         node = {"held": 0.0, "held_for": 0} | node
     if "walk_credit" in node:
         node = {"cumulative": np.empty(0), "changes": np.inf} | node
+    if "members" in node:
+        node = {"turn": 0} | node
     return node

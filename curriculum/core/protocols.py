@@ -190,6 +190,21 @@ class Explorer(Policy, Protocol):
         """These simulations start a new episode."""
 
 
+class SharedPolicy(Policy, Protocol):
+    """One that other processes can act for."""
+
+    def twin(self, simulations: int) -> "SharedPolicy":
+        """A copy on the CPU, for that many of the simulations."""
+
+    def published(self) -> Snapshot:
+        """What a twin must `fetch` to act as this one now would."""
+
+    def fetch(self, parameters: Snapshot) -> None: ...
+
+    def count_steps(self, steps: int) -> None:
+        """Its twins have taken this many."""
+
+
 class Critic(NamedTuple):
     """A learner's opinion of how hard goals are."""
 
@@ -229,7 +244,7 @@ class Learner(Resumable, Protocol):
     def policy(self) -> Policy: ...
 
     @property
-    def explorer(self) -> Policy:
+    def explorer(self) -> SharedPolicy:
         """What acts in training episodes."""
 
     discount: float

@@ -91,15 +91,15 @@ class GoalRules:
             - settings.distance_weight * distance
             + settings.inner_weight * inner_reward
         )
-        return Verdict(reward, (reached & self._ends_at_goal) | failed, reached, distance)
+        return Verdict(reward, (reached & self.ends_at_goal) | failed, reached, distance)
 
     @property
-    def _ends_at_goal(self) -> bool:
+    def ends_at_goal(self) -> bool:
         return self.settings.terminate_at_goal and not self.hold
 
     def goal_return_range(self, discount: float) -> tuple[float, float]:
         """The least and the greatest discounted sum of the reward's first term."""
-        total = self.settings.goal_weight / (1 if self._ends_at_goal else max(1 - discount, 1e-4))
+        total = self.settings.goal_weight / (1 if self.ends_at_goal else max(1 - discount, 1e-4))
         return (-total, 0.0) if self.hold else (0.0, total)
 
     def return_range(self, discount: float) -> tuple[float, float]:

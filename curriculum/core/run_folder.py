@@ -2,6 +2,7 @@
 
 import csv
 import json
+import tomllib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -17,7 +18,7 @@ from goal_curriculum.core.migrations import upgraded
 from goal_curriculum.core.scene import Scene
 from goal_curriculum.core.snapshots import load_snapshot, save_snapshot, write_text
 
-FORMAT = 3
+FORMAT = 4
 """Each format only adds to the one before: fields with defaults, and those in `migrations`."""
 
 Record = TypeVar("Record")
@@ -62,6 +63,7 @@ class RunFolder:
         self.policy = self.path / "policy.npz"
         self.report = self.path / "report.html"
         self.frames = self.path / "frames"
+        self.tensorboard = self.path / "tensorboard"
         self.lock = self.path / ".lock"
 
     @classmethod
@@ -76,6 +78,12 @@ class RunFolder:
             f"{path}: run format {found}, but this release reads 1 to {FORMAT}; upgrade it",
         )
         return folder
+
+    def read_settings(self) -> dict[str, Any]:
+        try:
+            return tomllib.loads(self.settings.read_text("utf-8-sig"))
+        except ValueError as error:
+            raise InputError(f"{self.settings}: not valid TOML: {error}") from None
 
     def read_result(self) -> dict[str, Any]:
         return _read_json(self.result)

@@ -142,6 +142,10 @@ class Sandbox(Generic[Space]):
         """
         return self._run(origins, steps, actor, kill_radius, "walks")[0]
 
+    def traced_walk(self, origins: Tasks, steps: int, actor: Actor) -> tuple[Floats, Ints]:
+        """The same states, and for each the row of its origin."""
+        return self._run(origins, steps, actor, np.inf, "walks")
+
     def survives(self, tasks: Tasks, steps: int) -> Bools:
         """Which starts last `steps` zero actions without failing. Success is no failure."""
         idle = np.zeros((len(tasks), self.space.sizes.action))

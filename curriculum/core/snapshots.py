@@ -1,5 +1,7 @@
 """Snapshots as `.npz` files, which load without running any code."""
 
+import hashlib
+import io
 import json
 import os
 import zipfile
@@ -28,6 +30,13 @@ def replacing_path(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with replacing_path(path) as partial:
         partial.write_bytes(text.encode())
+
+
+def fingerprint(content: bytes) -> str:
+    """A hash of a file. Of an archive it covers the entries, and not when they were packed."""
+    if zipfile.is_zipfile(file := io.BytesIO(content)):
+        content = repr(sorted(entry.CRC for entry in zipfile.ZipFile(file).infolist())).encode()
+    return hashlib.sha256(content).hexdigest()
 
 
 def save_snapshot(path: Path, snapshot: Snapshot) -> None:

@@ -99,3 +99,12 @@ class Episodes(Table):
     @property
     def tasks(self) -> Tasks:
         return Tasks(self.ids, self.starts, self.goals)
+
+
+@dataclass(frozen=True, eq=False)
+class Running(Table):
+    """Episodes that have not ended: their tasks' ids, their steps so far, and where they are."""
+
+    ids: Ints
+    clock: Ints
+    states: Floats

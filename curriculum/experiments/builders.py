@@ -15,6 +15,7 @@ from goal_curriculum.core.task_files import goals_with, read_tasks
 from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.generators.alp_gmm import AlpGmmGenerator, AlpGmmSettings
 from goal_curriculum.generators.archive import ArchiveGenerator, ArchiveSettings
+from goal_curriculum.generators.frontier import FrontierGenerator, FrontierSettings
 from goal_curriculum.generators.goal_gan import GoalGanGenerator, GoalGanSettings
 from goal_curriculum.generators.oracle import OracleGenerator, OracleSettings
 from goal_curriculum.generators.sagg_riac import SaggRiacGenerator, SaggRiacSettings
@@ -122,6 +123,11 @@ def _goal_bounds(world: World) -> Bounds:
 def archive(sandbox: Sandbox[World], settings: ArchiveSettings, seed: Seed) -> StateGenerator:
     bounds = _goal_bounds(sandbox.space) if sandbox.space.varies == "goals" else None
     return ArchiveGenerator(sandbox, settings, seed, bounds)
+
+
+def frontier(sandbox: Sandbox[World], settings: FrontierSettings, seed: Seed) -> StateGenerator:
+    bounds = _goal_bounds(sandbox.space) if sandbox.space.varies == "goals" else None
+    return FrontierGenerator(sandbox, settings, seed, bounds)
 
 
 def oracle(sandbox: Sandbox[World], settings: OracleSettings, seed: Seed) -> StateGenerator:

@@ -17,6 +17,7 @@ from goal_curriculum.envs.own_settings import source_of
 from goal_curriculum.experiments.checking import check_source
 from goal_curriculum.experiments.evaluation import evaluate_run
 from goal_curriculum.experiments.flags import add_setting_flags, given_settings
+from goal_curriculum.experiments.grids import read_grid
 from goal_curriculum.experiments.playback import play_run
 from goal_curriculum.experiments.registry import GENERATORS
 from goal_curriculum.experiments.saved_settings import as_flags, code_named_in, require_repeated
@@ -25,13 +26,19 @@ from goal_curriculum.experiments.settings import (
     PRESETS,
     RunSettings,
     load_settings,
+    plain_defaults,
     task_in,
     task_section,
 )
+from goal_curriculum.experiments.sweeps import Sweep, run_entry, state_of
 from goal_curriculum.experiments.training import resume_run, start_run
+from goal_curriculum.reports.comparison import write_comparison
+from goal_curriculum.reports.groups import run_folders
 from goal_curriculum.reports.page import write_report
 
 INTERRUPTED = 130
+COMPARISON = "comparison.html"
+THRESHOLD = 0.9
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -50,7 +57,8 @@ def run(arguments: argparse.Namespace) -> int:
         print(
             f"Generator {settings.run.generator}, learner {settings.run.learner}", file=sys.stderr
         )
-    return _conclude(start_run(settings, arguments.out or _free_folder(settings.run)))
+    out = arguments.out or _free_folder(settings.run)
+    return _conclude(start_run(settings, out, arguments.address))
 
 
 def _task_of_body(body: str, source: str | None, flag: str | None) -> str:
@@ -71,7 +79,7 @@ def _free_folder(run: RunSettings) -> Path:
 
 def resume(arguments: argparse.Namespace) -> int:
     changes = arguments.steps, arguments.device, arguments.env, arguments.generator
-    return _conclude(resume_run(arguments.folder, *changes))
+    return _conclude(resume_run(arguments.folder, *changes, arguments.workers, arguments.address))
 
 
 def _conclude(folder: RunFolder) -> int:
@@ -104,8 +112,44 @@ def report(arguments: argparse.Namespace) -> int:
     if out:
         require(out.suffix.lower() in (".html", ".htm"), f"{out}: --out must end in .html")
         require(out.parent.is_dir(), f"{out.parent}: no such folder")
-    print(f"Report: {write_report(RunFolder.open(arguments.folder), out).absolute()}")
+    paths, folders = arguments.folders, run_folders(arguments.folders)
+    if len(paths) == 1 and RunFolder(paths[0]).result.exists():
+        require(arguments.threshold is None, "--threshold is for comparing two runs or more")
+        print(f"Report: {write_report(folders[0], out).absolute()}")
+    else:
+        out = out or (paths[0] if len(paths) == 1 else Path()) / COMPARISON
+        _compare(folders, out, THRESHOLD if arguments.threshold is None else arguments.threshold)
     return 0
+
+
+def _compare(folders: list[RunFolder], out: Path, threshold: float) -> None:
+    print(write_comparison(folders, out, threshold, plain_defaults()))
+    print(f"Report: {out.absolute()}")
+
+
+def sweep(arguments: argparse.Namespace) -> int:
+    entries, index = read_grid(arguments.file), arguments.index
+    out = arguments.out or Path("runs", arguments.file.stem)
+    folders = [RunFolder(out / entry.name) for entry in entries]
+    require(out.is_dir() or not out.exists(), f"{out}: is a file, not a folder")
+    require(not RunFolder(out).result.exists(), f"{out}: holds a run; choose another --out")
+    if arguments.list:
+        for number, (entry, folder) in enumerate(zip(entries, folders, strict=True)):
+            print(f"{number:>4}  {state_of(folder):<11}  {entry.name}")
+        return 0
+    if index is not None:
+        require(0 <= index < len(entries), f"--index must be from 0 to {len(entries) - 1}")
+        return _conclude(run_entry(entries[index], out, arguments.address))
+    cpus = arguments.cpus
+    require(cpus is None or not arguments.address, "--cpus is for a local instance, not --address")
+    require(cpus is None or 1 <= cpus <= 1024, f"--cpus must be from 1 to 1,024, got {cpus}")
+    grid = Sweep(entries, out)
+    grid.run(arguments.address, cpus)
+    if done := [folder for folder in folders if folder.path.name not in grid.failures]:
+        _compare(done, out / COMPARISON, THRESHOLD)
+    for name, reason in grid.failures.items():
+        _fail(f"{name}: {reason}", 1)
+    return 1 if grid.failures else 0
 
 
 def play(arguments: argparse.Namespace) -> int:
@@ -125,7 +169,7 @@ def check(arguments: argparse.Namespace) -> int:
 def list_choices(arguments: argparse.Namespace) -> int:
     # A preset's first line is a comment that sums it up.
     first_lines = {name: path.read_text("utf-8").splitlines()[0] for name, path in PRESETS.items()}
-    tuned_first = sorted(first_lines, key=lambda name: (name not in TASKS, name))
+    tuned_first = sorted(first_lines, key=lambda name: (not name.startswith(tuple(TASKS)), name))
     groups = {"preset": {name: first_lines[name].lstrip("# ") for name in tuned_first}}
     for kind, entries in CHOICES.items():
         groups[kind] = {name: entry.summary for name, entry in entries.items()}
@@ -153,7 +197,8 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         ("run", run, "train, and write a report"),
         ("resume", resume, "continue a run, to its budget or to a new total"),
         ("evaluate", evaluate, "test a run's policy"),
-        ("report", report, "rebuild a run's report"),
+        ("report", report, "rebuild a run's report, or compare runs"),
+        ("sweep", sweep, "train a grid of presets, settings and seeds, here or on a Ray cluster"),
         ("play", play, "watch a run's policy: in a window if there is a display, else as a video"),
         ("check", check, "examine your own env, and say which generators it supports"),
         ("list", list_choices, "show the presets, tasks, generators and learners"),
@@ -162,7 +207,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
             name, help=summary, description=summary, allow_abbrev=False
         )
         commands[name].set_defaults(action=action)
-    for name in "resume", "evaluate", "report", "play":
+    for name in "resume", "evaluate", "play":
         commands[name].add_argument("folder", metavar="DIR", help="a run folder")
     repeat = "repeat the run's module:name, which is not imported otherwise"
     for name in "resume", "evaluate", "play":
@@ -184,7 +229,22 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     add("--starts", default="", metavar="FILE", help="starts to test, as CSV or .npy")
     add("--goals", default="", metavar="FILE", help="goals: one for each start, or one for all")
     add("--json", action="store_true", help="print JSON, with each task's outcome")
-    commands["report"].add_argument("--out", type=Path, metavar="FILE", help="write it here")
+    commands["resume"].add_argument("--workers", metavar="N", help="go on with this many workers")
+    for name in "run", "resume", "sweep":
+        commands[name].add_argument(
+            "--address", default="", metavar="HOST:PORT", help="the Ray cluster to join, or auto"
+        )
+    add = commands["report"].add_argument
+    add("folders", nargs="+", type=Path, metavar="DIR", help="run folders, or folders of them")
+    add("--out", type=Path, metavar="FILE", help="write it here")
+    add("--threshold", type=float, metavar="X", help="the success to count steps to (default 0.9)")
+    add = commands["sweep"].add_argument
+    add("file", type=Path, metavar="FILE.toml", help="settings, in which a list is an axis")
+    add("--out", type=Path, metavar="DIR", help="where the runs go; by default runs/FILE")
+    add("--cpus", type=int, metavar="N", help="cores for the local instance; by default all")
+    add = commands["sweep"].add_mutually_exclusive_group().add_argument
+    add("--list", action="store_true", help="print the grid, and how far each run is")
+    add("--index", type=int, metavar="N", help="train only this entry, from 0, without Ray")
     add = commands["play"].add_argument
     add("--out", type=Path, metavar="FILE.mp4", help="write a video here")
     add("--episodes", type=int, default=6, metavar="N", help="test tasks to show (default 6)")

@@ -1,6 +1,5 @@
 """The outer loop's one step, and everything that it changes."""
 
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from goal_curriculum.algos.networks import keep_torch_on_one_thread
 from goal_curriculum.algos.policy import GaussianPolicy
 from goal_curriculum.core.arrays import Snapshot
 from goal_curriculum.core.batched import BatchedGoalStartExploration
@@ -17,23 +17,12 @@ from goal_curriculum.core.errors import InputError, TrainingError, require
 from goal_curriculum.core.protocols import Critic, World, rules_for
 from goal_curriculum.core.sandbox import Sandbox
 from goal_curriculum.core.tasks import Episodes
-from goal_curriculum.envs import make_world
-from goal_curriculum.experiments.pairing import as_practised, build_generator
+from goal_curriculum.experiments.pairing import build_generator, world_for
 from goal_curriculum.experiments.registry import LEARNERS
+from goal_curriculum.experiments.remote import RemoteExploration
 from goal_curriculum.experiments.settings import Settings
 
-MAX_DEFAULT_THREADS = 8
 MAX_VALUES = 10_000
-
-
-def world_for(settings: Settings) -> World:
-    threads = settings.run.threads or min(os.cpu_count() or 1, MAX_DEFAULT_THREADS)
-    return as_practised(make_world(settings.run.task, settings.task, threads), settings)
-
-
-def keep_torch_on_one_thread() -> None:
-    """The networks are too small to gain from threads, and idle ones spin on the physics' cores."""
-    torch.set_num_threads(1)
 
 
 def usable_device(name: str) -> torch.device:
@@ -73,8 +62,12 @@ class Experiment:
         )
         self.sandbox = Sandbox(world, self.policy, critic)
         self.generator = build_generator(settings, self.sandbox, generator)
-        self.exploration = BatchedGoalStartExploration(
-            world, self.generator, run.simulations, settings.reward
+        self.exploration = (
+            RemoteExploration(settings, self.generator)
+            if run.workers
+            else BatchedGoalStartExploration(
+                world, self.generator, run.simulations, settings.reward
+            )
         )
         self._action_rng = np.random.default_rng(actions)
         self._batch_length = -(-self.learner.batch_steps // run.simulations)
@@ -160,7 +153,7 @@ class Experiment:
             "training_steps": self._training_steps,
             "diverged": self._diverged,
             "action_rng": self._action_rng.bit_generator.state,
-        } | {name: getattr(self, name).snapshot() for name in _PARTS}
+        } | {name: getattr(self, name).snapshot() for name in (*_PARTS, "exploration")}
 
     def restore(self, snapshot: Snapshot) -> None:
         self.iteration, self.seconds = snapshot["iteration"], dict(snapshot["seconds"])
@@ -168,6 +161,13 @@ class Experiment:
         self._action_rng.bit_generator.state = snapshot["action_rng"]
         for name in _PARTS:
             getattr(self, name).restore(snapshot[name])
+        episodes = snapshot["exploration"]
+        if "dealt" in episodes:  # They were on workers, and begin anew.
+            self.generator.withdraw(episodes["dealt"])
+        elif isinstance(self.exploration, RemoteExploration):
+            self.generator.withdraw(episodes["ids"][episodes["clock"] > 0])
+        else:
+            self.exploration.restore(episodes)
 
 
-_PARTS = ("learner", "generator", "sandbox", "exploration")
+_PARTS = ("learner", "generator", "sandbox")

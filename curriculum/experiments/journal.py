@@ -16,6 +16,7 @@ from goal_curriculum.core.labels import Labelled
 from goal_curriculum.core.protocols import Learner, Policy, World
 from goal_curriculum.core.run_folder import Frame, ProgressRow, RunFolder
 from goal_curriculum.core.tasks import Episodes
+from goal_curriculum.experiments.board import Board
 from goal_curriculum.experiments.settings import Settings
 
 MIN_INTERVAL = 10
@@ -63,8 +64,10 @@ Kind = TypeVar("Kind", bound=Training)
 class Journal(Generic[Kind]):
     """Nothing here touches the generator, the normaliser or a random stream."""
 
-    def __init__(self, experiment: Kind, folder: RunFolder) -> None:
-        self.experiment, self.folder = experiment, folder
+    def __init__(
+        self, experiment: Kind, folder: RunFolder, on_save: Callable[[], None] | None = None
+    ) -> None:
+        self.experiment, self.folder, self.on_save = experiment, folder, on_save
         self._test_tasks = experiment.world.test_tasks()
         self._scene = experiment.world.scene()
         longest_test = len(self._test_tasks) * experiment.world.horizon
@@ -74,6 +77,7 @@ class Journal(Generic[Kind]):
         )
         self._tests_are_cheap = iterations_per_test <= MIN_INTERVAL
         self.rows = 0
+        self.board: Board | None = None
         self.last_row: ProgressRow = {}
         self._evaluation_steps, self._evaluation_seconds = 0, 0.0
         self._sums: Counter[str] = Counter()
@@ -118,6 +122,8 @@ class Journal(Generic[Kind]):
         labelled = experiment.generator.labelled()
         self.last_row = self._row(test, labelled)
         self.folder.append_evaluation(self.last_row, self._frame(test, labelled))
+        if self.board:
+            self.board.add(self.last_row)
         self.rows += 1
         self._sums.clear()
 

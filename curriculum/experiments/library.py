@@ -30,7 +30,7 @@ from goal_curriculum.experiments.outside import (
     OutsideRun,
     outside_critic,
 )
-from goal_curriculum.experiments.own_tasks import chosen_part
+from goal_curriculum.experiments.own_tasks import chosen_part, suited_generator
 from goal_curriculum.experiments.pairing import env_generator
 from goal_curriculum.experiments.settings import load_settings, task_section
 
@@ -75,6 +75,9 @@ class Curriculum:
             reset_options=given["reset_options"] or source.reset_options,
         )
         world = EnvWorld(source, of_env.test_episodes)
+        # Other trainers cannot end episodes early, which is much of what frontier gains.
+        if not getattr(world, "preset", None):
+            flags = {"generator": suited_generator(world, "archive")} | flags
         self.settings = load_settings(None, flags, world=world)
         self.world = world.varying(chosen_part(world, self.settings.run.generator, of_env.chooses))
         self.sandbox = Sandbox(self.world)

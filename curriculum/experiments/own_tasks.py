@@ -34,15 +34,15 @@ def chosen_part(world: EnvWorld, generator: str, chooses: str) -> Part:
     return GENERATORS[generator].only or asked or (other if only_other else world.varies)
 
 
-def suited_generator(world: World) -> str:
+def suited_generator(world: World, walker: str = "frontier") -> str:
     """Walks need one place to spread from: the goal's, or else the start's."""
     if not isinstance(world, EnvWorld):
-        return "archive"
+        return walker
     found = world.examination
-    if world.has_one_goal and not lacks(found, "archive", "starts"):
-        return "archive"
-    if world.has_one_start and not lacks(found, "archive", "goals"):
-        return "archive"
+    if world.has_one_goal and not lacks(found, walker, "starts"):
+        return walker
+    if world.has_one_start and not lacks(found, walker, "goals"):
+        return walker
     return "uniform" if lacks(found, "hgg", "goals") else "hgg"
 
 

@@ -1,6 +1,7 @@
 """Which generators suit a task, alone or as one for starts with one for goals."""
 
 import inspect
+import os
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from goal_curriculum.core.imports import import_named, names_code
 from goal_curriculum.core.protocols import World
 from goal_curriculum.core.sandbox import Sandbox
 from goal_curriculum.core.tasks import Part
+from goal_curriculum.envs import make_world
 from goal_curriculum.envs.env_world import EnvWorld
 from goal_curriculum.experiments.own_tasks import chosen_part, lacks
 from goal_curriculum.experiments.registry import GENERATORS
@@ -18,6 +20,7 @@ from goal_curriculum.generators.paired import FilledIn, FromOwnStarts, PairedGen
 from goal_curriculum.generators.several import SeveralGenerators
 from goal_curriculum.generators.simple import UniformGenerator
 
+MAX_DEFAULT_THREADS = 8
 REVERSE_GOALS = 8
 """In an env with many goals, a reverse curriculum grows from each of this many."""
 
@@ -31,6 +34,12 @@ def as_practised(world: World, settings: Settings) -> World:
     if not isinstance(world, EnvWorld):
         return world
     return world.varying(chosen_part(world, settings.run.generator, settings.task.chooses))
+
+
+def world_for(settings: Settings) -> World:
+    run = settings.run
+    spare_cores = 1 if run.workers else min(os.cpu_count() or 1, MAX_DEFAULT_THREADS)
+    return as_practised(make_world(run.task, settings.task, run.threads or spare_cores), settings)
 
 
 def own_generator(name: str, sandbox: Sandbox[World], seed: Seed) -> StateGenerator:

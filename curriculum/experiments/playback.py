@@ -9,6 +9,7 @@ import imageio.v2 as imageio
 import numpy as np
 from tqdm import tqdm
 
+from goal_curriculum.algos.networks import keep_torch_on_one_thread
 from goal_curriculum.core.arrays import evenly_spread
 from goal_curriculum.core.attempts import attempt
 from goal_curriculum.core.errors import InputError, require
@@ -17,7 +18,8 @@ from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.sandbox import Sandbox
 from goal_curriculum.core.snapshots import replacing_path
 from goal_curriculum.envs.opengl import INSTALL_HINT, can_open_window, choose_offscreen_opengl
-from goal_curriculum.experiments.experiment import keep_torch_on_one_thread, saved_policy, world_for
+from goal_curriculum.experiments.experiment import saved_policy
+from goal_curriculum.experiments.pairing import world_for
 from goal_curriculum.experiments.saved_settings import settings_of_run
 
 if TYPE_CHECKING:

@@ -17,6 +17,7 @@ from goal_curriculum.experiments.builders import (
 from goal_curriculum.generators.alp_gmm import AlpGmmSettings
 from goal_curriculum.generators.archive import ArchiveSettings
 from goal_curriculum.generators.brownian import BrownianGenerator, BrownianSettings
+from goal_curriculum.generators.frontier import FrontierSettings
 from goal_curriculum.generators.goal_gan import GoalGanSettings
 from goal_curriculum.generators.hgg import HggGenerator, HggSettings
 from goal_curriculum.generators.hssgg import HssggGenerator, HssggSettings
@@ -54,8 +55,11 @@ class LearnerEntry(NamedTuple):
 
 
 GENERATORS = {
+    "frontier": Entry(
+        builders.frontier, FrontierSettings, "our curriculum, and the default", restores=True
+    ),
     "archive": Entry(
-        builders.archive, ArchiveSettings, "our curriculum, and the default", restores=True
+        builders.archive, ArchiveSettings, "a simpler one of ours, on a fixed grid", restores=True
     ),
     "brownian": Entry(
         BrownianGenerator,
@@ -102,7 +106,9 @@ GENERATORS = {
 
 LEARNERS = {
     "trpo": LearnerEntry(
-        lambda policy, settings, seed, *_: Trpo(policy, settings, seed),
+        lambda policy, settings, seed, world, rules, simulations: Trpo(
+            policy, settings, seed, rules.return_range(settings.discount)
+        ),
         TrpoSettings,
         "trust region policy optimisation",
         bounded_mean=False,

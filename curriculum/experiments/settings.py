@@ -40,7 +40,7 @@ class RunSettings:
 
     task: str = "point-maze"
     """What to learn."""
-    generator: str = "archive"
+    generator: str = "frontier"
     """What chooses the tasks to practise: their starts, or their goals if the test varies those.
     module:Class or file.py:Class is one of your own."""
     goal_generator: str = ""
@@ -58,12 +58,17 @@ class RunSettings:
     where a test could take more steps than the training between two."""
     threads: int = 0
     """Threads for the physics; 0 is one per core, up to 8. They do not change the result."""
+    workers: int = 0
+    """Ray actors that share the simulations, here or on the cluster at --address. With 0 they run
+    in this process."""
     device: str = "cpu"
     """Where the learner's networks run, such as cuda. The physics always runs on the CPU."""
     init_from: str = field(
         default="", metadata={"copy_as": "initial-policy.npz", "in_folder": "policy.npz"}
     )
     """A run folder whose policy this run starts from."""
+    tensorboard: bool = False
+    """Also log the progress for TensorBoard, in the run folder."""
 
     def __post_init__(self) -> None:
         require_between(0, 2**63 - 1, self, "seed")
@@ -71,6 +76,7 @@ class RunSettings:
         require_between(self.simulations, 10**12, self, "steps")
         require_between(0, 10**12, self, "evaluate_every")
         require_between(0, 256, self, "threads")
+        require_between(0, min(self.simulations, 1024), self, "workers")
 
 
 CHOICES: dict[str, Mapping[str, Any]] = {
@@ -84,6 +90,13 @@ def section_types() -> dict[str, type]:
     """Every section by name. The run's own settings have the empty name."""
     named = {name: entry.settings for each in CHOICES.values() for name, entry in each.items()}
     return {"": RunSettings, **named, "policy": PolicySettings, "reward": RewardSettings}
+
+
+def plain_defaults() -> dict[str, Layer]:
+    return {
+        section: {item.name: item.default for item in fields(kind)}
+        for section, kind in section_types().items()
+    }
 
 
 def full_name(section: str, key: str) -> str:
@@ -130,12 +143,14 @@ def load_settings(
     flags: Layer | None = None,
     resolved: bool = False,
     world: World | None = None,
+    flags_from: Path | None = None,
 ) -> Settings:
     """Resolve a preset's name or a file: defaults < task < learner < preset or file < flags.
 
     A run folder's file is `resolved` already. Settings that are newer than it keep their plain
     defaults, which change nothing, whatever the task's preset has made of them since.
     A user's own task is opened to scale the defaults to it, unless its `world` is given.
+    Flags that came from a file are read as that file's settings would be.
     """
     flags = {_tidy(name): value for name, value in (flags or {}).items()}
     path = _settings_file(source)
@@ -151,7 +166,7 @@ def load_settings(
     base_path = PUBLISHED_BASE if base == "published" else PRESETS.get(task)
     base_layer = read_layer(base_path) if base_path and not resolved else {}
     if task in OWN_TASKS and not resolved:
-        world = world or make_world(task, task_section(task, [(chosen, path), (flags, None)]))
+        world = world or make_world(task, task_section(task, [(chosen, path), (flags, flags_from)]))
         base_path, base_layer = OWN_BASE, _own_layer(world) | base_layer
     tuned = asdict(RunSettings()) | base_layer
     names = tuned | chosen | flags | {"task": task}
@@ -171,7 +186,7 @@ def load_settings(
         (base_layer, base_path),
         (learner_layer, None),
         (chosen, path),
-        (flags, None),
+        (flags, flags_from),
     ):
         for name, value in layer.items():
             try:
@@ -238,7 +253,20 @@ def _settings_file(source: str | Path | None) -> Path | None:
     raise unknown_name("preset", source, PRESETS)
 
 
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_user_text(path, MAX_BYTES))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from None
+
+
 def read_layer(path: Path) -> Layer:
+    layer = flat_layer(read_toml(path), path)
+    require(layer, f"{path}: the file holds no settings")
+    return layer
+
+
+def flat_layer(table: dict[str, Any], path: Path) -> Layer:
     def flatten(table: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
         for key, value in table.items():
             if isinstance(value, dict):
@@ -246,14 +274,19 @@ def read_layer(path: Path) -> Layer:
             else:
                 yield _tidy(prefix + key), value
 
-    try:
-        pairs = list(flatten(tomllib.loads(read_user_text(path, MAX_BYTES)), ""))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: not valid TOML: {error}") from None
-    names = [name for name, _ in pairs]
-    require(pairs, f"{path}: the file holds no settings")
-    require(len(set(names)) == len(names), f"{path}: {max(names, key=names.count)} is set twice")
-    return dict(pairs)
+    layer: Layer = {}
+    for name, value in flatten(table, ""):
+        require(name not in layer, f"{path}: {name} is set twice")
+        layer[name] = value
+    return layer
+
+
+def takes_a_list(name: str) -> bool:
+    return any(
+        name in (item.name, full_name(section, item.name)) and get_origin(item.type) is tuple
+        for section, kind in section_types().items()
+        for item in fields(kind)
+    )
 
 
 def _tidy(name: str) -> str:

@@ -1,22 +1,22 @@
 """Starting, resuming and stopping a run, so that its folder is whole at every moment."""
 
-import shutil
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 
-import tomli_w
 from tqdm import tqdm
 
 from goal_curriculum.core.errors import InputError, TrainingError, require
 from goal_curriculum.core.protocols import World
 from goal_curriculum.core.run_folder import RunFolder
-from goal_curriculum.core.snapshots import save_snapshot, write_text
+from goal_curriculum.core.snapshots import save_snapshot
 from goal_curriculum.core.tasks import Episodes
 from goal_curriculum.envs.env_world import EnvWorld
+from goal_curriculum.experiments.board import Board, require_tensorboard
+from goal_curriculum.experiments.cluster import connected, copy_inputs, write_settings
 from goal_curriculum.experiments.experiment import Experiment
 from goal_curriculum.experiments.journal import Journal
 from goal_curriculum.experiments.saved_settings import settings_of_run
@@ -28,31 +28,33 @@ SAVE_SECONDS = 10.0
 SAVE_SHARE = 0.02
 """They are written less often where that would take more of the time, as a replay buffer can."""
 
+OnSave = Callable[[], None] | None
+"""Called whenever the checkpoint and the report have been written."""
 
-def start_run(settings: Settings, out: Path | str) -> RunFolder:
+
+def start_run(
+    settings: Settings, out: Path | str, address: str = "", on_save: OnSave = None
+) -> RunFolder:
     """Train into a new or empty folder. Every check comes before the first write."""
     folder = RunFolder(out)
     folder.require_unused()
-    experiment = Experiment(settings)
-    if settings.run.init_from:
-        experiment.start_from(Path(settings.run.init_from))
-    journal = Journal(experiment, folder)
-    folder.path.mkdir(parents=True, exist_ok=True)
-    with _locked(folder), _stop_requests() as stop:
-        folder.require_unused()  # Another process may have taken it meanwhile.
-        lay_out(folder, settings, experiment.world)
-        _save_checkpoint(journal)
-        _train(journal, stop)
+    with _services(settings, address):
+        experiment = Experiment(settings)
+        if settings.run.init_from:
+            experiment.start_from(Path(settings.run.init_from))
+        journal = Journal(experiment, folder, on_save)
+        folder.path.mkdir(parents=True, exist_ok=True)
+        with _locked(folder), _stop_requests() as stop:
+            folder.require_unused()  # Another process may have taken it meanwhile.
+            _lay_out(folder, settings, experiment.world)
+            _save_checkpoint(journal)
+            _train(journal, stop)
     return folder
 
 
-def lay_out(folder: RunFolder, settings: Settings, world: World) -> None:
+def _lay_out(folder: RunFolder, settings: Settings, world: World) -> None:
     """Write the files that a run begins with."""
-    from goal_curriculum.envs.mjcf import pack_model  # `play` needs MuJoCo loaded late.
-
-    for source, name in settings.files().values():
-        (pack_model if name.endswith(".mjz") else shutil.copyfile)(source, folder.path / name)
-    _write_settings(folder, settings)
+    copy_inputs(folder, settings)
     folder.write_scene(world.scene())
     if isinstance(world, EnvWorld):
         folder.write_codec(world.codec)
@@ -64,15 +66,21 @@ def resume_run(
     device: str | None = None,
     env: str | None = None,
     generator: str | None = None,
+    workers: int | str | None = None,
+    address: str = "",
+    on_save: OnSave = None,
 ) -> RunFolder:
     """Carry on from the last checkpoint, to the run's budget or to a new total."""
     folder = RunFolder.open(path)
     folder.require_own_policy()
-    with _locked(folder), _stop_requests() as stop:
-        changes = {"steps": steps, "device": device, "env": env, "generator": generator}
-        settings = settings_of_run(folder.settings, changes, trains=True)
+    with _locked(folder), ExitStack() as stack:
+        changes = {"steps": steps, "device": device, "workers": workers}
+        code = {"env": env, "generator": generator}
+        settings = settings_of_run(folder.settings, changes | code, trains=True)
+        stack.enter_context(_services(settings, address))
+        stop = stack.enter_context(_stop_requests())
         experiment = Experiment(settings)
-        journal = Journal(experiment, folder)
+        journal = Journal(experiment, folder, on_save)
         checkpoint = folder.read_checkpoint()
         try:
             experiment.restore(checkpoint["experiment"])
@@ -83,15 +91,31 @@ def resume_run(
         taken = max(experiment.steps, folder.read_result()["steps"])
         require(settings.run.steps >= taken, f"steps is the new total; this run has taken {taken}")
         folder.keep_evaluations(journal.rows)
-        _write_settings(folder, settings)
+        write_settings(folder, settings)
         _train(journal, stop)
     return folder
+
+
+def _services(settings: Settings, address: str) -> AbstractContextManager[object]:
+    """Check for the optional packages that a run needs, and connect to Ray if it has workers."""
+    run = settings.run
+    if run.tensorboard:
+        require_tensorboard()
+    require(run.workers or not address, "--address has no effect here; it needs --workers N")
+    return connected(address, run.workers * (run.threads or 1)) if run.workers else nullcontext()
+
+
+def _logged(journal: Journal[Experiment]) -> AbstractContextManager[object]:
+    if not journal.experiment.settings.run.tensorboard:
+        return nullcontext()
+    journal.board = Board(journal.folder)
+    return closing(journal.board)
 
 
 def _train(journal: Journal[Experiment], stop: threading.Event) -> None:
     experiment, save_at = journal.experiment, 0.0
     journal.write_result("running")
-    with _progress_bar(experiment) as bar:
+    with _logged(journal), _progress_bar(experiment) as bar:
         while True:
             if journal.is_due():
                 journal.evaluate()
@@ -164,10 +188,8 @@ def _save_checkpoint(journal: Journal[Experiment]) -> None:
 def _publish(journal: Journal[Experiment], status: str) -> None:
     journal.write_result(status)
     write_report(journal.folder)
-
-
-def _write_settings(folder: RunFolder, settings: Settings) -> None:
-    write_text(folder.settings, tomli_w.dumps(settings.as_table()))
+    if journal.on_save:
+        journal.on_save()
 
 
 @contextmanager

@@ -1,13 +1,14 @@
 """One generator for the starts and another for the goals."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Floats, Ints, Snapshot, evenly_spread
+from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot, evenly_spread
 from goal_curriculum.core.generator import StateGenerator
 from goal_curriculum.core.labels import Labelled
-from goal_curriculum.core.tasks import Episodes, Part, Tasks
+from goal_curriculum.core.tasks import Episodes, Part, Running, Tasks
 from goal_curriculum.core.trajectories import Trajectories
 
 SHOWN_GOALS = 500
@@ -109,7 +110,11 @@ class FromOwnStarts(PairedGenerator):
 
     def __init__(self, starts: StateGenerator, goals: StateGenerator) -> None:
         super().__init__(starts, goals)
-        self.diagnostics = goals.diagnostics
+        self.diagnostics, self.reviews = goals.diagnostics, goals.reviews
+
+    def review(self, running: Running) -> Bools:
+        own_ids = self._running[1].ids[np.searchsorted(self._running_ids, running.ids)]
+        return self.goals.review(replace(running, ids=own_ids))
 
     def labelled(self) -> Labelled:
         return self.goals.labelled()

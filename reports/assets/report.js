@@ -15,6 +15,8 @@ const DIAGNOSTICS = {
   learner_critic_loss: ["Critic loss", "The mean squared error of Q against its targets."],
   learner_mean_q: ["Mean Q", "The critic's value of the policy's actions, on replayed goals."],
   learner_action_size: ["Action size", "The mean absolute action. Near 1 the actor is saturated."],
+  states: ["Stored states", "Their number falls whenever the spacing grows."],
+  spacing: ["Spacing", "The least distance between stored states. It follows the size of the known region."],
   goal_gap: ["Gap to the true goals", "The mean distance from a generated goal to the true one that it stands for."],
   cutoff: ["Cutoff", "Goals that the critic puts more steps away than this are passed over."],
   true_goal_share: ["Share of true goals", "How often a true goal is pursued, if it is within the cutoff."],

@@ -5,8 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.distributions import Normal, kl_divergence
 
-from goal_curriculum.algos.advantages import explained_variance, gae
-from goal_curriculum.algos.baselines import ConstantBaseline, LinearBaseline, MlpBaseline
+from goal_curriculum.algos.advantages import explained_variance, gae, relative_advantages
+from goal_curriculum.algos.baselines import (
+    BoundedBaseline,
+    ConstantBaseline,
+    LinearBaseline,
+    MlpBaseline,
+)
 from goal_curriculum.algos.natural_gradient import (
     conjugate_gradient,
     fisher_product,
@@ -117,3 +122,18 @@ def test_mlp_baseline_fits_a_kink():
 def test_constant_baseline_is_the_mean_return():
     predicted, returns = fitted(ConstantBaseline(), lambda x, t: x + 3)
     np.testing.assert_allclose(predicted, returns.mean(), rtol=1e-5)
+
+
+def test_relative_advantages_by_hand():
+    scaled = relative_advantages(np.array([0.2, 0.02, 0.1]), np.array([0.9, 0, -5]), floor=0.1)
+    np.testing.assert_allclose(scaled, [0.2, 0.2, 1])
+
+
+def test_a_bounded_baseline_resolves_small_values_and_never_passes_the_top():
+    baseline = BoundedBaseline(2.0, [3, 16], "relu", 0.02, 400, np.random.default_rng(0))
+    inputs, clock = torch.eye(3), torch.zeros(3)
+    assert baseline.predict(inputs, clock).max() < 0.1
+    baseline.fit(inputs, clock, torch.tensor([0.01, 0.02, 2.5]))
+    values = baseline.predict(inputs, clock).numpy()
+    np.testing.assert_allclose(values, [0.01, 0.02, 2], rtol=0.05)
+    assert values.max() <= 2

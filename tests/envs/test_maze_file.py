@@ -2,6 +2,7 @@ import pytest
 
 from goal_curriculum import InputError
 from goal_curriculum.envs.maze_file import load_maze
+from goal_curriculum.envs.maze_maker import generated_maze
 
 U = "#####\n#O..#\n###.#\n#G..#\n#####\n"
 
@@ -49,3 +50,15 @@ def test_mazes_as_people_type_them(tmp_path, text):
 def test_bad_mazes_name_the_file_and_the_cause(tmp_path, text, message):
     with pytest.raises(InputError, match=f"^maze.txt: .*{message}"):
         load(tmp_path, text)
+
+
+@pytest.mark.parametrize(("size", "seed"), [(5, 0), (15, 0), (15, 1), (51, 7)])
+def test_a_generated_maze_has_one_way_between_any_two_cells(size, seed):
+    grid = generated_maze(size, seed)
+    free = ~grid.walls
+    assert free.sum() == free[1:-1, 1:-1].sum() == len(grid.passages()) + 1
+    assert free[1::2, 1::2].all()
+    assert (grid.moves_to_goal[free] >= 0).all()
+    assert grid.moves_to_goal[grid.origin] == grid.moves_to_goal.max()
+    assert (generated_maze(size, seed).walls == grid.walls).all()
+    assert size == 5 or (generated_maze(size, seed + 1).walls != grid.walls).any()

@@ -16,7 +16,11 @@ def from_file(text, **flags):
 
 
 def test_flags_beat_the_file_which_beats_the_task_which_beats_the_defaults():
-    settings = from_file('task = "ant-maze"\nseed = 1\n[archive]\nwalks = 7\nmemory = 2', seed="2")
+    settings = from_file(
+        'task = "ant-maze"\nseed = 1\n[archive]\nwalks = 7\nmemory = 2',
+        seed="2",
+        generator="archive",
+    )
     assert (settings.run.seed, settings.generator.walks, settings.generator.memory) == (2, 7, 2)
     assert settings.generator.hold_steps == 3
     assert (settings.task.maze, settings.learner.cg_iterations) == ("u", 10)
@@ -24,7 +28,9 @@ def test_flags_beat_the_file_which_beats_the_task_which_beats_the_defaults():
 
 def test_flag_text_becomes_the_fields_type():
     flags = {"steps": "2e6", "seed": "1_000", "hidden": "32, 8", "max-kl": ".5", "std": "State"}
-    settings = load_settings("Point-Maze", flags | {"archive.keep_velocity": "True"})
+    settings = load_settings(
+        "Point-Maze", flags | {"generator": "archive", "archive.keep_velocity": "True"}
+    )
     assert (settings.run.steps, settings.run.seed, settings.learner.max_kl) == (
         2_000_000,
         1000,
@@ -53,7 +59,7 @@ def test_a_file_as_people_type_it_with_paths_relative_to_itself():
         ("seed = -1", "seed must be from 0"),
         ("[trpo]\ndiscount = nan", "must be finite"),
         ("[trpo]\ndiscount = 2", "trpo.discount must be from 0 to 1, got 2"),
-        ("[trpo]\nbaseline = 'deep'", "one of mlp, linear, constant"),
+        ("[trpo]\nbaseline = 'deep'", "one of mlp, bounded, linear, constant"),
         ("[policy]\nhidden = [0]", "policy.hidden takes"),
         ("[brownian]\nsuccess_band = [0.9, 0.1]", "brownian.success_band needs"),
         ("origins = 'on_policy'", "it needs --generator brownian"),
@@ -81,11 +87,13 @@ def test_every_setting_is_explained(kind):
 @pytest.mark.parametrize("task", TASKS)
 def test_each_task_has_a_tuned_preset(task):
     run = load_settings(task).run
-    assert (run.task, run.generator) == (task, "archive" if run.learner == "trpo" else "hgg")
+    assert run.task == task
+    assert run.generator in (("frontier", "archive") if run.learner == "trpo" else ("hgg",))
 
 
 @pytest.mark.parametrize(
-    "preset", [name for name in PRESETS if name not in TASKS and "hgg" not in name]
+    "preset",
+    [name for name in PRESETS if name not in (*TASKS, "point-maze-large") and "hgg" not in name],
 )
 def test_no_tuned_setting_leaks_into_a_published_preset(preset):
     settings = load_settings(preset)
@@ -99,7 +107,7 @@ def test_no_tuned_setting_leaks_into_a_published_preset(preset):
 
 def test_another_learner_brings_its_own_layer_over_the_tasks():
     ddpg, trpo = (
-        load_settings("ant-maze", {"learner": "ddpg"}),
+        load_settings("ant-maze", {"learner": "ddpg", "generator": "archive"}),
         load_settings("fetch-push", {"learner": "trpo"}),
     )
     assert (ddpg.run.simulations, ddpg.generator.hold_steps) == (16, 3)

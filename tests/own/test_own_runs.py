@@ -33,7 +33,7 @@ def succeeded(result):
     ("kwargs", "flags", "generator"),
     [
         ({"kind": "Bare"}, (), "uniform"),
-        ({"kind": "Starts"}, (), "archive"),
+        ({"kind": "Starts"}, (), "frontier"),
         ({"kind": "Goals", "goals": (2, 6)}, (), "hgg"),
         ({"goals": (2, 6)}, ("--generator", "brownian", "--pool-size", 50), "brownian"),
         ({"goals": (2, 6)}, ("--learner", "ddpg", "--warmup-steps", 400), "hgg"),
@@ -114,7 +114,7 @@ def test_a_run_folder_imports_nothing_until_the_user_repeats_its_name(cli, examp
 @pytest.mark.parametrize(
     "words",
     [
-        ["PointMaze_UMaze-v3", "--reset-options", '{"goal_cell": [1, 1]}', "--walks", 2],
+        ["PointMaze_UMaze-v3", "--reset-options", '{"goal_cell": [1, 1]}'],
         ["FetchPush-v4", "--warmup-steps", 400],
         ["Reacher-v5", "--goal-coordinates", "0,1"],
     ],
@@ -140,8 +140,6 @@ def model(examples):
         8,
         "--batch-steps",
         800,
-        "--walks",
-        4,
     )
 
 

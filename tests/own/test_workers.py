@@ -209,3 +209,10 @@ def test_ones_own_tasks_are_never_dropped_by_an_env_that_cannot_take_them(lines,
     curriculum = gc.Curriculum(lambda: lines.make("Bare"), gc.FixedGenerator(gc.Tasks.of(**task)))
     with pytest.raises(gc.InputError, match=cause):
         curriculum.wrap().reset()
+
+
+@pytest.mark.parametrize(
+    ("env", "default"), [("FetchReach-v4", "hgg"), ("goal_curriculum/PointMaze-v0", "archive")]
+)
+def test_the_default_for_another_trainer_needs_no_early_endings(env, default):
+    assert gc.Curriculum(env).settings.run.generator == default

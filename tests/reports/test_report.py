@@ -108,7 +108,7 @@ def test_a_running_report_with_one_row_reloads_itself(page, trained_run):
             "From free starts",
         ),
         (
-            "ant-goals --walks 4",
+            "ant-goals",
             {"#heat .marks rect": 100, "#paths polyline": 12},
             "of 100 test goals",
         ),
@@ -207,3 +207,32 @@ def test_the_verdict_points_at_the_densest_failures(trained_run):
 
 def test_numbers_are_short():
     assert [summary.compact(n) for n in (0, 999, 999_999, 8192)] == ["0", "999", "1M", "8.19k"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("width", [1280, 390])
+def test_the_comparison_shows_every_run_by_task_and_method(cli, page, trained_run, width):
+    for name, seed in ("a", 0), ("b <i>#1", 1), ("short", 2), ("other", 0), ("untested", 3):
+        folder = copy_of(trained_run, f"all/{name}")
+        text = folder.settings.read_text().replace("seed = 0", f"seed = {seed}", 1)
+        folder.settings.write_text(
+            text.replace('"frontier"', '"<b>x"') if name == "other" else text
+        )
+    RunFolder("all/short").keep_evaluations(3)
+    RunFolder("all/untested").keep_evaluations(0)
+    shutil.copytree(Path(__file__).parents[1] / "experiments/format-2-ddpg", "all/old")
+    result = cli("report", "all", "--threshold", 0.01)
+    assert result.status == 0, result.err
+    assert "3 of 3" in result.out
+
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto(Path("all/comparison.html").absolute().as_uri())
+    assert page.inner_text("h1") == "5 runs on 2 tasks"
+    assert "no test yet: untested" in page.inner_text("header")
+    assert page.locator("[data-axis=steps] .seed").count() == 5
+    assert page.locator("[data-axis=steps] .mean[stroke-dasharray='5 4']").count() == 1
+    assert "<b>x" in page.inner_text(".pairs")
+    assert "0.50" in page.inner_text(".pairs")
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    page.click("a[title^='b <i>#1']")
+    assert "of 112" in page.inner_text("h1")

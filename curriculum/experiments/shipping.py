@@ -1,0 +1,80 @@
+"""Training in a scratch folder on another machine, and keeping a copy of it here."""
+
+import queue
+import tempfile
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from goal_curriculum.core.run_folder import RunFolder
+from goal_curriculum.experiments.cluster import Files, unpacked, write_files
+from goal_curriculum.experiments.saved_settings import code_named_in
+from goal_curriculum.experiments.training import resume_run, start_run
+
+WRITTEN_LAST = "progress.csv", "policy.npz", "checkpoint.npz", "report.html", "result.json"
+"""Each counts on those before it, so in this order a copy is whole wherever it is cut off."""
+
+
+class Parcel(NamedTuple):
+    """How a run folder has changed since the last parcel."""
+
+    written: Files
+    removed: list[str]
+
+    def apply(self, folder: RunFolder) -> None:
+        write_files(self.written, folder.path)
+        for name in set(self.removed) & set(stamps_of(folder.path)):
+            (folder.path / name).unlink()
+
+
+def stamps_of(place: Path) -> dict[str, tuple[int, int, int]]:
+    """What tells that a file has changed, for each one but the hidden, in a safe order to copy."""
+    stats = {
+        path.relative_to(place).as_posix(): path.stat()
+        for path in sorted(place.rglob("[!.]*"))
+        if path.is_file()
+    }
+    names = sorted(stats, key=lambda name: WRITTEN_LAST.index(name) if name in WRITTEN_LAST else -1)
+    return {
+        name: (stats[name].st_ino, stats[name].st_mtime_ns, stats[name].st_size) for name in names
+    }
+
+
+def contents_of(folder: RunFolder) -> Files:
+    return {name: (folder.path / name).read_bytes() for name in stamps_of(folder.path)}
+
+
+def train_away(files: Files, resumes: bool) -> Iterator[Parcel]:
+    """Start a run from its packed settings, or resume it from its folder's contents, and give a
+    parcel after each checkpoint."""
+    with tempfile.TemporaryDirectory() as scratch:
+        place, parcels = Path(scratch, "run"), queue.Queue[Parcel | BaseException | None](1)
+        settings = unpacked(files, place if resumes else Path(scratch, "inputs"))
+        shipped = stamps_of(place)
+
+        def ship() -> None:
+            nonlocal shipped
+            before, shipped = shipped, stamps_of(place)
+            changed = [name for name in shipped if shipped[name] != before.get(name)]
+            written = {name: (place / name).read_bytes() for name in changed}
+            parcels.put(Parcel(written, [name for name in before if name not in shipped]))
+
+        def train() -> None:
+            try:
+                if resumes:
+                    code = code_named_in(RunFolder(place).settings)
+                    resume_run(
+                        place, env=code.get("env"), generator=code.get("generator"), on_save=ship
+                    )
+                else:
+                    start_run(settings, place, on_save=ship)
+                parcels.put(None)
+            except BaseException as error:
+                parcels.put(error)
+
+        threading.Thread(target=train, daemon=True).start()
+        while (parcel := parcels.get()) is not None:
+            if isinstance(parcel, BaseException):
+                raise parcel
+            yield parcel

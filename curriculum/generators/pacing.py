@@ -1,0 +1,93 @@
+"""Ending episodes early, so that the steps go where there is something to learn."""
+
+from dataclasses import astuple, dataclass
+
+import numpy as np
+
+from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot, Table
+from goal_curriculum.core.tasks import Episodes
+
+LEG = 1.5
+"""In patiences: the way towards the goal that proves an episode."""
+WHOLE_EVERY = 8
+"""One episode in this many still runs to the goal, which keeps all estimates tied to it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sightings(Table):
+    """Where running episodes have been seen, and when."""
+
+    ids: Ints
+    clock: Ints
+    places: Floats
+
+
+@dataclass
+class _Progress:
+    first: float = np.inf
+    """The steps to go at the first place where they were known."""
+    best: float = np.inf
+    best_at: float = 0
+
+
+class Pacer:
+    """An episode makes progress when it reaches a place with fewer steps to go than any before.
+
+    It has stalled after `patience` steps without. It is proven once it has come a leg nearer,
+    since the rest of its way is known to be solved.
+    """
+
+    def __init__(self, patience: int) -> None:
+        self.patience = patience
+        self._progress: dict[int, _Progress] = {}
+        nothing = np.empty(0, dtype=np.int64)
+        self._seen = [Sightings(nothing, nothing, np.empty((0, 0)))]
+
+    def should_end(self, seen: Sightings, steps_to_go: Floats) -> Bools:
+        self._seen.append(seen)
+        ends = []
+        for task, now, left in zip(
+            seen.ids.tolist(), seen.clock.tolist(), steps_to_go.tolist(), strict=True
+        ):
+            progress = self._progress.get(task) or self._progress.setdefault(task, _Progress())
+            if left < progress.best:
+                progress.first = left if progress.first == np.inf else progress.first
+                progress.best, progress.best_at = left, now
+            ends.append(now - progress.best_at > self.patience or self._is_proven(task, progress))
+        return np.array(ends, dtype=bool)
+
+    def _is_proven(self, task: int, progress: _Progress) -> bool:
+        return task % WHOLE_EVERY != 0 and progress.best + LEG * self.patience < progress.first
+
+    def close(self, episodes: Episodes) -> tuple[Bools, Floats, Floats]:
+        """Forget these episodes. Returns which were solved or proven; where those were seen; and
+        the steps that they had to go from there."""
+        totals: Floats = np.where(episodes.success, episodes.lengths, np.inf)
+        for row, task in enumerate(episodes.ids.tolist()):
+            progress = self._progress.get(task)
+            if progress and not episodes.success[row] and self._is_proven(task, progress):
+                totals[row] = progress.best_at + progress.best
+        seen, order = self.forget(episodes.ids), np.argsort(episodes.ids)
+        left = totals[order[np.searchsorted(episodes.ids[order], seen.ids)]] - seen.clock
+        return np.isfinite(totals), seen.places[np.isfinite(left)], left[np.isfinite(left)]
+
+    def forget(self, ids: Ints) -> Sightings:
+        """Returns what had been seen of them."""
+        for task in ids.tolist():
+            self._progress.pop(task, None)
+        seen = Sightings.join(self._seen)
+        is_over = np.isin(seen.ids, ids)
+        self._seen = [seen[~is_over]]
+        return seen[is_over]
+
+    def snapshot(self) -> Snapshot:
+        return {
+            "watched": list(self._progress),
+            "progress": np.array([astuple(each) for each in self._progress.values()], dtype=float),
+            "seen": Sightings.join(self._seen).columns(),
+        }
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._seen = [Sightings(**snapshot["seen"])]
+        rows = zip(snapshot["watched"], snapshot["progress"].tolist(), strict=True)
+        self._progress = {task: _Progress(*row) for task, row in rows}
