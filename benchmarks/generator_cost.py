@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
+from plain import PLAIN_TRPO
 from timing import timing
 
 from goal_curriculum.core.tasks import Episodes, Tasks
@@ -70,6 +71,8 @@ def shares_of_time(name: str, count: int, seconds: float) -> tuple[float, float]
     if name in ("hgg", "hssgg"):
         flags["pool_size"] = count // 51
     task = "fetch-push" if name in OF_HINDSIGHT else "point-maze" + "-goals" * (name in OF_GOALS)
+    if name in OF_STARTS and name != "frontier":
+        flags |= PLAIN_TRPO
     experiment = Experiment(load_settings(task, flags))
     fill(experiment, name, count)
     for _ in range(10):

@@ -12,6 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from plain import PLAIN_TRPO
+
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.experiments.pairing import choosing
 from goal_curriculum.experiments.settings import PRESETS
@@ -29,14 +31,20 @@ class Case(NamedTuple):
 
     def folder_name(self, seed: int) -> str:
         return "-".join(
-            [self.preset, self.generator, *re.findall(r"\w+", self.flags), f"seed{seed}"]
+            [
+                self.preset,
+                self.generator,
+                *re.findall(r"\w+", self.flags.replace(PLAIN, "")),
+                f"seed{seed}",
+            ]
         )
 
 
 IN_THE_U = "--maze u --steps 3e6"
+PLAIN = " ".join(f"--{name} {value}" for name, value in PLAIN_TRPO.items())
 GENERATORS = [
     *(
-        Case("point-maze", generator, 1, IN_THE_U)
+        Case("point-maze", generator, 1, f"{IN_THE_U} {PLAIN}")
         for generator in (
             "frontier",
             "archive",
@@ -52,7 +60,7 @@ GENERATORS = [
         for generator in choosing("goals")
         if generator not in ("list", "fixed")
     ),
-    Case("point-maze", "archive", 1, f"{IN_THE_U} --goal-generator archive"),
+    Case("point-maze", "archive", 1, f"{IN_THE_U} {PLAIN} --goal-generator archive"),
 ]
 HINDSIGHT = [
     Case("hgg-fetch-push", "hgg", 3, "--steps 80000 --evaluate-every 100"),
@@ -122,7 +130,9 @@ def main() -> None:
     print("|---|---|---|---|---|---|")
     try:
         for case, futures in runs.items():
-            generator = f"{case.generator}{case.flags.removeprefix(IN_THE_U)}"
+            generator = (
+                f"{case.generator}{case.flags.removeprefix(IN_THE_U).replace(f' {PLAIN}', '')}"
+            )
             cells = [f"`{case.preset}`", f"`{generator}`"]
             cells += describe([run.result() for run in futures], case.mark)
             print("|", " | ".join(cells), "|")

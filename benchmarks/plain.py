@@ -1,0 +1,10 @@
+"""TRPO's own defaults, for the settings that the preset point-maze tunes to its curriculum."""
+
+from goal_curriculum.algos.trpo import TrpoSettings
+from goal_curriculum.experiments.settings import PRESETS, read_layer
+
+PLAIN_TRPO = {
+    name: getattr(TrpoSettings, name.removeprefix("trpo."))
+    for name in read_layer(PRESETS["point-maze"])
+    if name.startswith("trpo.")
+}
