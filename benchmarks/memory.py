@@ -9,6 +9,7 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 
+from plain import PLAIN_TRPO
 from timing import timing
 
 from goal_curriculum import make_world
@@ -52,7 +53,8 @@ def cost_of(task: str, flags: Layer) -> Cost:
 
 def growth() -> None:
     for task, steps in SHORT_RUN_STEPS.items():
-        short, long = (cost_of(task, {"steps": n * steps}).megabytes for n in (1, 10))
+        flags = {"generator": "archive"} | (PLAIN_TRPO if task == "point-maze" else {})
+        short, long = (cost_of(task, flags | {"steps": n * steps}).megabytes for n in (1, 10))
         print(
             f"{task}: {short:.0f} MB at {steps:,} steps, {long:.0f} MB at ten times that"
             f" ({long / short:.2f}×)",

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from gymnasium.wrappers import FlattenObservation
 from mujoco.batch import Batch
+from plain import PLAIN_TRPO
 from sb3_contrib import TRPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
@@ -109,7 +110,8 @@ def main() -> None:
     gym.register_envs(gymnasium_robotics)
 
     for task in arguments.task or TASKS:
-        settings = load_settings(task, {"maze": "u"} if task in PEER_ENVS else {})
+        flags = {"generator": "archive"} | ({"maze": "u"} if task in PEER_ENVS else {})
+        settings = load_settings(task, flags | (PLAIN_TRPO if task == "point-maze" else {}))
         experiment = Experiment(settings)
         while experiment.steps < arguments.warm_up:
             experiment.iterate()
