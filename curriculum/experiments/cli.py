@@ -32,7 +32,6 @@ from goal_curriculum.experiments.settings import (
 )
 from goal_curriculum.experiments.sweeps import Sweep, run_entry, state_of
 from goal_curriculum.experiments.training import resume_run, start_run
-from goal_curriculum.reports.comparison import write_comparison
 from goal_curriculum.reports.groups import run_folders
 from goal_curriculum.reports.page import write_report
 
@@ -123,6 +122,9 @@ def report(arguments: argparse.Namespace) -> int:
 
 
 def _compare(folders: list[RunFolder], out: Path, threshold: float) -> None:
+    # Its statistics load scipy.stats, which no other command should wait for.
+    from goal_curriculum.reports.comparison import write_comparison
+
     print(write_comparison(folders, out, threshold, plain_defaults()))
     print(f"Report: {out.absolute()}")
 

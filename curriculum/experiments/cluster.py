@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -48,8 +48,7 @@ def connected(address: str = "", cpus: int | None = None) -> Iterator[Any]:
     A program that has called `ray.init` itself keeps its connection.
     """
     require(find_spec("ray"), "this needs Ray: pip install 'goal-curriculum[cluster]'")
-    setting: AbstractContextManager[Any] = patch.dict(os.environ) if address else private_instance()
-    with setting:
+    with nullcontext() if address else private_instance():
         import ray
 
         if is_ours := not ray.is_initialized():

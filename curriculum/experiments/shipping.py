@@ -10,7 +10,7 @@ from typing import NamedTuple
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.experiments.cluster import Files, unpacked, write_files
 from goal_curriculum.experiments.saved_settings import code_named_in
-from goal_curriculum.experiments.training import resume_run, start_run
+from goal_curriculum.experiments.training import OnSave, resume_run, start_run
 
 WRITTEN_LAST = "progress.csv", "policy.npz", "checkpoint.npz", "report.html", "result.json"
 """Each counts on those before it, so in this order a copy is whole wherever it is cut off."""
@@ -45,6 +45,13 @@ def contents_of(folder: RunFolder) -> Files:
     return {name: (folder.path / name).read_bytes() for name in stamps_of(folder.path)}
 
 
+def resume_entry(folder: RunFolder, address: str = "", on_save: OnSave = None) -> RunFolder:
+    """Resume a sweep's run. It may import its code, since the sweep file names the same."""
+    code = code_named_in(folder.settings)
+    env, generator = code.get("env"), code.get("generator")
+    return resume_run(folder.path, env=env, generator=generator, address=address, on_save=on_save)
+
+
 def train_away(files: Files, resumes: bool) -> Iterator[Parcel]:
     """Start a run from its packed settings, or resume it from its folder's contents, and give a
     parcel after each checkpoint."""
@@ -63,10 +70,7 @@ def train_away(files: Files, resumes: bool) -> Iterator[Parcel]:
         def train() -> None:
             try:
                 if resumes:
-                    code = code_named_in(RunFolder(place).settings)
-                    resume_run(
-                        place, env=code.get("env"), generator=code.get("generator"), on_save=ship
-                    )
+                    resume_entry(RunFolder(place), on_save=ship)
                 else:
                     start_run(settings, place, on_save=ship)
                 parcels.put(None)

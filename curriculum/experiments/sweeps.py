@@ -13,10 +13,9 @@ from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.snapshots import fingerprint
 from goal_curriculum.experiments.cluster import connected, packed
 from goal_curriculum.experiments.grids import GridEntry
-from goal_curriculum.experiments.saved_settings import code_named_in
 from goal_curriculum.experiments.settings import flat_layer, read_layer
-from goal_curriculum.experiments.shipping import contents_of, train_away
-from goal_curriculum.experiments.training import resume_run, start_run
+from goal_curriculum.experiments.shipping import contents_of, resume_entry, train_away
+from goal_curriculum.experiments.training import start_run
 from goal_curriculum.reports.page import write_report
 
 MAX_LOSSES = 3
@@ -57,12 +56,7 @@ def run_entry(entry: GridEntry, out: Path, address: str = "") -> RunFolder:
     if state_of(folder) == "new":
         return start_run(entry.settings, folder.path, address)
     require_same_run(entry, folder)
-    if state_of(folder) == "finished":
-        return folder
-    code = code_named_in(folder.settings)  # The sweep file has just named the same.
-    return resume_run(
-        folder.path, env=code.get("env"), generator=code.get("generator"), address=address
-    )
+    return folder if state_of(folder) == "finished" else resume_entry(folder, address)
 
 
 @dataclass
