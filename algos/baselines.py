@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from goal_curriculum.algos.networks import (
     Activation,
@@ -12,6 +12,7 @@ from goal_curriculum.algos.networks import (
     load_weights,
     mlp,
     optimiser_state,
+    set_pace,
     weights_of,
 )
 from goal_curriculum.core.arrays import Snapshot
@@ -23,7 +24,8 @@ class Baseline(Resumable, Protocol):
 
     def predict(self, inputs: Tensor, clock: Tensor) -> Tensor: ...
 
-    def fit(self, inputs: Tensor, clock: Tensor, returns: Tensor) -> None: ...
+    def fit(self, inputs: Tensor, clock: Tensor, returns: Tensor, pace: float = 1.0) -> None:
+        """`pace` scales its step size, if it has one."""
 
 
 class ConstantBaseline:
@@ -35,7 +37,7 @@ class ConstantBaseline:
     def predict(self, inputs: Tensor, clock: Tensor) -> Tensor:
         return inputs.new_full((len(inputs),), self.value)
 
-    def fit(self, inputs: Tensor, clock: Tensor, returns: Tensor) -> None:
+    def fit(self, inputs: Tensor, clock: Tensor, returns: Tensor, pace: float = 1.0) -> None:
         self.value = returns.mean().item()
 
     def snapshot(self) -> Snapshot:
@@ -63,7 +65,7 @@ class LinearBaseline:
     def predict(self, inputs: Tensor, clock: Tensor) -> Tensor:
         return (linear_features(inputs, clock) @ self.weights.to(inputs.device)).float()
 
-    def fit(self, inputs: Tensor, clock: Tensor, returns: Tensor) -> None:
+    def fit(self, inputs: Tensor, clock: Tensor, returns: Tensor, pace: float = 1.0) -> None:
         features = linear_features(inputs, clock)
         gram = features.T @ features + 1e-5 * torch.eye(len(self.weights), device=inputs.device)
         # Repeated and constant inputs make the matrix singular to rounding.
@@ -96,18 +98,29 @@ class MlpBaseline:
 
     @torch.no_grad()
     def predict(self, inputs: Tensor, clock: Tensor) -> Tensor:
+        return self.values_from(self.outputs(inputs))
+
+    def outputs(self, inputs: Tensor) -> Tensor:
         return self.network(inputs)[:, 0]
 
-    def _loss(self, outputs: Tensor, returns: Tensor) -> Tensor:
+    def values_from(self, outputs: Tensor) -> Tensor:
+        return outputs
+
+    def group(self) -> tuple[list[nn.Parameter], float]:
+        """Its weights and their step size, for a learner that trains them itself."""
+        return list(self.network.parameters()), self.optimiser.defaults["lr"]
+
+    def loss(self, outputs: Tensor, returns: Tensor) -> Tensor:
         return torch.nn.functional.mse_loss(outputs, returns)
 
-    def fit(self, inputs: Tensor, clock: Tensor, returns: Tensor) -> None:
+    def fit(self, inputs: Tensor, clock: Tensor, returns: Tensor, pace: float = 1.0) -> None:
+        set_pace(self.optimiser, pace)
         for _ in range(self.epochs):
             order = torch.as_tensor(self.rng.permutation(len(inputs)), device=inputs.device)
             for rows in order.split(self.MINIBATCH):
-                predicted = self.network(inputs.index_select(0, rows))[:, 0]
+                predicted = self.outputs(inputs.index_select(0, rows))
                 self.optimiser.zero_grad()
-                self._loss(predicted, returns[rows]).backward()
+                self.loss(predicted, returns[rows]).backward()
                 self.optimiser.step()
 
     def snapshot(self) -> Snapshot:
@@ -136,9 +149,9 @@ class BoundedBaseline(MlpBaseline):
         super().__init__(*network)
         self.top = top
 
-    def predict(self, inputs: Tensor, clock: Tensor) -> Tensor:
-        return self.top * torch.sigmoid(super().predict(inputs, clock) - self.SHIFT)
+    def values_from(self, outputs: Tensor) -> Tensor:
+        return self.top * torch.sigmoid(outputs - self.SHIFT)
 
-    def _loss(self, outputs: Tensor, returns: Tensor) -> Tensor:
+    def loss(self, outputs: Tensor, returns: Tensor) -> Tensor:
         shares = (returns / self.top).clamp(0, 1)
         return torch.nn.functional.binary_cross_entropy_with_logits(outputs - self.SHIFT, shares)

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from goal_curriculum.algos.counterfactual import counterfactual_replay, stages_of
 from goal_curriculum.algos.exploration import NoiseSettings, NoisyActor
 from goal_curriculum.algos.hindsight import Hindsight, HindsightSettings, priority_for
 from goal_curriculum.algos.networks import (
@@ -18,9 +19,10 @@ from goal_curriculum.algos.networks import (
     load_weights,
     mlp,
     optimiser_state,
+    set_pace,
     weights_of,
 )
-from goal_curriculum.algos.policy import GaussianPolicy, check_hidden
+from goal_curriculum.algos.policy import PolicyNetwork, check_hidden
 from goal_curriculum.algos.replay import HindsightReplay, Replayed
 from goal_curriculum.core.arrays import Bools, Floats, Snapshot
 from goal_curriculum.core.errors import require, require_between
@@ -33,9 +35,7 @@ MAX_BUFFER_BYTES = 16 * 2**30
 
 
 @dataclass(frozen=True, kw_only=True)
-class DdpgSettings(HindsightSettings, NoiseSettings):
-    """DDPG with hindsight replay."""
-
+class ReplaySettings(NoiseSettings):
     batch_steps: int = 200
     """New steps per iteration, rounded up to a whole number for each simulation."""
     updates_per_step: float = 0.4
@@ -59,11 +59,6 @@ class DdpgSettings(HindsightSettings, NoiseSettings):
     """Weight of the mean squared action, against Q. Scale it with the range of the returns."""
     actor_every: int = 1
     """The critic's gradient steps for each of the actor's."""
-    imitation: float = 0.0
-    """Weight of a loss that has the actor repeat the actions that led to a hindsight goal. It
-    guides the actor while the critic knows little. 0 is off."""
-    imitation_half_life: int = 0
-    """Steps after which that weight has halved, since it also copies the noise. 0 keeps it."""
     target_every: int = 20
     """Gradient steps between two moves of the target networks."""
     polyak: float = 0.95
@@ -77,16 +72,33 @@ class DdpgSettings(HindsightSettings, NoiseSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.check_hindsight()
         require_between(1, 100_000, self, "batch_steps", "target_every")
         require_between(2, 65_536, self, "minibatch")
         require_between(1, 10**8, self, "buffer_steps")
         require_between(1, 100, self, "n_step", "actor_every")
         require_between(0, 0.9999, self, "discount", "polyak")
         require_between(1e-8, 100, self, "updates_per_step", "learning_rate", "value_learning_rate")
-        require_between(0, 1000, self, "action_penalty", "target_noise", "imitation")
-        require_between(0, 10**12, self, "imitation_half_life")
+        require_between(0, 1000, self, "action_penalty", "target_noise")
         check_hidden("value_hidden", self.value_hidden)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DdpgSettings(HindsightSettings, ReplaySettings):
+    """DDPG with hindsight replay."""
+
+    imitation: float = 0.0
+    """Weight of a loss that has the actor repeat the actions that led to a hindsight goal. It
+    guides the actor while the critic knows little. 0 is off."""
+    imitation_half_life: int = 0
+    """Steps after which that weight has halved, since it also copies the noise. 0 keeps it."""
+    counterfactual: bool = False
+    """In a task with stages, replay each step as if it had been taken in any of them."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_hindsight()
+        require_between(0, 1000, self, "imitation")
+        require_between(0, 10**12, self, "imitation_half_life")
 
 
 def q_targets(
@@ -107,9 +119,11 @@ def imitation_loss(actions: Tensor, shown: Tensor, weights: Tensor) -> Tensor:
 
 
 class ActorCritic(nn.Module):
-    def __init__(self, actor: nn.Module, critics: Sequence[nn.Module]) -> None:
+    """Both read what the encoder makes of a camera's frames, but only the critic trains it."""
+
+    def __init__(self, encoder: nn.Module, actor: nn.Module, critics: Sequence[nn.Module]) -> None:
         super().__init__()
-        self.actor, self.critics = actor, nn.ModuleList(critics)
+        self.encoder, self.actor, self.critics = encoder, actor, nn.ModuleList(critics)
 
     def values(self, features: Tensor, actions: Tensor) -> Tensor:
         """[row, critic]"""
@@ -127,10 +141,11 @@ class Ddpg:
     climbs that Q."""
 
     diagnostics: tuple[str, ...] = ("critic_loss", "mean_q", "action_size")
+    pace = 1.0
 
     def __init__(
         self,
-        policy: GaussianPolicy,
+        policy: PolicyNetwork,
         settings: DdpgSettings,
         seed: np.random.SeedSequence,
         world: World,
@@ -138,59 +153,73 @@ class Ddpg:
         simulations: int,
     ) -> None:
         require(policy.settings.std == "fixed", "ddpg needs policy.std = fixed")
-        size = 4 * settings.buffer_steps * (world.sizes.inputs + world.sizes.action)
+        pixels, rows = world.interface.pixels, settings.buffer_steps + simulations * world.horizon
+        size = rows * (4 * (world.sizes.inputs + world.sizes.action) - pixels)
         require(size <= MAX_BUFFER_BYTES, "ddpg.buffer_steps would take over 16 GB; lower it")
+        require(
+            settings.her == "none"
+            or (world.interface.sees_desired and not hasattr(world, "stages")),
+            "this task's goal cannot be changed in hindsight; add --her none",
+        )
+        self._stages = stages_of(world)
+        require(
+            self._stages or not settings.counterfactual,
+            "counterfactual needs a task with stages, with its own senses",
+        )
         self.policy, self.settings, self.rules = policy, settings, rules
         self.batch_steps, self.discount = settings.batch_steps, settings.discount
         self.rng, goal_rng = map(np.random.default_rng, seed.spawn(2))
         self.explorer = NoisyActor(policy, settings, simulations)
         priority = priority_for(settings, world)
         self.buffer = HindsightReplay(
-            world.sizes, settings.buffer_steps, simulations, world.horizon, priority
+            world.sizes, settings.buffer_steps, simulations, world.horizon, priority, pixels
         )
         self._hindsight = Hindsight(self.buffer, settings, world, goal_rng)
         self._bounds = (
             rules.return_range(self.discount) if settings.clip_returns else (-np.inf, np.inf)
         )
 
-        sizes = [policy.feature_size + world.sizes.action, *settings.value_hidden, 1]
+        sizes = [policy.code_size + world.sizes.action, *settings.value_hidden, 1]
         network = policy.settings
         critics = [
             mlp(sizes, network.activation, 1.0, self.rng, network.layer_norm, first_order=True)
             for _ in range(1 + settings.double_critic)
         ]
-        self.online = ActorCritic(policy.mean, critics).to(policy.device)
+        self.online = ActorCritic(policy.encoder, policy.mean, critics).to(policy.device)
         self.target = copy.deepcopy(self.online).requires_grad_(False)
         self._actor_weights = list(self.online.actor.parameters())
-        self._critic_weights = list(self.online.critics.parameters())
+        self._critic_weights = [*self.online.critics.parameters(), *policy.encoder.parameters()]
         groups = [
             {"params": self._actor_weights, "lr": settings.learning_rate},
             {"params": self._critic_weights, "lr": settings.value_learning_rate},
         ]
         self.optimiser = torch.optim.Adam(groups, fused=True)
         self._updates, self._owed, self._actor_waits = 0, 0.0, 0
-        self._helper = helper_thread()
+        self._rows_at_once = 256 if pixels else 16_384
 
     @torch.no_grad()
     def values(self, inputs: Floats) -> Floats:
-        return self.online.on_policy(self.policy.features(inputs))[0].cpu().numpy()
+        return self.online.on_policy(self.policy.codes(inputs)[0])[0].cpu().numpy()
 
     def update(self, batch: Transitions) -> dict[str, float]:
         settings = self.settings
+        set_pace(self.optimiser, self.pace)
         self.buffer.add(batch)
         if len(self.buffer) == 0:
             return {}
         # The inputs are scaled as training sees them: with hindsight goals.
         seen, _ = self.sample(max(settings.minibatch, batch.rewards.size))
         self.policy.normaliser.update(
-            self.policy.tensor(np.vstack([seen.inputs, seen.next_inputs]))
+            torch.cat([self.policy.seen(seen.inputs), self.policy.seen(seen.next_inputs)])
         )
         figures = []
         if self.explorer.steps >= settings.warmup_steps:
             self._owed += settings.updates_per_step * batch.rewards.size
         while self._owed >= 1:
             until_move = settings.target_every - self._updates % settings.target_every
-            count = min(int(self._owed), until_move, max(1, 16_384 // settings.minibatch))
+            count = min(
+                int(self._owed), until_move, max(1, self._rows_at_once // settings.minibatch)
+            )
             figures += self._learn_from(*self.sample(count * settings.minibatch))
             self._owed -= count
             if count == until_move:
@@ -202,8 +231,16 @@ class Ddpg:
     def sample(self, count: int) -> tuple[Replayed, Bools]:
         """Rows with their hindsight goals, and which of them show the way to that goal."""
         rows, goals, shows_the_way = self._hindsight.draw(count, self.explorer.steps, self.rng)
-        replayed = self.buffer.replay(rows, goals, self.rules, self.settings.n_step, self.discount)
-        return replayed, shows_the_way
+        steps = self.settings.n_step
+        if self._stages and self.settings.counterfactual:
+            as_if = self.rng.integers(len(self._stages), size=count), self._stages
+            return counterfactual_replay(
+                self.buffer, rows, *as_if, self.rules, steps
+            ), shows_the_way
+        return self.buffer.replay(rows, goals, self.rules, steps, self.discount), shows_the_way
+
+    def _features(self, inputs: Floats, rows: Replayed) -> Tensor:
+        return self.policy.features(inputs)
 
     def _learn_from(self, rows: Replayed, shows_the_way: Bools) -> list[Tensor]:
         """One gradient step on each minibatch of `rows`."""
@@ -212,16 +249,19 @@ class Ddpg:
         half_lives = self.explorer.steps / (settings.imitation_half_life or np.inf)
         imitation = settings.imitation * 0.5**half_lives * shows_the_way
         columns = (
-            policy.features(rows.inputs),
+            self._features(rows.inputs, rows),
             *map(policy.tensor, (rows.mean_actions, imitation)),
-            policy.features(rows.next_inputs),
+            self._features(rows.next_inputs, rows),
             *map(policy.tensor, (rows.actions, rows.returns, rows.discounts, noise)),
         )
         for part in zip(*(column.split(settings.minibatch) for column in columns), strict=True):
             # Both gradients are taken at the present weights, so a second core can take one.
             is_due = self._updates % settings.actor_every == 0
-            for_actor = self._helper.submit(self._actor_gradient, *part[:3]) if is_due else None
-            loss = self._critic_gradient(part[0], *part[3:])
+            for_actor = None
+            codes = self.online.encoder(part[0])
+            if is_due:
+                for_actor = helper_thread().submit(self._actor_gradient, codes.detach(), *part[1:3])
+            loss = self._critic_gradient(codes, self.target.encoder(part[3]), *part[4:])
             if for_actor:
                 figures.append(torch.stack([loss, *for_actor.result()]))
             if self._actor_waits or not is_due:
@@ -268,6 +308,7 @@ class Ddpg:
     def adopt_policy(self) -> None:
         """Act with it from the first step, and keep it from climbing an untrained critic."""
         self.target.actor.load_state_dict(self.online.actor.state_dict())
+        self.target.encoder.load_state_dict(self.online.encoder.state_dict())
         self.explorer.adopt_policy()
         self._actor_waits = CRITIC_HEAD_START
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from goal_curriculum.algos.networks import load_weights, weights_of
-from goal_curriculum.algos.policy import GaussianPolicy
+from goal_curriculum.algos.policy import PolicyNetwork
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
 from goal_curriculum.core.errors import require_between
 
@@ -59,9 +59,11 @@ def chance_to_begin(share: float, hold: int) -> float:
 class NoisyActor:
     """Acts for the training simulations, all of them at each call."""
 
-    def __init__(self, policy: GaussianPolicy, settings: NoiseSettings, simulations: int) -> None:
+    def __init__(self, policy: PolicyNetwork, settings: NoiseSettings, simulations: int) -> None:
         self.policy, self.settings = policy, settings
         self._acting = copy.deepcopy(policy) if settings.parameter_noise else policy
+        self._actor = self._acting.recalling(simulations)
+        self.recalled = self._actor.recalled
         self._drift = np.zeros((simulations, policy.sizes.action))
         self._held, self._held_for = self._drift.copy(), np.zeros(simulations, dtype=np.int64)
         self.weight_noise = settings.parameter_noise
@@ -73,6 +75,7 @@ class NoisyActor:
 
     def begin(self, rows: Ints) -> None:
         self._drift[rows], self._held_for[rows] = 0.0, 0
+        self._actor.begin(rows)
 
     def act(self, inputs: Floats, rng: np.random.Generator | None = None) -> Floats:
         if rng is None:
@@ -81,6 +84,7 @@ class NoisyActor:
         self.steps += len(inputs)
         warming_up = self.steps <= self._random_steps
         is_random = self._hold_random_actions(1.0 if warming_up else settings.random_share, rng)
+        clean = self._clean_actions(inputs, rng)
         if warming_up:
             return self._held.astype(np.float32)
         noise = rng.normal(size=self._drift.shape)
@@ -89,8 +93,11 @@ class NoisyActor:
                 self._drift, noise, settings.ou_theta, settings.ou_dt
             )
             noise = self._drift
-        noisy = np.clip(self._acting.act(inputs) + self.policy.settings.initial_std * noise, -1, 1)
+        noisy = np.clip(clean + self.policy.settings.initial_std * noise, -1, 1)
         return np.where(is_random[:, None], self._held, noisy).astype(np.float32)
+
+    def _clean_actions(self, inputs: Floats, rng: np.random.Generator) -> Floats:
+        return self._actor.act(inputs)
 
     def _hold_random_actions(self, share: float, rng: np.random.Generator) -> Bools:
         """Which simulations act at random now (Dabney et al. 2021)."""
@@ -119,7 +126,7 @@ class NoisyActor:
             self.weight_noise *= 1 / ADAPTATION if gaps.mean() > target else ADAPTATION
 
     def twin(self, simulations: int) -> "NoisyActor":
-        return NoisyActor(self.policy.twin(simulations), self.settings, simulations)
+        return type(self)(copy.deepcopy(self.policy).cpu(), self.settings, simulations)
 
     def published(self) -> Snapshot:
         counts = {"steps": self.steps, "random_steps": self._random_steps}
@@ -141,11 +148,14 @@ class NoisyActor:
             "steps": self.steps,
             "random_steps": self._random_steps,
         }
+        state |= {"memory": self._actor.memory.copy()} if self.policy.memory_size else {}
         return state | ({} if self._acting is self.policy else {"acting": weights_of(self._acting)})
 
     def restore(self, snapshot: Snapshot) -> None:
         self._drift[:], self.steps = snapshot["drift"], snapshot["steps"]
         self._held[:], self._held_for[:] = snapshot["held"], snapshot["held_for"]
         self.weight_noise, self._random_steps = snapshot["weight_noise"], snapshot["random_steps"]
+        if self.policy.memory_size:
+            self._actor.memory[:] = snapshot["memory"]
         if self._acting is not self.policy:
             load_weights(self._acting, snapshot["acting"])

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 import torch
 from torch import Tensor
 
-from goal_curriculum.algos.policy import Gaussian
+from goal_curriculum.algos.distributions import Distribution
 
 Product = Callable[[Tensor], Tensor]
 
@@ -14,15 +14,27 @@ def flatten(tensors: Iterable[Tensor]) -> Tensor:
     return torch.cat([tensor.reshape(-1) for tensor in tensors])
 
 
+def unflatten(flat: Tensor, parameters: Sequence[Tensor]) -> list[Tensor]:
+    parts = flat.split([p.numel() for p in parameters])
+    return [part.view_as(parameter) for part, parameter in zip(parts, parameters, strict=True)]
+
+
 @torch.no_grad()
 def assign(parameters: Sequence[Tensor], flat: Tensor) -> None:
-    for parameter, part in zip(
-        parameters, flat.split([p.numel() for p in parameters]), strict=True
-    ):
-        parameter.copy_(part.view_as(parameter))
+    for parameter, part in zip(parameters, unflatten(flat, parameters), strict=True):
+        parameter.copy_(part)
 
 
-def fisher_product(distribution: Gaussian, parameters: Sequence[Tensor], damping: float) -> Product:
+def output_change(outputs: Tensor, parameters: Sequence[Tensor], direction: Tensor) -> Tensor:
+    """Jv, the rate at which the outputs change along v. It is the slope of (Jᵀu) · v in u."""
+    probe = torch.zeros_like(outputs, requires_grad=True)
+    pulled = flatten(torch.autograd.grad(outputs, parameters, probe, create_graph=True))
+    return torch.autograd.grad(pulled, probe, direction)[0]
+
+
+def fisher_product(
+    distribution: Distribution, parameters: Sequence[Tensor], damping: float
+) -> Product:
     """v ↦ (F + damping · I) v, where F is the Hessian of the mean KL from the present policy.
 
     Fv = ∇(∇KL · v), so F itself is never built.

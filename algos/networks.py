@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from itertools import pairwise
 from typing import Literal
 
@@ -20,6 +21,7 @@ def keep_torch_on_one_thread() -> None:
     torch.set_num_threads(1)
 
 
+@cache
 def helper_thread() -> ThreadPoolExecutor:
     """A second core for torch. A new thread would otherwise start a pool of its own."""
     return ThreadPoolExecutor(
@@ -67,6 +69,23 @@ def mlp(
         if not is_last:
             layers.append(nn.ReLU(inplace=True) if activation == "relu" else nn.Tanh())
     return nn.Sequential(*layers)
+
+
+def convolution(
+    inputs: int,
+    outputs: int,
+    side: int,
+    rng: np.random.Generator,
+    stride: int = 1,
+    padding: int = 0,
+) -> nn.Conv2d:
+    """He-uniform weights from `rng`, and zero biases."""
+    layer = nn.Conv2d(inputs, outputs, side, stride, padding, device="meta")
+    bound = np.sqrt(6 / (inputs * side**2))
+    weight = rng.uniform(-bound, bound, (outputs, inputs, side, side))
+    layer.weight = nn.Parameter(torch.tensor(weight, dtype=torch.float32))
+    layer.bias = nn.Parameter(torch.zeros(outputs))
+    return layer
 
 
 class Normaliser(nn.Module):
@@ -132,9 +151,52 @@ def optimiser_state(optimiser: torch.optim.Optimizer) -> Snapshot:
     }
 
 
+def set_pace(optimiser: torch.optim.Optimizer, pace: float) -> None:
+    """Give each group that share of its first step size."""
+    for group in optimiser.param_groups:
+        group["lr"] = pace * group.setdefault("initial_lr", group["lr"])
+
+
 def load_optimiser_state(optimiser: torch.optim.Optimizer, snapshot: Snapshot) -> None:
     state = {
         int(index): {name: torch.tensor(array) for name, array in moments.items()}
         for index, moments in snapshot.items()
     }
     optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+
+
+class JointOptimiser:
+    """One gradient step for several networks, each at a step size of its own."""
+
+    def __init__(
+        self,
+        groups: Sequence[tuple[list[nn.Parameter], float]],
+        kind: Literal["adam", "rmsprop"],
+        max_gradient: float,
+    ) -> None:
+        self._weights = [each for weights, _ in groups for each in weights]
+        self._max_gradient = max_gradient
+        listed = [{"params": weights, "lr": rate} for weights, rate in groups]
+        self._optimiser = (
+            torch.optim.Adam(listed, fused=True)
+            if kind == "adam"
+            else torch.optim.RMSprop(listed, eps=1e-5)
+        )
+
+    def step(self, loss: Tensor, pace: float) -> None:
+        """Weights that the loss does not depend on stay as they are, whatever their momentum."""
+        set_pace(self._optimiser, pace)
+        gradients = torch.autograd.grad(loss, self._weights, allow_unused=True)
+        length = torch.cat([each.flatten() for each in gradients if each is not None]).norm().item()
+        scale = self._max_gradient / length if length > self._max_gradient else None
+        for weights, gradient in zip(self._weights, gradients, strict=True):
+            if gradient is not None:
+                gradient = (gradient * scale if scale else gradient).contiguous()
+            weights.grad = gradient
+        self._optimiser.step()
+
+    def snapshot(self) -> Snapshot:
+        return optimiser_state(self._optimiser)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        load_optimiser_state(self._optimiser, snapshot)

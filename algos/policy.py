@@ -1,47 +1,30 @@
-"""The Gaussian policy and its equations."""
+"""The policy network that all learners share."""
 
 import copy
 import math
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple, Self
+from typing import Literal, Self
 
+import msgspec
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from goal_curriculum.algos.distributions import Categorical, Distribution, Gaussian
+from goal_curriculum.algos.encoder import PixelEncoder
 from goal_curriculum.algos.networks import Activation, Normaliser, load_weights, mlp, weights_of
-from goal_curriculum.core.arrays import Floats, Snapshot
-from goal_curriculum.core.codec import Codec
+from goal_curriculum.algos.qmdp import QmdpNet
+from goal_curriculum.algos.recurrence import Lstm, OptionChooser
+from goal_curriculum.core.arrays import Floats, Ints, Rows, Snapshot
 from goal_curriculum.core.errors import require, require_between
-from goal_curriculum.core.protocols import GOAL_KEYS, Sizes, policy_inputs
+from goal_curriculum.core.interface import Interface
+from goal_curriculum.core.protocols import ALL, Sizes
 from goal_curriculum.core.snapshots import load_snapshot, save_snapshot
 
 MIN_LOG_STD = math.log(1e-6)
 STD_NETWORK = (16, 16)
-
-
-class Gaussian(NamedTuple):
-    """Independent normal actions. Both tensors broadcast to [state, action]."""
-
-    mean: Tensor
-    log_std: Tensor
-
-    def log_prob(self, actions: Tensor) -> Tensor:
-        """log π(a) = Σᵢ −½ ((aᵢ − μᵢ) / σᵢ)² − log σᵢ − ½ log 2π"""
-        distance = (actions - self.mean) * torch.exp(-self.log_std)
-        return (-0.5 * distance**2 - self.log_std - 0.5 * math.log(2 * math.pi)).sum(dim=-1)
-
-    def kl_to(self, other: "Gaussian") -> Tensor:
-        """KL(self ‖ other) = Σᵢ log(σ′ᵢ / σᵢ) + (σᵢ² + (μᵢ − μ′ᵢ)²) / (2 σ′ᵢ²) − ½"""
-        spread = torch.exp(2 * self.log_std) + (self.mean - other.mean) ** 2
-        ratio = spread * torch.exp(-2 * other.log_std)
-        return (other.log_std - self.log_std + 0.5 * (ratio - 1)).sum(dim=-1)
-
-    def detach(self) -> "Gaussian":
-        return Gaussian(self.mean.detach(), self.log_std.detach().clone())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +41,8 @@ class PolicySettings:
     """The action noise: constant, one learned value per action, or a function of the state."""
     initial_std: float = 1.0
     """Standard deviation at the start. Actions span [-1, 1]."""
+    categorical: bool = False
+    """Draw discrete actions from a softmax. Otherwise the greatest of noisy scores is taken."""
     normalise: bool = True
     """Scale inputs by their running mean and deviation."""
     min_input_std: float = 0.1
@@ -73,12 +58,19 @@ class PolicySettings:
     """The distance, in the goal's units, over which those inputs change."""
     compass_scale: float = 0.0
     """Adds the direction to the goal to the inputs, fading within this distance of it. 0 is off."""
+    recurrence: Literal["none", "lstm", "qmdp", "options"] = "none"
+    """What remembers the episode: for ppo an LSTM, or QMDP-net on a grid; for hrm its options."""
+    lstm_units: int = 64
+    """The LSTM's width."""
+    image_codes: int = 256
+    """The values that a camera's frames are encoded as."""
 
     def __post_init__(self) -> None:
         check_hidden("hidden", self.hidden)
         require_between(0, 100, self, "output_gain")
         require_between(1e-3, 100, self, "initial_std")
         require_between(0, 1024, self, "waves")
+        require_between(1, 4096, self, "lstm_units", "image_codes")
         require_between(1e-6, 1e6, self, "min_input_std", "input_clip")
         require_between(0, 10_000, self, "compass_scale")
         require_between(1e-4, 10_000, self, "wave_scale")
@@ -97,8 +89,12 @@ def check_hidden(name: str, widths: tuple[int, ...]) -> None:
     )
 
 
-class GaussianPolicy(nn.Module):
-    """Calling it takes `features`, which an update computes once and shares with the baseline."""
+class PolicyNetwork(nn.Module):
+    """inputs → `features` → `unroll`: camera's encoder, memory → codes → a distribution
+
+    Features have no learned part, so an update computes them once. A critic reads the same codes,
+    and without a camera or a memory those are the features.
+    """
 
     frequencies: Tensor
 
@@ -108,28 +104,61 @@ class GaussianPolicy(nn.Module):
         settings: PolicySettings,
         rng: np.random.Generator,
         bounded: bool = False,
+        interface: Interface | None = None,
     ) -> None:
         """A `bounded` mean ends in tanh, for a learner that follows a critic's slope."""
         super().__init__()
         self.sizes, self.settings, self.bounded = sizes, settings, bounded
-        self.feature_size = sizes.inputs + 2 * settings.waves
-        self.feature_size += (sizes.goal + 1) * (settings.compass_scale > 0)
-        self.normaliser = Normaliser(sizes.inputs, settings.min_input_std, settings.input_clip)
-        frequencies = rng.normal(0, 1 / settings.wave_scale, (sizes.goal, settings.waves))
+        self.interface = interface = interface or Interface()
+        self.choices = interface.choices if settings.categorical and not bounded else ()
+        is_seen = np.arange(sizes.inputs) >= interface.pixels
+        is_seen[sizes.achieved] = interface.sees_achieved
+        is_seen[sizes.desired] = interface.sees_desired
+        self._seen: Ints | slice = ALL if is_seen.all() else np.flatnonzero(is_seen)
+        self._waves = settings.waves * interface.sees_achieved
+        self._compass = settings.compass_scale * interface.sees_achieved * interface.sees_desired
+        seen = int(is_seen.sum())
+        self.normaliser = Normaliser(seen, settings.min_input_std, settings.input_clip)
+        frequencies = rng.normal(0, 1 / settings.wave_scale, (sizes.goal, self._waves))
         self.register_buffer("frequencies", torch.tensor(frequencies, dtype=torch.float32))
 
+        self.code_size = seen + 2 * self._waves + (sizes.goal + 1) * (self._compass > 0)
+        self.encoder: nn.Module = nn.Identity()
+        if interface.image:
+            self.encoder = PixelEncoder(interface, settings.image_codes, rng)
+            self.code_size += settings.image_codes
+        self.recurrence, self.memory_size = self._recurrence(rng), 0
+        if self.recurrence:
+            self.code_size, self.memory_size = (
+                self.recurrence.code_size,
+                self.recurrence.memory_size,
+            )
+
         def network(hidden: tuple[int, ...], gain: float) -> nn.Sequential:
-            widths = [self.feature_size, *hidden, sizes.action]
+            widths = [self.code_size, *hidden, sizes.action]
             return mlp(widths, settings.activation, gain, rng, settings.layer_norm, bounded)
 
         self.mean = network(settings.hidden, settings.output_gain)
         if bounded:
             self.mean.append(nn.Tanh())
+        std = "fixed" if self.choices else settings.std
         self.log_std = nn.Parameter(
             torch.full((sizes.action,), math.log(settings.initial_std)),
-            requires_grad=settings.std == "learned",
+            requires_grad=std == "learned",
         )
-        self.std_network = network(STD_NETWORK, 0.0) if settings.std == "state" else None
+        self.std_network = network(STD_NETWORK, 0.0) if std == "state" else None
+
+    def _recurrence(self, rng: np.random.Generator) -> Lstm | QmdpNet | OptionChooser | None:
+        settings, interface = self.settings, self.interface
+        if settings.recurrence == "lstm":
+            return Lstm(self.code_size, settings.lstm_units, rng)
+        if settings.recurrence == "qmdp":
+            require(interface.grid, "recurrence = qmdp needs grid-maze, with its own senses")
+            return QmdpNet(self.sizes, interface.grid, rng)
+        if settings.recurrence == "options":
+            require(interface.options, "hrm needs a task with stages, with its own senses")
+            return OptionChooser(self.code_size, len(interface.options), settings.activation, rng)
+        return None
 
     @property
     def device(self) -> torch.device:
@@ -138,52 +167,82 @@ class GaussianPolicy(nn.Module):
     def tensor(self, values: ArrayLike) -> Tensor:
         return torch.as_tensor(values, dtype=torch.float32, device=self.device)
 
+    def trained_weights(self) -> list[nn.Parameter]:
+        return [weights for weights in self.parameters() if weights.requires_grad]
+
+    def seen(self, inputs: Floats) -> Tensor:
+        """The inputs that are scaled: all but pixels, and goals that the task hides."""
+        return self.tensor(inputs[..., self._seen])
+
     def features(self, inputs: Floats) -> Tensor:
         """[scaled inputs, compass, sin(g W), cos(g W)] for the achieved goal g and a fixed W.
 
         The waves are random Fourier features (Rahimi and Recht 2007). Without them a small
         network carries what it learned in one corridor into the next, confidently and wrongly.
         """
-        raw = self.tensor(inputs)
-        scaled = self.normaliser.forward(raw) if self.settings.normalise else raw
-        if self.settings.compass_scale:
-            gap = raw[..., self.sizes.desired] - raw[..., self.sizes.achieved]
-            scaled = torch.cat([scaled, compass(gap, self.settings.compass_scale)], dim=-1)
-        if self.settings.waves == 0:
-            return scaled
-        phases = raw[..., self.sizes.achieved] @ self.frequencies
-        return torch.cat([scaled, phases.sin(), phases.cos()], dim=-1)
+        raw, sizes, settings = self.tensor(inputs), self.sizes, self.settings
+        if settings.recurrence == "qmdp":
+            return raw
+        seen = raw if self._seen is ALL else raw[..., self._seen]
+        parts = [self.normaliser.forward(seen) if settings.normalise else seen]
+        if self._compass:
+            parts.append(compass(raw[..., sizes.desired] - raw[..., sizes.achieved], self._compass))
+        if self._waves:
+            phases = raw[..., sizes.achieved] @ self.frequencies
+            parts += [phases.sin(), phases.cos()]
+        if self.interface.image:
+            parts.append(raw[..., : self.interface.pixels])
+        if settings.recurrence == "options":
+            parts.append(raw[..., list(self.interface.options)])
+        return torch.cat(parts, dim=-1)
 
-    def forward(self, features: Tensor) -> Gaussian:
+    def unroll(self, features: Tensor, memory: Tensor, begins: Tensor) -> tuple[Tensor, Tensor]:
+        """Codes and memories [time, episode, …], from the `memory` before the first step."""
+        codes = self.encoder(features)
+        return (
+            self.recurrence(codes, memory, begins) if self.recurrence else (codes, codes[..., :0])
+        )
+
+    def codes(self, inputs: Floats, memory: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """One step of each episode, and the memory after it. Without `memory` it is the first."""
+        features = self.features(inputs)
+        if not self.recurrence:
+            return self.encoder(features), features[..., :0]
+        if memory is None:
+            memory = features.new_zeros(len(inputs), self.memory_size)
+        begins = features.new_zeros(1, len(inputs), dtype=torch.bool)
+        codes, memories = self.unroll(features[None], memory, begins)
+        return codes[0], memories[0]
+
+    def forward(self, codes: Tensor) -> Distribution:
+        if self.choices:
+            return Categorical(self.mean(codes), self.choices)
         log_std: Tensor = self.log_std
         if self.std_network is not None:
-            log_std = log_std + self.std_network(features)
-        return Gaussian(self.mean(features), log_std.clamp(min=MIN_LOG_STD))
+            log_std = log_std + self.std_network(codes)
+        return Gaussian(self.mean(codes), log_std.clamp(min=MIN_LOG_STD))
 
     def act(self, inputs: Floats, rng: np.random.Generator | None = None) -> Floats:
         with torch.inference_mode():
-            mean, log_std = (part.cpu().numpy() for part in self.forward(self.features(inputs)))
-        if rng is None:
-            return mean
-        return mean + np.exp(log_std) * rng.standard_normal(mean.shape, dtype=np.float32)
+            return self.forward(self.codes(inputs)[0]).draw(rng)
 
-    def twin(self, simulations: int) -> Self:
-        return copy.deepcopy(self).cpu()
+    def recalling(self, count: int) -> "RecallingActor":
+        return RecallingActor(self, count)
 
-    def published(self) -> Snapshot:
-        return weights_of(self)
-
-    def fetch(self, parameters: Snapshot) -> None:
-        load_weights(self, parameters)
-
-    def count_steps(self, steps: int) -> None:
-        """Its noise does not change with time."""
+    @torch.no_grad()
+    def approach(self, other: Self, share: float) -> None:
+        """w ← w + share · (w′ − w) for every weight. The inputs' scaling is copied."""
+        for own, target in zip(self.parameters(), other.parameters(), strict=True):
+            own.lerp_(target, share)
+        for own_buffer, buffer in zip(self.buffers(), other.buffers(), strict=True):
+            own_buffer.copy_(buffer)
 
     def save(self, path: Path) -> None:
         shape = {
             "sizes": self.sizes._asdict(),
             "settings": asdict(self.settings),
             "bounded": self.bounded,
+            "interface": asdict(self.interface),
         }
         save_snapshot(path, {"kind": "gaussian", **shape, "weights": weights_of(self)})
 
@@ -191,12 +250,12 @@ class GaussianPolicy(nn.Module):
     def load(cls, path: Path) -> Self:
         saved = load_snapshot(path)
         require(saved.get("kind") == "gaussian", f"{path}: not a saved policy")
-        settings = saved["settings"] | {"hidden": tuple(saved["settings"]["hidden"])}
         policy = cls(
             Sizes(**saved["sizes"]),
-            PolicySettings(**settings),
+            msgspec.convert(saved["settings"], PolicySettings),
             np.random.default_rng(0),
             saved.get("bounded", False),
+            msgspec.convert(saved.get("interface", {}), Interface),
         )
         load_weights(policy, saved["weights"])
         policy._ignore_constant_inputs()
@@ -206,37 +265,45 @@ class GaussianPolicy(nn.Module):
     def _ignore_constant_inputs(self) -> None:
         """An input that never varied, such as a fixed goal, was always scaled to zero, so its
         weights are still random. Once training varies it, they would scramble the policy."""
-        if self.settings.normalise and self.normaliser.count > 0:
+        settings = self.settings
+        if settings.normalise and self.normaliser.count > 0 and settings.recurrence != "qmdp":
             constant = torch.nonzero(self.normaliser.constant())[:, 0]
-            for network in self.mean, self.std_network:
-                if network is not None:
-                    network.get_parameter("0.weight")[:, constant] = 0
+            for name, weights in self.named_parameters():
+                if name.endswith(".0.weight") and not name.startswith("encoder"):
+                    weights[:, constant] = 0
 
 
-class TrainedPolicy:
-    """A goal env's observation in, an action out. Batches work too.
+class RecallingActor:
+    """Acts for several episodes at once, and keeps the policy's memory of each."""
 
-    The action is in [-1, 1], or with the `codec` of a user's env in that env's action space.
-    """
+    def __init__(self, policy: PolicyNetwork, count: int) -> None:
+        self.policy = policy
+        self.memory: Floats = np.zeros((count, policy.memory_size), dtype=np.float32)
+        self.recalled = self.memory
 
-    def __init__(self, network: GaussianPolicy, codec: Codec | None = None) -> None:
-        self.network, self.codec = network, codec
+    def begin(self, rows: Rows) -> None:
+        self.memory[rows] = 0.0
 
-    def __call__(
-        self, observation: Mapping[str, ArrayLike], rng: np.random.Generator | None = None
+    def act(
+        self, inputs: Floats, rng: np.random.Generator | None = None, rows: Rows = ALL
     ) -> Floats:
-        """The mean action, or with `rng` one sampled as in training."""
-        require(
-            isinstance(observation, Mapping) and all(key in observation for key in GOAL_KEYS),
-            f"an observation is a dict of {', '.join(GOAL_KEYS)}",
-        )
-        if self.codec:
-            observation = self.codec.flat_observation(observation)
-        inputs = policy_inputs(*(np.asarray(observation[key]) for key in GOAL_KEYS))
-        expected = self.network.sizes.inputs
-        require(
-            inputs.shape[-1] == expected,
-            f"this policy takes {expected} values in all, got {inputs.shape[-1]}",
-        )
-        actions = self.network.act(inputs, rng)
-        return self.codec.env_actions(actions) if self.codec else np.clip(actions, -1, 1)
+        policy = self.policy
+        if not policy.memory_size:
+            return policy.act(inputs, rng)
+        self.recalled = self.memory[rows].copy()
+        with torch.inference_mode():
+            codes, memory = policy.codes(inputs, policy.tensor(self.recalled))
+            self.memory[rows] = memory.cpu().numpy()
+            return policy.forward(codes).draw(rng)
+
+    def twin(self, simulations: int) -> "RecallingActor":
+        return RecallingActor(copy.deepcopy(self.policy).cpu(), simulations)
+
+    def published(self) -> Snapshot:
+        return weights_of(self.policy)
+
+    def fetch(self, parameters: Snapshot) -> None:
+        load_weights(self.policy, parameters)
+
+    def count_steps(self, steps: int) -> None:
+        """Its noise does not change with time."""

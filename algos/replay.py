@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
+from goal_curriculum.core.interface import Bytes, packed_pixels, unpacked_pixels
 from goal_curriculum.core.protocols import Sizes, Transitions
 from goal_curriculum.core.rules import GoalRules
 
@@ -23,6 +24,8 @@ class Replayed(NamedTuple):
     next_inputs: Floats
     mean_actions: Floats
     """Over the steps of the return. There is less noise in it than in one action."""
+    options: Ints | None = None
+    """Which option each row is replayed for, if the policy has them."""
 
 
 def n_step_returns(
@@ -53,11 +56,16 @@ class HindsightReplay:
         simulations: int,
         horizon: int,
         priority: Priority | None = None,
+        pixels: int = 0,
     ) -> None:
+        """The first `pixels` inputs are stored apart, as three bytes each."""
         self.sizes, self.capacity, self._priority = sizes, max(capacity, horizon + 1), priority
-        self._achieved, self._desired = sizes.achieved, sizes.desired
-        self._actions = slice(sizes.inputs, -2)
-        width = sizes.inputs + sizes.action + 2
+        self._pixels, self._plain = pixels, sizes._replace(observation=sizes.observation - pixels)
+        self._achieved, self._desired = self._plain.achieved, self._plain.desired
+        self._actions = slice(self._plain.inputs, -2)
+        width = self._plain.inputs + sizes.action + 2
+        self._images = np.zeros((self.capacity, pixels, 3), dtype=np.uint8)
+        self._running_images = np.zeros((simulations, horizon + 1, pixels, 3), dtype=np.uint8)
         self._rows = np.zeros((self.capacity, width), dtype=np.float32)
         """Policy inputs, action, inner reward, and whether the step failed."""
         self._remaining = np.zeros(self.capacity, dtype=np.int32)
@@ -71,22 +79,33 @@ class HindsightReplay:
 
     def add(self, batch: Transitions) -> None:
         """Episodes can be drawn from once they have ended."""
-        simulations, size = np.arange(len(self._running)), self.sizes.inputs
+        simulations, size, pixels = np.arange(len(self._running)), self._plain.inputs, self._pixels
         for step in map(Transitions._make, zip(*batch, strict=True)):
-            parts = step.inputs, step.actions.clip(-1, 1), step.inner_rewards, step.failed
+            parts = (
+                step.inputs[:, pixels:],
+                step.actions.clip(-1, 1),
+                step.inner_rewards,
+                step.failed,
+            )
             self._running[simulations, step.clock] = np.column_stack(parts)
-            self._running[simulations, step.clock + 1, :size] = step.next_inputs
+            self._running[simulations, step.clock + 1, :size] = step.next_inputs[:, pixels:]
+            for later, inputs in enumerate((step.inputs, step.next_inputs) if pixels else ()):
+                images = unpacked_pixels(inputs[:, :pixels])
+                self._running_images[simulations, step.clock + later] = images
             for row in np.flatnonzero(step.terminated | step.truncated):
                 if length := step.clock[row] + 1 - step.diverged[row]:
-                    self._store(self._running[row, : length + 1])
+                    self._store(
+                        self._running[row, : length + 1], self._running_images[row, : length + 1]
+                    )
 
-    def _store(self, episode: Floats) -> None:
+    def _store(self, episode: Floats, images: Bytes) -> None:
         rows, steps = (self._written + np.arange(len(episode))) % self.capacity, len(episode) - 1
         weight: Floats | float = 1.0
         if self._priority:
-            observations = episode[:, : self.sizes.observation]
+            observations = episode[:, : self._plain.observation]
             weight = self._priority(observations, episode[:, self._achieved]) / steps
         self._rows[rows], self._remaining[rows] = episode, np.arange(steps, -1, -1)
+        self._images[rows] = images
         self._weights[rows] = weight * (self._remaining[rows] > 0)
         self._written += len(episode)
         self._cumulative = None
@@ -123,6 +142,23 @@ class HindsightReplay:
     def final(self, rows: Ints) -> Floats:
         return self.achieved(rows, self._remaining[rows])
 
+    def inputs(self, rows: Ints) -> Floats:
+        plain = self._rows[rows % self.capacity, : self._plain.inputs]
+        if not self._pixels:
+            return plain
+        return np.concatenate([packed_pixels(self._images[rows % self.capacity]), plain], axis=-1)
+
+    def stretch(self, rows: Ints, steps: int) -> tuple[Floats, Floats, Ints]:
+        """From each row, `steps` + 1 inputs and `steps` actions as [step, row, value], and how
+        many of the steps its episode had. The last of those stands in for the rest."""
+        available, ahead = self._remaining[rows], np.arange(steps + 1)[:, None]
+        acted = (rows + np.minimum(ahead[:-1], available - 1)) % self.capacity
+        return (
+            self.inputs(rows + np.minimum(ahead, available)),
+            self._rows[acted, self._actions],
+            available,
+        )
+
     def replay(
         self, rows: Ints, goals: Floats, rules: GoalRules, steps: int, discount: float
     ) -> Replayed:
@@ -135,26 +171,24 @@ class HindsightReplay:
         returns, discounts, taken = n_step_returns(
             verdict.reward, verdict.terminated, available, discount
         )
-        first, last = self._rows[rows], self._rows[(rows + taken) % self.capacity]
-        first[:, self._desired] = last[:, self._desired] = goals
-        size = self.sizes.inputs
-        return Replayed(
-            first[:, :size], actions[0], returns, discounts, last[:, :size], actions.mean(axis=0)
-        )
+        first, last = self.inputs(rows), self.inputs(rows + taken)
+        first[:, self.sizes.desired] = last[:, self.sizes.desired] = goals
+        return Replayed(first, actions[0], returns, discounts, last, actions.mean(axis=0))
 
     def snapshot(self) -> Snapshot:
         """The ring is not copied, which would double the memory: save this before adding more."""
         filled = {name: getattr(self, f"_{name}")[: len(self)] for name in _RING}
+        filled["running_images"] = self._running_images.copy()
         return filled | {"running": self._running.copy(), "written": self._written}
 
     def restore(self, snapshot: Snapshot) -> None:
         self._running[:], self._written = snapshot["running"], snapshot["written"]
-        self._cumulative = None
+        self._running_images[:], self._cumulative = snapshot["running_images"], None
         for name in _RING:
-            if len(snapshot[name]) == self.capacity:
+            if np.shape(snapshot[name])[:1] == (self.capacity,):
                 setattr(self, f"_{name}", snapshot[name])
             else:
                 getattr(self, f"_{name}")[: len(self)] = snapshot[name]
 
 
-_RING = ("rows", "remaining", "weights")
+_RING = ("rows", "images", "remaining", "weights")

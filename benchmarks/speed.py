@@ -87,7 +87,7 @@ def bare(experiment: Experiment) -> Work:
     """`mujoco.batch` alone, on states and actions from training, so that contacts cost the same."""
     simulators = experiment.exploration.simulators
     batch = Batch(simulators.batch.model, simulators.batch.nsim, simulators.batch.nthread)
-    played, _ = experiment.exploration.collect(experiment.policy, np.random.default_rng(0), 64)
+    played, _ = experiment.exploration.collect(experiment.trained, np.random.default_rng(0), 64)
     nq, nv = batch.model.nq, batch.model.nv  # Every observation begins with the state.
 
     def work() -> int:
@@ -98,6 +98,18 @@ def bare(experiment: Experiment) -> Work:
         return played.rewards.size
 
     return work
+
+
+def race(works: dict[str, Work], count: int, seconds: float) -> None:
+    """The contenders take turns, so that a slow spell of the machine falls on all of them."""
+    rounds = [
+        {name: steps_per_second(work, seconds) for name, work in works.items()} for _ in range(count)
+    ]
+    for name in works:
+        ratios = [speeds["ours"] / speeds[name] for speeds in rounds]
+        speed = statistics.median(speeds[name] for speeds in rounds)
+        ratio = f"{statistics.median(ratios):.2f}× ({min(ratios):.2f} to {max(ratios):.2f})"
+        print(f"  {name:<15}{speed:9,.0f} steps/s; ours is {ratio}", flush=True)
 
 
 def main() -> None:
@@ -118,17 +130,8 @@ def main() -> None:
         works = {"ours": ours(experiment), "bare physics": bare(experiment)}
         if task in PEER_ENVS:
             works |= {"peer": peer(settings, tuned=False), "tuned peer": peer(settings, tuned=True)}
-        # The contenders take turns, so that a slow spell of the machine falls on all of them.
-        rounds = [
-            {name: steps_per_second(work, arguments.seconds) for name, work in works.items()}
-            for _ in range(arguments.rounds)
-        ]
-        print(f"{task}: median of {len(rounds)} rounds")
-        for name in works:
-            ratios = [speeds["ours"] / speeds[name] for speeds in rounds]
-            speed = statistics.median(speeds[name] for speeds in rounds)
-            ratio = f"{statistics.median(ratios):.2f}× ({min(ratios):.2f} to {max(ratios):.2f})"
-            print(f"  {name:<13}{speed:9,.0f} steps/s; ours is {ratio}", flush=True)
+        print(f"{task}: median of {arguments.rounds} rounds")
+        race(works, arguments.rounds, arguments.seconds)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from goal_curriculum.core.sandbox import Sandbox
 from goal_curriculum.core.tasks import Episodes, Tasks
 from goal_curriculum.core.wrapper import GoalStartExploration
 from goal_curriculum.envs import make_world
+from goal_curriculum.envs.senses import SenseSettings
 from goal_curriculum.generators.alp_gmm import AlpGmmGenerator, AlpGmmSettings
 from goal_curriculum.generators.archive import ArchiveGenerator, ArchiveSettings
 from goal_curriculum.generators.brownian import BrownianGenerator, BrownianSettings
@@ -27,7 +28,7 @@ from goal_curriculum.generators.simple import FixedGenerator, ListGenerator, Uni
 from goal_curriculum.generators.tscl import TsclGenerator, TsclSettings
 
 if TYPE_CHECKING:
-    from goal_curriculum.algos.policy import TrainedPolicy
+    from goal_curriculum.algos.trained import TrainedPolicy
     from goal_curriculum.envs.mujoco_goals import MujocoGoalEnv
     from goal_curriculum.experiments.checking import check_env
     from goal_curriculum.experiments.library import Curriculum
@@ -62,6 +63,7 @@ __all__ = [
     "SaggRiacGenerator",
     "SaggRiacSettings",
     "Sandbox",
+    "SenseSettings",
     "StateCollection",
     "StateGenerator",
     "Tasks",
@@ -77,11 +79,12 @@ __all__ = [
 
 def load_policy(folder: Path | str) -> "TrainedPolicy":
     """A run's last policy, as a function from observations to actions, input scaling included."""
-    from goal_curriculum.algos.policy import GaussianPolicy, TrainedPolicy
+    from goal_curriculum.algos.policy import PolicyNetwork
+    from goal_curriculum.algos.trained import TrainedPolicy
 
     run = RunFolder.open(folder)
     run.require_own_policy()
-    return TrainedPolicy(GaussianPolicy.load(run.policy), run.read_codec())
+    return TrainedPolicy(PolicyNetwork.load(run.policy), run.read_codec())
 
 
 if not TYPE_CHECKING:  # A type checker would take any name for granted.

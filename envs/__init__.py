@@ -17,7 +17,7 @@ class MazeSettings:
     """Which maze the body is in."""
 
     maze: str = field(default="u", metadata={"copy_as": "maze.txt", "names": MAZE_NAMES})
-    """spiral, u, generated, or a text file: # wall, . free, O origin, G goal."""
+    """spiral, u, rooms, generated, or a text file: # wall, . free, O origin, G goal."""
     maze_size: int = 15
     """Cells along each side of a generated maze, its border included. An odd number."""
     maze_seed: int = 0
@@ -31,6 +31,36 @@ class MazeSettings:
             self.maze.lower() == GENERATED or (self.maze_size, self.maze_seed) == (15, 0),
             f"maze_size and maze_seed have no effect here; they need --maze {GENERATED}",
         )
+
+
+@dataclass(frozen=True, kw_only=True)
+class StageSettings(MazeSettings):
+    """The maze, and the order in which its regions must be visited."""
+
+    machine: str = field(default="visit", metadata={"copy_as": "machine.txt", "names": ("visit",)})
+    """A reward machine's text file, or visit: a, then b, then c, and never x."""
+    regions: str = "a(8, 0) b(0, 8) c(8, 8) x(4, 4, 1.2)"
+    """Where each of its propositions is true: name(x, y) or name(x, y, radius)."""
+    shaping: float = 0.0
+    """Reward progress through the machine, by potentials with this discount, such as 0.9."""
+    horizon: int = 0
+    """Steps per episode. 0 allows a way across the maze for each edge that must be taken."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_between(0, 0.999, self, "shaping")
+        require_between(0, 100_000, self, "horizon")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GridSettings:
+    """The random grids."""
+
+    grid_size: int = 8
+    """Cells along each side, the border included."""
+
+    def __post_init__(self) -> None:
+        require_between(4, 32, self, "grid_size")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,6 +166,26 @@ register_task(
         {"maze": "spiral"},
         "goal_curriculum/PointMazeGoals-v0",
         "a ball that must reach any place in a maze from the origin",
+    ),
+)
+register_task(
+    "point-maze-stages",
+    TaskEntry(
+        "goal_curriculum.envs.staged_maze:StagedMaze",
+        StageSettings,
+        {"maze": "rooms"},
+        "goal_curriculum/PointMazeStages-v0",
+        "a ball that must visit places of a maze in the order of a reward machine",
+    ),
+)
+register_task(
+    "grid-maze",
+    TaskEntry(
+        "goal_curriculum.envs.grid_maze:GridMaze",
+        GridSettings,
+        {},
+        "goal_curriculum/GridMaze-v0",
+        "a robot with the map of a random grid, that must find out where it is",
     ),
 )
 register_task(

@@ -78,6 +78,7 @@ class Ant(Walker):
     body = "ant"
     step_seconds = 0.05
     sizes = Sizes(observation=41, goal=2, action=8)
+    velocity_columns = slice(15, 29)
 
     def simulators(self, count: int) -> AntSimulators:
         return AntSimulators(self, count)

@@ -7,6 +7,7 @@ import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Floats
 from goal_curriculum.core.energy import energy_gained
+from goal_curriculum.core.interface import Interface
 from goal_curriculum.core.protocols import Bounds, Obstacles, Simulators, Sizes
 from goal_curriculum.core.rules import GoalRules
 from goal_curriculum.core.tasks import Part
@@ -19,6 +20,11 @@ class BaseWorld(ABC):
     goal_radius: float
     goal_bounds: Bounds | None = None
     sizes: Sizes
+    interface = Interface()
+    velocity_columns: slice | None = None
+    """Where the observation has the velocities, if the task can hide them."""
+    enlarged: tuple[tuple[str, float], ...] = ()
+    """Balls too small for a camera to see, and the radius that it draws them with."""
     goal_noise: float | tuple[float, ...] = 1.0
     """For `jitter_goals`: the deviation along each coordinate, in success radii."""
     view: tuple[tuple[float, float, float], float] | None = None
@@ -33,6 +39,9 @@ class BaseWorld(ABC):
 
     def varying(self, part: Part) -> Self | None:
         return self if part == self.varies else None
+
+    def for_discount(self, discount: float) -> Self:
+        return self
 
     @property
     def rules(self) -> GoalRules:

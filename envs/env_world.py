@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 import numpy as np
 from scipy.spatial.distance import pdist
@@ -11,6 +11,7 @@ from scipy.spatial.distance import pdist
 from goal_curriculum.core.arrays import Bools, Floats
 from goal_curriculum.core.codec import bounds_of, spaces_of
 from goal_curriculum.core.errors import require
+from goal_curriculum.core.interface import Interface
 from goal_curriculum.core.layers import attribute
 from goal_curriculum.core.protocols import Obstacles
 from goal_curriculum.core.rules import GoalRules
@@ -46,6 +47,7 @@ class EnvWorld(BaseWorld):
         self._copies = copies = Copies(source, found)
         self.spare, self.codec = copies.spare, copies.codec
         self.sizes, self.horizon, self._rules = self.codec.sizes, found.horizon, found.rules
+        self.interface = Interface(choices=self.codec.choices)
         self.goal_radius = found.rules.radius
         self.restores, self.sets_goals = copies.restores, copies.sets_goals
         self.step_seconds = float(self.own("step_seconds") or self.own("dt") or 1.0)
@@ -209,3 +211,8 @@ class EnvWorld(BaseWorld):
         return scene_of(
             self._box, self.axes, self.varies, shared[0], self.goal_radius, self.obstacles
         )
+
+
+def is_own_env(world: object) -> TypeGuard[EnvWorld]:
+    """Whatever senses it is seen through."""
+    return isinstance(getattr(world, "bare", world), EnvWorld)

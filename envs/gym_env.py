@@ -1,5 +1,6 @@
 """Any built-in task as a single Gymnasium goal env."""
 
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -8,11 +9,13 @@ from numpy.typing import ArrayLike
 
 from goal_curriculum.core.arrays import Bools, Floats
 from goal_curriculum.core.errors import require
+from goal_curriculum.core.interface import unpacked_pixels
 from goal_curriculum.core.layers import Info, Observation
 from goal_curriculum.core.protocols import GOAL_KEYS, rules_for
 from goal_curriculum.core.rules import RewardSettings
 from goal_curriculum.core.wrapper import inner_rewards
 from goal_curriculum.envs import TASKS, make_world
+from goal_curriculum.envs.senses import SenseSettings, Sensors, with_senses
 
 _SHARED = (
     "horizon",
@@ -29,7 +32,7 @@ _SHARED = (
 )
 
 
-class WorldEnv(gym.Env[Observation, Floats]):
+class WorldEnv(gym.Env[Observation, Any]):
     """`reset` draws from the distribution behind the test set. The env keeps its own time limit,
     since that depends on the maze."""
 
@@ -38,10 +41,14 @@ class WorldEnv(gym.Env[Observation, Floats]):
         task: str,
         reward: RewardSettings | None = None,
         render_mode: None = None,
+        senses: SenseSettings | None = None,
         **settings: Any,
     ) -> None:
         require(render_mode is None, f"this env does not render, got render_mode={render_mode!r}")
-        self.world = make_world(task, TASKS[task].settings(**settings))
+        # A loaded policy keeps its own history, so the env gives one frame at a time.
+        senses = senses or SenseSettings()
+        one_frame = replace(senses, history=int(bool(senses.camera)), past_actions=False)
+        self.world = with_senses(make_world(task, TASKS[task].settings(**settings)), one_frame)
         self.rules = rules_for(self.world, reward)
         # What a curriculum may ask of any env.
         for name in _SHARED:
@@ -49,14 +56,17 @@ class WorldEnv(gym.Env[Observation, Floats]):
         self.holds_goal = self.rules.hold
         if self.world.varies == "starts":
             self.solved_state = lambda: self.world.solved_task().starts[0]
-        sizes = self.world.sizes.observation, self.world.sizes.goal, self.world.sizes.goal
-        self.observation_space = gym.spaces.Dict(
-            {
-                key: gym.spaces.Box(-np.inf, np.inf, (size,), np.float64)
-                for key, size in zip(GOAL_KEYS, sizes, strict=True)
-            }
-        )
-        self.action_space = gym.spaces.Box(-1.0, 1.0, (self.world.sizes.action,), np.float32)
+        (observed, goal, actions), interface = self.world.sizes, self.world.interface
+        spaces: dict[str, gym.Space] = {
+            key: gym.spaces.Box(-np.inf, np.inf, (size,), np.float64)
+            for key, size in zip(GOAL_KEYS, (observed - interface.pixels, goal, goal), strict=True)
+        }
+        if side := interface.image:
+            spaces["pixels"] = gym.spaces.Box(0, 255, (side, side, 3), np.uint8)
+        self.observation_space = gym.spaces.Dict(spaces)
+        self.action_space = gym.spaces.Box(-1.0, 1.0, (actions,), np.float32)
+        if interface.choices:
+            self.action_space = gym.spaces.Discrete(actions)
         self._simulators = self.world.simulators(1)
         self._goal = self.world.nominal_task().goals[0]
         self._clock = 0
@@ -71,7 +81,9 @@ class WorldEnv(gym.Env[Observation, Floats]):
         self._clock = 0
         return self.observe(), {}
 
-    def step(self, action: Floats) -> tuple[Observation, float, bool, bool, Info]:
+    def step(self, action: Any) -> tuple[Observation, float, bool, bool, Info]:
+        if self.world.interface.choices:
+            action = np.arange(self.world.sizes.action) == action
         actions = np.reshape(action, (1, self.world.sizes.action))
         before = self.get_state()
         inner_reward, failed, diverged = self._simulators.step(actions)
@@ -94,7 +106,13 @@ class WorldEnv(gym.Env[Observation, Floats]):
     def observe(self) -> Observation:
         observation, achieved = self._simulators.observe()
         parts = observation[0], achieved[0], self._goal.copy()
-        return dict(zip(GOAL_KEYS, parts, strict=True))
+        seen: Observation = dict(
+            zip(GOAL_KEYS, (part.astype(float) for part in parts), strict=True)
+        )
+        if side := self.world.interface.image:
+            pixels, seen["observation"] = np.split(seen["observation"], [side**2])
+            seen["pixels"] = unpacked_pixels(pixels).reshape(side, side, 3).copy()
+        return seen
 
     def get_state(self) -> Floats:
         return self._simulators.get_state()[0]
@@ -109,6 +127,8 @@ class WorldEnv(gym.Env[Observation, Floats]):
         goal = np.array(goal, dtype=np.float64)
         require(goal.shape == self._goal.shape, f"a goal needs {len(self._goal)} values: {goal}")
         self._goal = goal
+        if isinstance(self._simulators, Sensors):
+            self._simulators.set_goals(goal[None])
 
     def compute_reward(self, achieved_goal: Floats, desired_goal: Floats, info: Any) -> Floats:
         return self.rules.judge(achieved_goal, desired_goal, inner_rewards(info)).reward

@@ -9,7 +9,9 @@ import numpy as np
 from goal_curriculum.core.errors import InputError, read_user_text, require
 from goal_curriculum.envs.grid import Cell, Grid
 
-BUILT_IN_MAZES = {name: Path(__file__).parent / "mazes" / f"{name}.txt" for name in ("spiral", "u")}
+BUILT_IN_MAZES = {
+    name: Path(__file__).parent / "mazes" / f"{name}.txt" for name in ("spiral", "u", "rooms")
+}
 GENERATED = "generated"
 MAZE_NAMES = (*BUILT_IN_MAZES, GENERATED)
 MAX_SIDE = 51

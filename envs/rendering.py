@@ -28,12 +28,19 @@ class Clip(NamedTuple):
     solved: bool
 
 
+def _add_ball(shapes: mujoco.MjvScene, place: Floats, radius: float, colour: Floats) -> None:
+    shape, ball = shapes.geoms[shapes.ngeom], mujoco.mjtGeom.mjGEOM_SPHERE
+    mujoco.mjv_initGeom(shape, ball, np.full(3, radius), place, np.eye(3).ravel(), colour)
+    shapes.ngeom += 1
+
+
 class Stage:
     """A task's model under a camera that sees its whole scene. States begin with its positions."""
 
     def __init__(self, world: World) -> None:
         self.model, self.scene = copy.copy(world.model), world.scene()
         left, top, right, bottom = self.scene.bounds
+        right = left + (right - left) / max(len(self.scene.stages), 1)
         height = self.scene.goal[2] + 0.2 if self.scene.side else 0.0
         whole = ((left + right) / 2, (top + bottom) / 2, height), max(right - left, bottom - top)
         self._centre, self._size = world.view or whole
@@ -44,7 +51,7 @@ class Stage:
         self.model.vis.headlight.ambient = 0.35
         self.data = mujoco.MjData(self.model)
 
-    def _aim(self, camera: mujoco.MjvCamera) -> None:
+    def aim(self, camera: mujoco.MjvCamera) -> None:
         camera.lookat = self._centre
         view = (
             (2.2, -35 if self.scene.varies == "starts" else 150, -25)
@@ -64,24 +71,22 @@ class Stage:
 
     def _mark_goal(self, shapes: mujoco.MjvScene, clip: Clip, reached: bool) -> None:
         """With a ball; in the hand, with one for each fingertip or with a turned copy."""
-        if not self._shows_goal:
-            return
         colour, radius = (
             np.array(REACHED if reached else SOUGHT, np.float32),
             self.scene.goal_radius,
         )
         places = np.append(clip.goal, 0.0)[None, :3]
+        for region in self.scene.regions:
+            _add_ball(shapes, np.array([region.x, region.y, 0.0]), region.radius, colour)
+        if not self._shows_goal:
+            return
         if self.scene.drawn and len(clip.goal) == 4:
             self.data.mocap_quat[0] = clip.goal
             places, radius = self.data.mocap_pos + np.array([0, 0, 0.09]), 0.01
         elif self.scene.drawn:
             places = clip.goal.reshape(-1, 3)
         for place in places:
-            shape, size = shapes.geoms[shapes.ngeom], np.full(3, radius)
-            mujoco.mjv_initGeom(
-                shape, mujoco.mjtGeom.mjGEOM_SPHERE, size, place, np.eye(3).ravel(), colour
-            )
-            shapes.ngeom += 1
+            _add_ball(shapes, place, radius, colour)
 
     def renderer(self) -> mujoco.Renderer:
         return mujoco.Renderer(self.model, HEIGHT, WIDTH)
@@ -90,7 +95,7 @@ class Stage:
         self, renderer: mujoco.Renderer, clips: Sequence[Clip]
     ) -> Iterator[NDArray[np.uint8]]:
         camera = mujoco.MjvCamera()
-        self._aim(camera)
+        self.aim(camera)
         for clip in clips:
             for reached in self._moments(clip):
                 renderer.update_scene(self.data, camera)
@@ -113,7 +118,7 @@ class Stage:
         with launch_passive(
             self.model, self.data, show_left_ui=False, show_right_ui=False
         ) as window:
-            self._aim(window.cam)
+            self.aim(window.cam)
             for clip in itertools.cycle(clips):
                 for reached in self._moments(clip):
                     began = time.perf_counter()

@@ -32,6 +32,8 @@ def duration(seconds: float) -> str:
 
 def projection(scene: Scene) -> str:
     """What a map leaves out, if anything."""
+    if scene.stages:
+        return "Each state of the reward machine has a copy of the maze."
     if scene.subject:
         return f"A dot is {scene.subject}; what stands in its way is grey."
     if len(scene.axes) > 2:

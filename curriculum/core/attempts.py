@@ -11,6 +11,7 @@ from goal_curriculum.core.protocols import (
     JudgingSimulators,
     Policy,
     TaskSpace,
+    fresh_actor,
     in_turns,
     policy_inputs,
     rules_for,
@@ -89,14 +90,17 @@ def _attempt_at_once(
     paths = np.repeat(places[:, None], PATH_POINTS, axis=1)
     stride = -(-int(limits.max()) // (PATH_POINTS - 1))
     running, point, divergences = np.arange(len(tasks)), 0, 0
+    act = fresh_actor(policy, len(tasks))
 
     for step in range(limits.max()):
         goals = tasks.goals[running]
-        actions = policy.act(policy_inputs(observation, achieved, goals), rng)
-        _, failed, diverged = simulators.step(actions, running)
+        actions = act(policy_inputs(observation, achieved, goals), rng, running)
+        inner_rewards, failed, diverged = simulators.step(actions, running)
         observation, achieved = simulators.observe(running)
         reached = judge.reached(running) if judge else None
-        verdict = rules.judge(achieved, goals, failed=failed, reached=reached)
+        verdict = rules.judge(
+            achieved, goals, np.where(diverged, 0, inner_rewards), failed, reached
+        )
         success[running] = verdict.reached & ~diverged
         lengths[running] += 1
         rewards, out_of_time = verdict.reward * ~diverged, lengths[running] >= limits[running]

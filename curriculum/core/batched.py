@@ -69,7 +69,8 @@ class BatchedGoalStartExploration:
             self._begin_episodes(waiting)
             if explorer:
                 explorer.begin(waiting)
-            step = self._step(policy.act(self._inputs, rng))
+            actions = policy.act(self._inputs, rng)
+            step = self._step(actions, explorer.recalled if explorer else actions[:, :0])
             if self.generator.reviews and steps_left % REVIEW_EVERY == 0:
                 self._review(step)
             steps.append(step)
@@ -104,7 +105,7 @@ class BatchedGoalStartExploration:
         if self._recorder:
             self._recorder.note(rows, self._clock[rows], self._inputs[rows], self.simulators)
 
-    def _step(self, actions: Floats) -> Transitions:
+    def _step(self, actions: Floats, memories: Floats) -> Transitions:
         """One step of every simulation, without the time axis."""
         inputs, clock = self._inputs, self._clock
         inner_reward, failed, diverged = self.simulators.step(actions)
@@ -137,6 +138,7 @@ class BatchedGoalStartExploration:
             clock,
             inner_reward,
             failed,
+            memories,
         )
 
     def _review(self, step: Transitions) -> None:

@@ -111,12 +111,14 @@ class Codec:
         return [*(key for key in self.entries if key not in GOAL_KEYS[1:]), *GOAL_KEYS[1:]]
 
     @property
-    def _choices(self) -> list[int]:
-        return [int(high - low) + 1 for low, high in zip(self.low, self.high, strict=True)]
+    def choices(self) -> tuple[int, ...]:
+        """How many each part of a discrete action has; none for a box."""
+        sides = zip(self.low, self.high, strict=True)
+        return () if self.kind == "box" else tuple(int(high - low) + 1 for low, high in sides)
 
     @property
     def sizes(self) -> Sizes:
-        actions = self.action.size if self.kind == "box" else sum(self._choices)
+        actions = self.action.size if self.kind == "box" else sum(self.choices)
         total = sum(layout.size for layout in self.entries.values())
         return Sizes(total - 2 * self.goal.size, self.goal.size, actions)
 
@@ -134,7 +136,7 @@ class Codec:
         low, high = np.array(self.low), np.array(self.high)
         if self.kind == "box":
             return self.action.shaped(spread_over(actions, low, high))
-        groups = np.split(actions, np.cumsum(self._choices)[:-1], axis=-1)
+        groups = np.split(actions, np.cumsum(self.choices)[:-1], axis=-1)
         return self.action.shaped(low + np.stack([g.argmax(axis=-1) for g in groups], axis=-1))
 
     def flat_actions(self, actions: Any, count: int) -> Floats:
@@ -149,5 +151,5 @@ class Codec:
             ) from None
         if self.kind == "box":
             return 2 * (given - low) / np.maximum(high - low, 1e-12) - 1
-        chosen = zip((given - low).T, self._choices, strict=True)
+        chosen = zip((given - low).T, self.choices, strict=True)
         return np.hstack([index[:, None] == np.arange(n) for index, n in chosen]).astype(float)

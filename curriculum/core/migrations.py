@@ -10,7 +10,8 @@ _FORMAT_1_EPISODES = {"ids", "starts", "goals", "success", "lengths", "returns"}
 def upgraded(node: Snapshot) -> Snapshot:
     """Format 2 adds where episodes ended, and three entries to a round's state. Format 3 adds
     the random actions that DDPG is holding, and the archive's weights, which are then overdue.
-    Format 4 adds whose turn it is to walk, among the curricula of several goals.
+    Format 4 adds whose turn it is to walk, among the curricula of several goals. Format 5 adds a
+    replay buffer's images, of which there were none.
 
     The old parts are known by their keys: after a kill, a checkpoint can be newer than the
     `result.json` beside it.
@@ -28,4 +29,6 @@ def upgraded(node: Snapshot) -> Snapshot:
         node = {"cumulative": np.empty(0), "changes": np.inf} | node
     if "members" in node:
         node = {"turn": 0} | node
+    if "remaining" in node:
+        node = {"images": 0, "running_images": 0} | node
     return node

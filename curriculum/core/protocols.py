@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot
+from goal_curriculum.core.interface import Interface
 from goal_curriculum.core.rules import GoalRules, RewardSettings
 from goal_curriculum.core.scene import Scene
 from goal_curriculum.core.tasks import Part, Tasks
@@ -72,18 +73,19 @@ class Simulators(Resumable, Protocol):
 
 @runtime_checkable
 class JudgingSimulators(Simulators, Protocol):
-    """Those of a user's env, which must be told the goal and has its own word on success."""
+    """They must be told the goal, and may have their own word on success, as a user's env has."""
 
     def set_goals(self, goals: Floats, rows: Rows = ALL) -> None: ...
 
-    def reached(self, rows: Rows = ALL) -> Bools: ...
+    def reached(self, rows: Rows = ALL) -> Bools | None: ...
 
 
 class TaskSpace(Protocol):
     """All that a generator may know about an env. The test set is not part of it.
 
-    It may also have `rules`, if a goal is not simply reached by coming within `goal_radius`,
-    and `side_by_side`, if more simulations than that at once would take too much memory.
+    It may also have `rules`, if a goal is not simply reached by coming within `goal_radius`;
+    `side_by_side`, if more simulations than that at once would take too much memory; and
+    `walkers`, other simulators for walks, if its own can never lead away from the goal.
     """
 
     horizon: int
@@ -131,6 +133,7 @@ class Obstacles(NamedTuple):
 class World(TaskSpace, Protocol):
     """A task space with its test set, its picture, and its columns in task lists."""
 
+    interface: Interface
     varies: Part
     """What differs between its test tasks."""
     goal_bounds: Bounds | None
@@ -166,6 +169,9 @@ class World(TaskSpace, Protocol):
     def varying(self, part: Part) -> "World | None":
         """The same body and scene as a task that varies `part`, if there is such a task."""
 
+    def for_discount(self, discount: float) -> "World":
+        """The same task for a learner with this γ, on which a shaped reward depends."""
+
     def starts_from_columns(self, values: Floats) -> Floats:
         """Whole states from rows of `start_columns`."""
 
@@ -184,7 +190,10 @@ class Policy(Protocol):
 
 @runtime_checkable
 class Explorer(Policy, Protocol):
-    """A policy whose noise has a memory, for each training simulation."""
+    """A policy with a memory, of its own or of its noise, for each training simulation."""
+
+    recalled: Floats
+    """[simulation, value]: the policy's memory that its last actions rested on."""
 
     def begin(self, rows: Ints) -> None:
         """These simulations start a new episode."""
@@ -237,6 +246,8 @@ class Transitions(NamedTuple):
     inner_rewards: Floats
     failed: Bools
     """With `inner_rewards`, what a step would have brought under any goal."""
+    memories: Floats
+    """What the explorer `recalled`. There are no values in it unless the policy has a memory."""
 
 
 class Learner(Resumable, Protocol):
@@ -250,6 +261,8 @@ class Learner(Resumable, Protocol):
     discount: float
     batch_steps: int
     """How many new steps it wants for each update."""
+    pace: float
+    """The share of its step sizes that the run's schedule now allows."""
     diagnostics: tuple[str, ...]
     """The names of the figures that `update` returns."""
 
@@ -269,6 +282,19 @@ class Learner(Resumable, Protocol):
 def policy_inputs(observation: Floats, achieved: Floats, desired: Floats) -> Floats:
     """What a policy sees. Some envs keep the position out of `observation`, hence all three."""
     return np.concatenate([observation, achieved, desired], axis=-1, dtype=np.float32)
+
+
+def fresh_actor(
+    policy: Policy, count: int
+) -> Callable[[Floats, np.random.Generator | None, Rows], Floats]:
+    """Acts for some rows of `count` new episodes. A policy with a memory has `recalling`."""
+    if recalling := getattr(policy, "recalling", None):
+        return recalling(count).act
+    return lambda inputs, rng, rows: policy.act(inputs, rng)
+
+
+def walkers(space: TaskSpace, count: int) -> Simulators:
+    return getattr(space, "walkers", space.simulators)(count)
 
 
 def in_turns(space: TaskSpace, count: int) -> list[slice]:

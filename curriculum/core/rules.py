@@ -53,6 +53,8 @@ class GoalRules:
     from it costs the goal's weight, and success is read at the last step."""
     reaches: Callable[[Floats, Floats], Bools] | None = None
     """A test of your own on achieved and desired goals, used instead of the radius."""
+    has_added_reward: bool = False
+    """The learner gets a further reward, of unknown size."""
 
     def __post_init__(self) -> None:
         require(self.radius > 0, f"radius must be positive, got {self.radius}")
@@ -104,6 +106,8 @@ class GoalRules:
 
     def return_range(self, discount: float) -> tuple[float, float]:
         """The same for the whole reward. The distance and the inner reward have no known bounds."""
+        if self.has_added_reward:
+            return -np.inf, np.inf
         (low, high), settings = self.goal_return_range(discount), self.settings
         unbounded_below = settings.distance_weight or settings.inner_weight
         return -np.inf if unbounded_below else low, np.inf if settings.inner_weight else high

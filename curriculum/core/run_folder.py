@@ -18,7 +18,7 @@ from goal_curriculum.core.migrations import upgraded
 from goal_curriculum.core.scene import Scene
 from goal_curriculum.core.snapshots import load_snapshot, save_snapshot, write_text
 
-FORMAT = 4
+FORMAT = 5
 """Each format only adds to the one before: fields with defaults, and those in `migrations`."""
 
 Record = TypeVar("Record")

@@ -15,8 +15,10 @@ from goal_curriculum.core.protocols import (
     Policy,
     Simulators,
     TaskSpace,
+    fresh_actor,
     in_turns,
     policy_inputs,
+    walkers,
 )
 from goal_curriculum.core.tasks import Episodes, Tasks
 
@@ -131,8 +133,23 @@ class Sandbox(Generic[Space]):
         observations, achieved = map(np.vstack, zip(*seen, strict=True))
         return observations, achieved
 
-    def policy_actor(self, rng: np.random.Generator) -> Actor:
-        return lambda step, rows, inputs: self.policy.act(inputs, rng)
+    def play(
+        self,
+        origins: Tasks,
+        steps: int,
+        rng: np.random.Generator | None,
+        kill_radius: float = np.inf,
+    ) -> Floats:
+        """A `walk` by the policy: with sampled actions given `rng`, else the mean."""
+        act = fresh_actor(self.policy, len(origins))
+
+        def actor(step: int, rows: Ints, inputs: Floats) -> Floats:
+            return act(inputs, rng, rows)
+
+        return self._run(origins, steps, actor, kill_radius, "walks", self.space.simulators)[0]
+
+    def walkers(self, count: int) -> Simulators:
+        return walkers(self.space, count)
 
     def walk(self, origins: Tasks, steps: int, actor: Actor, kill_radius: float = np.inf) -> Floats:
         """The states visited after leaving each origin.
@@ -140,16 +157,18 @@ class Sandbox(Generic[Space]):
         Reaching the goal does not stop a walk. Failing does, and so does straying further than
         `kill_radius` from the goal; the state that stopped it is left out.
         """
-        return self._run(origins, steps, actor, kill_radius, "walks")[0]
+        return self._run(origins, steps, actor, kill_radius, "walks", self.walkers)[0]
 
     def traced_walk(self, origins: Tasks, steps: int, actor: Actor) -> tuple[Floats, Ints]:
         """The same states, and for each the row of its origin."""
-        return self._run(origins, steps, actor, np.inf, "walks")
+        return self._run(origins, steps, actor, np.inf, "walks", self.walkers)
 
     def survives(self, tasks: Tasks, steps: int) -> Bools:
         """Which starts last `steps` zero actions without failing. Success is no failure."""
         idle = np.zeros((len(tasks), self.space.sizes.action))
-        _, rows = self._run(tasks, steps, lambda step, rows, inputs: idle[rows], np.inf, "filters")
+        _, rows = self._run(
+            tasks, steps, lambda step, rows, _: idle[rows], np.inf, "filters", self.space.simulators
+        )
         return np.bincount(rows, minlength=len(tasks)) == steps
 
     def attempt(
@@ -171,20 +190,33 @@ class Sandbox(Generic[Space]):
         self._account.steps, self._account.diverged = dict(snapshot["steps"]), snapshot["diverged"]
 
     def _run(
-        self, origins: Tasks, steps: int, actor: Actor, kill_radius: float, purpose: str
+        self,
+        origins: Tasks,
+        steps: int,
+        actor: Actor,
+        kill_radius: float,
+        purpose: str,
+        make: Callable[[int], Simulators],
     ) -> tuple[Floats, Ints]:
         """The states visited, and for each the row of its origin."""
         walks = [
-            self._run_at_once(origins[turn], turn.start, steps, actor, kill_radius, purpose)
+            self._run_at_once(origins[turn], turn.start, steps, actor, kill_radius, purpose, make)
             for turn in in_turns(self.space, len(origins))
         ]
         states, sources = map(np.concatenate, zip(*walks, strict=True))
         return states, sources
 
     def _run_at_once(
-        self, origins: Tasks, first: int, steps: int, actor: Actor, kill_radius: float, purpose: str
+        self,
+        origins: Tasks,
+        first: int,
+        steps: int,
+        actor: Actor,
+        kill_radius: float,
+        purpose: str,
+        make: Callable[[int], Simulators],
     ) -> tuple[Floats, Ints]:
-        simulators = self.space.simulators(len(origins))
+        simulators = make(len(origins))
         simulators.set_state(origins.starts)
         if isinstance(simulators, JudgingSimulators):
             simulators.set_goals(origins.goals)

@@ -21,6 +21,16 @@ class SideView:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Region:
+    """A circle in which a reward machine's proposition is true."""
+
+    name: str
+    x: float
+    y: float
+    radius: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Scene:
     """The plane of the first two goal coordinates, with the second growing downwards."""
 
@@ -43,6 +53,10 @@ class Scene:
     side: SideView | None = None
     test_parts: dict[str, int] = field(default_factory=dict)
     """Names and sizes of consecutive parts of the test set, which are also reported apart."""
+    stages: tuple[int, ...] = ()
+    """The states of a reward machine, whose copies of the plane lie side by side in `bounds`."""
+    regions: list[Region] = field(default_factory=list)
+    """Where they lie in the first copy."""
 
     def places_of(self, goals: Floats) -> Floats:
         """The coordinates that the views may show. A line is drawn across the plane."""

@@ -1,12 +1,14 @@
 """Each generator, built for a task from its settings. It chooses the part that the task varies."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
-from goal_curriculum.algos.policy import GaussianPolicy, PolicySettings
+from goal_curriculum.algos.policy import PolicyNetwork, PolicySettings
 from goal_curriculum.algos.trpo import Trpo, TrpoSettings
 from goal_curriculum.core.arrays import Floats
+from goal_curriculum.core.demonstrations import Demonstrations, read_demonstrations
 from goal_curriculum.core.errors import require, require_between
 from goal_curriculum.core.generator import Seed, StateGenerator
 from goal_curriculum.core.protocols import Bounds, World
@@ -15,6 +17,7 @@ from goal_curriculum.core.task_files import goals_with, read_tasks
 from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.generators.alp_gmm import AlpGmmGenerator, AlpGmmSettings
 from goal_curriculum.generators.archive import ArchiveGenerator, ArchiveSettings
+from goal_curriculum.generators.backplay import BackplayGenerator, BackplaySettings
 from goal_curriculum.generators.frontier import FrontierGenerator, FrontierSettings
 from goal_curriculum.generators.goal_gan import GoalGanGenerator, GoalGanSettings
 from goal_curriculum.generators.oracle import OracleGenerator, OracleSettings
@@ -130,6 +133,23 @@ def frontier(sandbox: Sandbox[World], settings: FrontierSettings, seed: Seed) ->
     return FrontierGenerator(sandbox, settings, seed, bounds)
 
 
+def demonstrations_for(world: World, path: str, user: str) -> Demonstrations:
+    require(path, f"{user} needs --{user}.demonstrations FILE.npz; `curriculum record` makes one")
+    has_one_goal = getattr(world, "has_one_goal", world.varies == "starts")
+    return read_demonstrations(Path(path), world, has_one_goal)
+
+
+def backplay(sandbox: Sandbox[World], settings: BackplaySettings, seed: Seed) -> StateGenerator:
+    shown = demonstrations_for(sandbox.space, settings.demonstrations, "backplay")
+    own_seed, other_seed = _stream(seed).spawn(2)
+    rest = FrontierGenerator(sandbox, seed=other_seed) if settings.demonstration_share < 1 else None
+    return BackplayGenerator(sandbox.space, shown, settings, own_seed, rest)
+
+
+def _stream(seed: Seed) -> np.random.SeedSequence:
+    return seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
+
+
 def oracle(sandbox: Sandbox[World], settings: OracleSettings, seed: Seed) -> StateGenerator:
     world = sandbox.space
     sample = box(goals=_goal_bounds(world)) if world.varies == "goals" else world.sample_tasks
@@ -139,10 +159,10 @@ def oracle(sandbox: Sandbox[World], settings: OracleSettings, seed: Seed) -> Sta
 def self_play(sandbox: Sandbox[World], settings: SelfPlaySettings, seed: Seed) -> StateGenerator:
     """Alice is a plain TRPO agent whatever Bob is: her stop action needs noise of scale 1."""
     world = sandbox.space
-    stream = seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
-    weights, learner, generator = stream.spawn(3)
+    weights, learner, generator = _stream(seed).spawn(3)
     network = PolicySettings(activation="tanh", waves=0)
-    policy = GaussianPolicy(alice_sizes(world.sizes), network, np.random.default_rng(weights))
+    sizes = alice_sizes(getattr(world, "bare", world).sizes)
+    policy = PolicyNetwork(sizes, network, np.random.default_rng(weights))
     update = TrpoSettings(
         max_kl=settings.alice_max_kl,
         discount=settings.alice_discount,

@@ -19,6 +19,7 @@ from goal_curriculum.experiments.evaluation import evaluate_run
 from goal_curriculum.experiments.flags import add_setting_flags, given_settings
 from goal_curriculum.experiments.grids import read_grid
 from goal_curriculum.experiments.playback import play_run
+from goal_curriculum.experiments.recording import record_run
 from goal_curriculum.experiments.registry import GENERATORS
 from goal_curriculum.experiments.saved_settings import as_flags, code_named_in, require_repeated
 from goal_curriculum.experiments.settings import (
@@ -161,6 +162,13 @@ def play(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def record(arguments: argparse.Namespace) -> int:
+    out, episodes = arguments.out, arguments.episodes
+    steps = record_run(arguments.folder, out, episodes, arguments.seed, arguments.env)
+    print(f"{episodes} demonstrations, {steps:,} steps in all: {out.absolute()}")
+    return 0
+
+
 def check(arguments: argparse.Namespace) -> int:
     flags = given_settings(arguments) | {"env": arguments.name}
     result = check_source(source_of(task_section("env", [(flags, None)])))
@@ -178,7 +186,7 @@ def list_choices(arguments: argparse.Namespace) -> int:
     for name, entry in GENERATORS.items():
         groups["generator"][name] += f" ({entry.only} only)" if entry.only else ""
     for kind, summaries in groups.items():
-        print(f"{kind.capitalize()}s")
+        print(f"{kind.capitalize().replace('_', ' ')}s")
         for name, summary in summaries.items():
             print(f"  {name:<27}{summary}")
     return 0
@@ -202,6 +210,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         ("report", report, "rebuild a run's report, or compare runs"),
         ("sweep", sweep, "train a grid of presets, settings and seeds, here or on a Ray cluster"),
         ("play", play, "watch a run's policy: in a window if there is a display, else as a video"),
+        ("record", record, "write a run's solved episodes as demonstrations"),
         ("check", check, "examine your own env, and say which generators it supports"),
         ("list", list_choices, "show the presets, tasks, generators and learners"),
     ]:
@@ -209,10 +218,10 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
             name, help=summary, description=summary, allow_abbrev=False
         )
         commands[name].set_defaults(action=action)
-    for name in "resume", "evaluate", "play":
+    for name in "resume", "evaluate", "play", "record":
         commands[name].add_argument("folder", metavar="DIR", help="a run folder")
     repeat = "repeat the run's module:name, which is not imported otherwise"
-    for name in "resume", "evaluate", "play":
+    for name in "resume", "evaluate", "play", "record":
         commands[name].add_argument("--env", metavar="NAME", help=repeat)
     commands["resume"].add_argument("--generator", metavar="NAME", help=repeat)
     commands["check"].add_argument("name", metavar="ENV", help="an id, or module:factory")
@@ -250,6 +259,10 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     add = commands["play"].add_argument
     add("--out", type=Path, metavar="FILE.mp4", help="write a video here")
     add("--episodes", type=int, default=6, metavar="N", help="test tasks to show (default 6)")
+    add = commands["record"].add_argument
+    add("--out", type=Path, required=True, metavar="FILE.npz", help="write them here")
+    add("--episodes", type=int, default=25, metavar="N", help="how many (default 25)")
+    add("--seed", type=int, default=0, metavar="N", help="which tasks are drawn")
     return parser, commands
 
 

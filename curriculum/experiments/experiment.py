@@ -1,28 +1,33 @@
 """The outer loop's one step, and everything that it changes."""
 
+import copy
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from goal_curriculum.algos.networks import keep_torch_on_one_thread
-from goal_curriculum.algos.policy import GaussianPolicy
+from goal_curriculum.algos.gail import Gail
+from goal_curriculum.algos.networks import keep_torch_on_one_thread, load_weights, weights_of
+from goal_curriculum.algos.policy import PolicyNetwork
+from goal_curriculum.algos.schedules import averaging_share, scheduled_share
 from goal_curriculum.core.arrays import Snapshot
 from goal_curriculum.core.batched import BatchedGoalStartExploration
 from goal_curriculum.core.errors import InputError, TrainingError, require
-from goal_curriculum.core.protocols import Critic, World, rules_for
+from goal_curriculum.core.protocols import Critic, Transitions, World, rules_for
 from goal_curriculum.core.sandbox import Sandbox
 from goal_curriculum.core.tasks import Episodes
+from goal_curriculum.experiments.builders import demonstrations_for
 from goal_curriculum.experiments.pairing import build_generator, world_for
 from goal_curriculum.experiments.registry import LEARNERS
 from goal_curriculum.experiments.remote import RemoteExploration
 from goal_curriculum.experiments.settings import Settings
 
 MAX_VALUES = 10_000
+MAX_BATCH_BYTES = 8 * 2**30
 
 
 def usable_device(name: str) -> torch.device:
@@ -34,10 +39,53 @@ def usable_device(name: str) -> torch.device:
         ) from None
 
 
-def saved_policy(path: Path, world: World) -> GaussianPolicy:
-    policy = GaussianPolicy.load(path)
-    require(policy.sizes == world.sizes, f"{path}: that policy does not fit this task's body")
+def saved_policy(path: Path, world: World) -> PolicyNetwork:
+    policy = PolicyNetwork.load(path)
+    # A policy of scores need not know that they are for discrete actions.
+    interface = replace(policy.interface, choices=policy.choices or world.interface.choices)
+    require(
+        (policy.sizes, interface) == (world.sizes, world.interface),
+        f"{path}: that policy does not fit this task's body and senses",
+    )
     return policy
+
+
+def require_trainable(settings: Settings, world: World) -> None:
+    run, interface = settings.run, world.interface
+    observation, goal, action = world.sizes
+    largest = max(observation - interface.pixels, goal, action)
+    require(largest <= MAX_VALUES, f"over {MAX_VALUES:,} values in {world.sizes}")
+    require(
+        8 * max(settings.learner.batch_steps, run.simulations) * world.sizes.inputs
+        <= MAX_BATCH_BYTES,
+        "a batch would take over 8 GB; lower batch_steps",
+    )
+    for part in [settings.policy.recurrence, *["camera"] * bool(interface.image)]:
+        able = [name for name, entry in LEARNERS.items() if part in entry.networks]
+        wanted = "a camera" if part == "camera" else f"recurrence = {part}"
+        require(run.learner in able, f"{wanted} needs --learner {' or '.join(able)}")
+    require(
+        interface.choices or not settings.policy.categorical, "categorical needs discrete actions"
+    )
+    if run.added_reward:
+        require(
+            LEARNERS[run.learner].family == "trpo",
+            f"{run.learner} works out its rewards anew in replay, so it takes no added reward",
+        )
+        require(
+            not (interface.image or interface.is_stacked or not interface.sees_desired),
+            f"{run.added_reward} takes no camera, history or hidden goal",
+        )
+
+
+def added_reward_for(
+    settings: Settings, world: World, policy: PolicyNetwork, seed: np.random.SeedSequence
+) -> Gail | None:
+    if not (name := settings.run.added_reward):
+        return None
+    shown = demonstrations_for(world, settings.added_reward.demonstrations, name)
+    steps = shown.inputs(world, name), shown.column("actions", name)
+    return Gail(policy, settings.added_reward, *steps, seed)
 
 
 class Experiment:
@@ -45,22 +93,27 @@ class Experiment:
 
     def __init__(self, settings: Settings) -> None:
         self.settings, run = settings, settings.run
-        weights, actions, learner, generator = np.random.SeedSequence(run.seed).spawn(4)
+        weights, actions, learner, generator, added = np.random.SeedSequence(run.seed).spawn(5)
         keep_torch_on_one_thread()
         self.world = world = world_for(settings)
-        require(max(world.sizes) <= MAX_VALUES, f"over {MAX_VALUES:,} values in {world.sizes}")
-        entry, rules = LEARNERS[run.learner], rules_for(world, settings.reward)
-        self.policy = GaussianPolicy(
-            world.sizes, settings.policy, np.random.default_rng(weights), entry.bounded_mean
+        require_trainable(settings, world)
+        entry, rng = LEARNERS[run.learner], np.random.default_rng(weights)
+        self.trained = PolicyNetwork(
+            world.sizes, settings.policy, rng, entry.family == "ddpg", world.interface
         ).to(usable_device(run.device))
+        self.policy = copy.deepcopy(self.trained) if run.averaged_updates else self.trained
+        """What is tested and saved."""
+        self.added_reward = added_reward_for(settings, world, self.trained, added)
+        rules = replace(rules_for(world, settings.reward), has_added_reward=bool(run.added_reward))
         self.learner = entry.build(
-            self.policy, settings.learner, learner, world, rules, run.simulations
+            self.trained, settings.learner, learner, world, rules, run.simulations
         )
+        self.diagnostics = self.learner.diagnostics + Gail.diagnostics * bool(run.added_reward)
         discount = self.learner.discount
         critic = Critic(
             self.learner.values, rules.goal_return_range(discount), min(discount, 0.9999)
         )
-        self.sandbox = Sandbox(world, self.policy, critic)
+        self.sandbox = Sandbox(world, self.trained, critic)
         self.generator = build_generator(settings, self.sandbox, generator)
         self.exploration = (
             RemoteExploration(settings, self.generator)
@@ -90,13 +143,27 @@ class Experiment:
                 self.learner.explorer, self._action_rng, length
             )
         with self._timed("learner"):
-            diagnostics = self.learner.update(batch)
-        self.iteration += 1
+            diagnostics = self._learn_from(batch)
         self._training_steps += batch.rewards.size
         self._diverged += int(batch.diverged.sum())
         if not self.learner.is_finite():
             raise TrainingError(f"the weights are no longer finite at iteration {self.iteration}")
         return episodes, diagnostics
+
+    def _learn_from(self, batch: Transitions) -> dict[str, float]:
+        run = self.settings.run
+        added: dict[str, float] = {}
+        progress = self.steps / (run.schedule_steps or run.steps)
+        self.learner.pace = scheduled_share(run.schedule, progress, run.final_pace)
+        if self.added_reward:
+            batch, added = self.added_reward.rewarded(batch)
+        diagnostics = self.learner.update(batch)
+        self.iteration += 1
+        if run.averaged_updates:
+            self.policy.approach(
+                self.trained, averaging_share(self.iteration, run.averaged_updates)
+            )
+        return diagnostics | added if diagnostics else {}
 
     def start_briefly(self) -> None:
         """In a run too short for the generator's first work, give it half of the steps."""
@@ -143,23 +210,35 @@ class Experiment:
         require(not needed, f"{policy_file}: that policy does not fit; add {' '.join(needed)}")
         if own.std == "fixed":  # Fixed noise is a setting of this run, not something learned.
             saved.log_std.data = self.policy.log_std.data.cpu()
-        self.policy.load_state_dict(saved.state_dict())
+        for policy in self.policy, self.trained:
+            policy.load_state_dict(saved.state_dict())
         self.learner.adopt_policy()
 
+    @property
+    def _parts(self) -> list[str]:
+        return ["learner", "generator", "sandbox", *["added_reward"] * bool(self.added_reward)]
+
     def snapshot(self) -> Snapshot:
-        return {
-            "iteration": self.iteration,
-            "seconds": dict(self.seconds),
-            "training_steps": self._training_steps,
-            "diverged": self._diverged,
-            "action_rng": self._action_rng.bit_generator.state,
-        } | {name: getattr(self, name).snapshot() for name in (*_PARTS, "exploration")}
+        average = {"average": weights_of(self.policy)} if self.policy is not self.trained else {}
+        return (
+            average
+            | {
+                "iteration": self.iteration,
+                "seconds": dict(self.seconds),
+                "training_steps": self._training_steps,
+                "diverged": self._diverged,
+                "action_rng": self._action_rng.bit_generator.state,
+            }
+            | {name: getattr(self, name).snapshot() for name in (*self._parts, "exploration")}
+        )
 
     def restore(self, snapshot: Snapshot) -> None:
         self.iteration, self.seconds = snapshot["iteration"], dict(snapshot["seconds"])
         self._training_steps, self._diverged = snapshot["training_steps"], snapshot["diverged"]
         self._action_rng.bit_generator.state = snapshot["action_rng"]
-        for name in _PARTS:
+        if self.policy is not self.trained:
+            load_weights(self.policy, snapshot["average"])
+        for name in self._parts:
             getattr(self, name).restore(snapshot[name])
         episodes = snapshot["exploration"]
         if "dealt" in episodes:  # They were on workers, and begin anew.
@@ -168,6 +247,3 @@ class Experiment:
             self.generator.withdraw(episodes["ids"][episodes["clock"] > 0])
         else:
             self.exploration.restore(episodes)
-
-
-_PARTS = ("learner", "generator", "sandbox")

@@ -31,7 +31,6 @@ PACKAGES = ("goal-curriculum", "gymnasium", "mujoco", "numpy", "torch")
 class LearnerFacts(NamedTuple):
     discount: float
     batch_steps: int
-    diagnostics: tuple[str, ...] = ()
     values: Callable[[Floats], Floats] | None = None
 
 
@@ -41,6 +40,7 @@ class Training(Protocol):
     settings: Settings
     generator: StateGenerator
     iteration: int
+    diagnostics: tuple[str, ...]
 
     @property
     def world(self) -> World: ...
@@ -149,7 +149,7 @@ class Journal(Generic[Kind]):
             **{f"share_{label}": share for label, share in labelled.shares().items()},
             **{f"steps_{purpose}": count for purpose, count in experiment.steps_by_purpose.items()},
             **{f"seconds_{phase}": round(value, 3) for phase, value in seconds.items()},
-            **{f"learner_{name}": mean(name, "updates") for name in experiment.learner.diagnostics},
+            **{f"learner_{name}": mean(name, "updates") for name in experiment.diagnostics},
             **{f"generator_{name}": figures.get(name) for name in generator.diagnostics},
         }
 

@@ -72,6 +72,7 @@ class OutsideRun:
         self.path = None if out is None else Path(out)
         self.trainer, self.iteration = "another trainer", 0
         self.learner = LearnerFacts(discount=0.98, batch_steps=1)
+        self.diagnostics: tuple[str, ...] = ()
         self.policy: Policy
         self._journal = None if out is None else Journal(self, RunFolder(out))
         self._lock: filelock.BaseFileLock | None = None

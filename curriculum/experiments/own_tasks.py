@@ -55,6 +55,7 @@ def scaled_defaults(world: World) -> dict[str, Any]:
         "generator": suited_generator(world),
         "policy.wave_scale": 4 * radius,
         "policy.compass_scale": 2 * radius * (world.varies == "goals"),
+        "policy.categorical": bool(world.interface.choices),
         "policy.min_input_std": min(0.1, radius),
         "trpo.batch_steps": int(np.clip(32 * horizon, 2048, 16_384)),
         "trpo.discount": discount,

@@ -12,7 +12,8 @@ from goal_curriculum.core.protocols import World
 from goal_curriculum.core.sandbox import Sandbox
 from goal_curriculum.core.tasks import Part
 from goal_curriculum.envs import make_world
-from goal_curriculum.envs.env_world import EnvWorld
+from goal_curriculum.envs.env_world import EnvWorld, is_own_env
+from goal_curriculum.envs.senses import with_senses
 from goal_curriculum.experiments.own_tasks import chosen_part, lacks
 from goal_curriculum.experiments.registry import GENERATORS
 from goal_curriculum.experiments.settings import Settings
@@ -31,7 +32,7 @@ def choosing(part: Part) -> list[str]:
 
 def as_practised(world: World, settings: Settings) -> World:
     """A user's env can serve generators of either part. Its report shows the chosen one."""
-    if not isinstance(world, EnvWorld):
+    if not is_own_env(world):
         return world
     return world.varying(chosen_part(world, settings.run.generator, settings.task.chooses))
 
@@ -39,7 +40,8 @@ def as_practised(world: World, settings: Settings) -> World:
 def world_for(settings: Settings) -> World:
     run = settings.run
     spare_cores = 1 if run.workers else min(os.cpu_count() or 1, MAX_DEFAULT_THREADS)
-    return as_practised(make_world(run.task, settings.task, run.threads or spare_cores), settings)
+    world = as_practised(make_world(run.task, settings.task, run.threads or spare_cores), settings)
+    return with_senses(world.for_discount(settings.learner.discount), settings.senses)
 
 
 def own_generator(name: str, sandbox: Sandbox[World], seed: Seed) -> StateGenerator:
@@ -82,7 +84,7 @@ def build_generator(
     settings: Settings, sandbox: Sandbox[World], seed: np.random.SeedSequence
 ) -> StateGenerator:
     run, world = settings.run, sandbox.space
-    if isinstance(world, EnvWorld) or names_code(run.generator):
+    if is_own_env(world) or names_code(run.generator):
         return _filled_in(settings, sandbox, seed)
     for_starts, for_goals = world.varying("starts"), world.varying("goals")
     alone = f"for {run.task} choose --generator from {', '.join(choosing(world.varies))}"
@@ -129,7 +131,7 @@ def _filled_in(
 ) -> StateGenerator:
     world, (own_seed, chooser_seed) = sandbox.space, seed.spawn(2)
     parts: tuple[Part, ...] = ("starts", "goals")
-    if isinstance(world, EnvWorld):
+    if is_own_env(world):
         chooser, parts = env_generator(settings, sandbox.on(world), chooser_seed)
     else:
         require(not settings.run.goal_generator, "your own generator takes no --goal-generator")

@@ -67,9 +67,7 @@ def record(world: World, policy: Policy, episodes: int) -> list["Clip"]:
     for row in evenly_spread(len(tasks), episodes):
         task = tasks[row : row + 1]
         outcome = attempt(world, policy, task).episodes
-        states = Sandbox(world).walk(
-            task, int(outcome.lengths[0]), lambda step, rows, inputs: policy.act(inputs)
-        )
+        states = Sandbox(world, policy).play(task, int(outcome.lengths[0]), None)
         states = np.vstack([task.starts, states])
         clips.append(Clip(states, world.step_seconds, task.goals[0], bool(outcome.success[0])))
     return clips

@@ -5,11 +5,13 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import Field, asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Any, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 import msgspec
 
+from goal_curriculum.algos.on_policy import FittedSettings
 from goal_curriculum.algos.policy import PolicySettings
+from goal_curriculum.algos.schedules import Schedule
 from goal_curriculum.core.errors import (
     InputError,
     read_user_text,
@@ -21,8 +23,14 @@ from goal_curriculum.core.imports import names_code
 from goal_curriculum.core.protocols import World
 from goal_curriculum.core.rules import RewardSettings
 from goal_curriculum.envs import OWN_TASKS, TASKS, make_world
+from goal_curriculum.envs.senses import SenseSettings
 from goal_curriculum.experiments.own_tasks import scaled_defaults
-from goal_curriculum.experiments.registry import GENERATORS, LEARNERS
+from goal_curriculum.experiments.registry import (
+    ADDED_REWARDS,
+    FAMILY_DEFAULTS,
+    GENERATORS,
+    LEARNERS,
+)
 
 _PRESET_FOLDER = Path(__file__).parent / "presets"
 PRESETS = {path.stem: path for path in sorted(_PRESET_FOLDER.glob("*.toml"))}
@@ -47,10 +55,21 @@ class RunSettings:
     """In a maze, a second generator that chooses the goals while the first chooses the starts."""
     learner: str = "trpo"
     """What improves the policy."""
+    added_reward: str = ""
+    """gail or bgail: a reward for acting as demonstrations do, on top of the task's."""
     seed: int = 0
     """The same settings and seed give the same run."""
     steps: int = 8_000_000
     """The budget of simulator steps: training, walks, filters and labelling, but not the test."""
+    schedule: Schedule = "constant"
+    """How the learner's step sizes fall: its learning rates, or its bound on the KL divergence."""
+    schedule_steps: int = 0
+    """The steps over which they fall. 0 is the budget that the run begins with."""
+    final_pace: float = 0.05
+    """The share of their first size that they keep from then on."""
+    averaged_updates: int = 0
+    """Test and save a moving average of the policy's weights over about this many updates. It is
+    steadier than the weights that train. 0 is off."""
     simulations: int = 256
     """Episodes that run side by side."""
     evaluate_every: int = 0
@@ -74,7 +93,8 @@ class RunSettings:
         require_between(0, 2**63 - 1, self, "seed")
         require_between(1, 4096, self, "simulations")
         require_between(self.simulations, 10**12, self, "steps")
-        require_between(0, 10**12, self, "evaluate_every")
+        require_between(0, 10**12, self, "evaluate_every", "schedule_steps", "averaged_updates")
+        require_between(1e-6, 1, self, "final_pace")
         require_between(0, 256, self, "threads")
         require_between(0, min(self.simulations, 1024), self, "workers")
 
@@ -83,13 +103,19 @@ CHOICES: dict[str, Mapping[str, Any]] = {
     "task": TASKS | OWN_TASKS,
     "generator": GENERATORS,
     "learner": LEARNERS,
+    "added_reward": ADDED_REWARDS,
 }
+OPTIONAL: dict[str, Mapping[str, Any]] = {
+    "goal_generator": GENERATORS,
+    "added_reward": ADDED_REWARDS,
+}
+COMMON = {"policy": PolicySettings, "reward": RewardSettings, "senses": SenseSettings}
 
 
 def section_types() -> dict[str, type]:
     """Every section by name. The run's own settings have the empty name."""
     named = {name: entry.settings for each in CHOICES.values() for name, entry in each.items()}
-    return {"": RunSettings, **named, "policy": PolicySettings, "reward": RewardSettings}
+    return {"": RunSettings, **named, **COMMON}
 
 
 def plain_defaults() -> dict[str, Layer]:
@@ -111,11 +137,15 @@ class Settings:
     learner: Any
     policy: PolicySettings
     reward: RewardSettings
+    senses: SenseSettings
     goal_generator: Any = None
+    added_reward: Any = None
 
     def sections(self) -> dict[str, Any]:
-        pairs = zip(_sections_in_use(asdict(self.run)), vars(self).values(), strict=False)
-        return {name: section for name, section in pairs if section is not None}
+        in_use = _sections_in_use(asdict(self.run))
+        return {
+            in_use[role]: section for role, section in vars(self).items() if section is not None
+        }
 
     def files(self) -> dict[str, tuple[Path, str]]:
         """For each setting that names a user's file: the file, and its name in a run folder."""
@@ -170,21 +200,22 @@ def load_settings(
         base_path, base_layer = OWN_BASE, _own_layer(world) | base_layer
     tuned = asdict(RunSettings()) | base_layer
     names = tuned | chosen | flags | {"task": task}
-    for kind, known in {**CHOICES, "goal_generator": GENERATORS}.items():
+    for kind, known in (CHOICES | OPTIONAL).items():
         if kind == "generator" and names_code(str(names[kind])):
             continue
-        if kind in CHOICES or names[kind]:
+        if kind not in OPTIONAL or names[kind]:
             names[kind] = _chosen_name(kind, names[kind], known)
-    in_use = _sections_in_use(names)
+    roles = _sections_in_use(names)
+    in_use, learner = list(roles.values()), LEARNERS[names["learner"]]
     own_learner = (tuned | chosen if base == "published" else tuned)["learner"]
-    is_tuned = resolved or names["learner"] == str(own_learner).lower()
-    learner_layer = {} if is_tuned else LEARNERS[names["learner"]].defaults
+    is_tuned = LEARNERS[_chosen_name("learner", own_learner, LEARNERS)].family == learner.family
+    learner_layer = ({} if is_tuned else FAMILY_DEFAULTS[learner.family]) | dict(learner.defaults)
 
     values: dict[str, dict[str, Any]] = {section: {} for section in section_types()}
     values[task] |= CHOICES["task"][task].defaults
     for layer, origin in (
         (base_layer, base_path),
-        (learner_layer, None),
+        ({} if resolved else learner_layer, _PRESET_FOLDER),
         (chosen, path),
         (flags, flags_from),
     ):
@@ -195,9 +226,23 @@ def load_settings(
             except InputError as error:
                 raise InputError(f"{origin}: {error}" if origin else str(error)) from None
     values[""] |= {"task": task, "generator": names["generator"]}
+    if values[""].get("schedule", "constant") != "constant" and not values[""].get(
+        "schedule_steps"
+    ):
+        values[""]["schedule_steps"] = values[""].get("steps", RunSettings.steps)
+    values[names["learner"]] = _inherited(names["learner"], values) | values[names["learner"]]
     built: dict[str, Any] = {section: _build(section, given) for section, given in values.items()}
     built.setdefault(names["generator"], None)  # One of the user's own has no settings.
-    return Settings(*(built[section] for section in in_use))
+    return Settings(**{role: built[section] for role, section in roles.items()})
+
+
+def _inherited(name: str, values: dict[str, Layer]) -> Layer:
+    """What was set for the head of a learner's family holds for it too, where it means the same."""
+    entry = LEARNERS[name]
+    shared = {item.name for item in fields(entry.settings)}
+    if entry.family == "trpo" and not issubclass(entry.settings, LEARNERS["trpo"].settings):
+        shared &= {item.name for item in fields(FittedSettings)}
+    return {key: value for key, value in values[entry.family].items() if key in shared}
 
 
 def _chosen_task(given: Layer) -> str:
@@ -237,10 +282,10 @@ def task_in(source: str | Path | None) -> str:
     return str((read_layer(path) if path else {}).get("task", RunSettings.task)).lower()
 
 
-def _sections_in_use(names: Mapping[str, Any]) -> list[str]:
-    """In the order of the fields of `Settings`."""
-    second = [names["goal_generator"]] if names["goal_generator"] else []
-    return ["", *(names[kind] for kind in CHOICES), "policy", "reward", *second]
+def _sections_in_use(names: Mapping[str, Any]) -> dict[str, str]:
+    """By the fields of `Settings`."""
+    chosen = {kind: names[kind] for kind in CHOICES | OPTIONAL if names[kind]}
+    return {"run": "", **chosen} | {name: name for name in COMMON}
 
 
 def _settings_file(source: str | Path | None) -> Path | None:
@@ -310,7 +355,7 @@ def _locate(name: str, in_use: list[str], may_be_unused: bool) -> tuple[str, Fie
     if not used and not (may_be_unused and "." in name):
         sections = {section for section, _ in matches}
         choices = [
-            f"--{kind} {' or '.join(sorted(sections & set(entries)))}"
+            f"--{kind.replace('_', '-')} {' or '.join(sorted(sections & set(entries)))}"
             for kind, entries in reversed(CHOICES.items())
             if sections & set(entries)
         ]
@@ -340,7 +385,9 @@ def _convert(name: str, value: Any, item: Field[Any], origin: Path | None) -> An
     given = value
     if isinstance(value, str):
         value = value.strip() if "as_typed" in item.metadata else value.strip().lower()
-        if get_origin(item.type) is tuple:
+        if get_origin(item.type) is Literal and value.replace("-", "_") in get_args(item.type):
+            value = value.replace("-", "_")
+        elif get_origin(item.type) is tuple:
             value = value.strip("[]()").replace(",", " ").split()
         elif item.type is int:
             value = value.replace("_", "")

@@ -14,7 +14,7 @@ from goal_curriculum.core.protocols import World
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.snapshots import save_snapshot
 from goal_curriculum.core.tasks import Episodes
-from goal_curriculum.envs.env_world import EnvWorld
+from goal_curriculum.envs.env_world import is_own_env
 from goal_curriculum.experiments.board import Board, require_tensorboard
 from goal_curriculum.experiments.cluster import connected, copy_inputs, write_settings
 from goal_curriculum.experiments.experiment import Experiment
@@ -56,7 +56,7 @@ def _lay_out(folder: RunFolder, settings: Settings, world: World) -> None:
     """Write the files that a run begins with."""
     copy_inputs(folder, settings)
     folder.write_scene(world.scene())
-    if isinstance(world, EnvWorld):
+    if is_own_env(world):
         folder.write_codec(world.codec)
 
 

@@ -79,6 +79,13 @@ class Atlas:
         self._hold(marks)
         return rows
 
+    def renew(self, states: Floats, places: Floats) -> None:
+        """A state within the spacing of a landmark becomes that landmark's, which keeps its place
+        and record. A policy could otherwise learn the stored states by heart. The root stays."""
+        gaps, rows = self._tree.query(places, distance_upper_bound=self.spacing)
+        is_near = np.isfinite(gaps) & (rows > 0)
+        self.marks.states[rows[is_near]] = states[is_near]
+
     def refine(self) -> None:
         """Make room between the landmarks, if there is capacity to fill it."""
         if len(self) < self.capacity / 2:

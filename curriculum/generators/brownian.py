@@ -118,14 +118,15 @@ class BrownianGenerator(RoundGenerator):
         """New starts, drawn from the origins and all that walks from them visit."""
         settings, count = self.settings, self._walk_count(steps)
         walkers = origins[np.resize(self.rng.permutation(len(origins)), count)]
+        kill_radius = settings.kill_radius or np.inf
         if on_policy:
-            actor = self.sandbox.policy_actor(self.rng)
+            visited = self.sandbox.play(walkers, steps, self.rng, kill_radius)
         else:
             shape = count, self.space.sizes.action
             actor = random_actor(
                 shape, self.rng, settings.hold_steps, settings.noise, settings.noise_scale
             )
-        visited = self.sandbox.walk(walkers, steps, actor, settings.kill_radius or np.inf)
+            visited = self.sandbox.walk(walkers, steps, actor, kill_radius)
         pool = np.vstack([walkers.starts, visited[self.space.valid_starts(visited)]])
         starts = self.rng.choice(pool, settings.new_starts)
         if not settings.keep_velocity:

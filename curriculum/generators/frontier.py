@@ -156,8 +156,16 @@ class FrontierGenerator(FreshGenerator):
             self._scouts.earn(int(episodes.lengths.sum()))
         passed, self._passed = np.vstack(self._passed), [self._root.starts[:0]]
         if len(passed):
-            self._keep(passed[self._usable(passed)])
+            self.adopt(passed)
         self._ahead = self._root[:0]
+
+    def adopt(self, states: Floats) -> None:
+        """Keep those of these states that are of use and have room."""
+        self._keep(states[self._usable(states)])
+
+    def counts_as_solved(self, episodes: Episodes) -> Bools:
+        """Also those that it ended early as proven. Ask before `update`."""
+        return np.isfinite(self._pacer.ways(episodes))
 
     def _record(self, episodes: Episodes) -> None:
         """Count each outcome for the landmarks around its task."""
@@ -200,6 +208,9 @@ class FrontierGenerator(FreshGenerator):
         usable = self._usable(states)
         states, walks = states[usable], walks[usable]
         np.add.at(marks.walked, atlas.nearest(self._locate(states[::5])), 0.5)
+        if self._goal_box is None:
+            fresh = self.space.at_rest(self.rng.permutation(states))
+            atlas.renew(fresh, self._locate(fresh))
         found = np.bincount(walks[self._keep(states)], minlength=WALKS)
         self._scouts.report(kinds, found)
         if found.sum() < WALKS / 2 and self._may_grow(marks):

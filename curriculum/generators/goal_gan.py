@@ -149,7 +149,7 @@ class GoalGanGenerator(RoundGenerator):
         space = self.sandbox.space
         walks = self._most_steps_for_new_tasks() // space.horizon
         origins = space.nominal_task()[np.zeros(walks, dtype=int)]
-        states = self.sandbox.walk(origins, space.horizon, self.sandbox.policy_actor(self.rng))
+        states = self.sandbox.play(origins, space.horizon, self.rng)
         return space.achieved_goals(np.vstack([origins.starts, states]))
 
     def _lesson(self, tried: Labelled) -> tuple[Floats, Bools]:

@@ -59,14 +59,19 @@ class Pacer:
     def _is_proven(self, task: int, progress: _Progress) -> bool:
         return task % WHOLE_EVERY != 0 and progress.best + LEG * self.patience < progress.first
 
-    def close(self, episodes: Episodes) -> tuple[Bools, Floats, Floats]:
-        """Forget these episodes. Returns which were solved or proven; where those were seen; and
-        the steps that they had to go from there."""
+    def ways(self, episodes: Episodes) -> Floats:
+        """The steps from each start to the goal. Infinite unless it was solved or proven."""
         totals: Floats = np.where(episodes.success, episodes.lengths, np.inf)
         for row, task in enumerate(episodes.ids.tolist()):
             progress = self._progress.get(task)
             if progress and not episodes.success[row] and self._is_proven(task, progress):
                 totals[row] = progress.best_at + progress.best
+        return totals
+
+    def close(self, episodes: Episodes) -> tuple[Bools, Floats, Floats]:
+        """Forget these episodes. Returns which were solved or proven; where those were seen; and
+        the steps that they had to go from there."""
+        totals = self.ways(episodes)
         seen, order = self.forget(episodes.ids), np.argsort(episodes.ids)
         left = totals[order[np.searchsorted(episodes.ids[order], seen.ids)]] - seen.clock
         return np.isfinite(totals), seen.places[np.isfinite(left)], left[np.isfinite(left)]

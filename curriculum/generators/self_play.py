@@ -171,7 +171,7 @@ class SelfPlayGenerator(RoundGenerator):
         return self._numbered(starts, self._home.goals)
 
     def _alices_turn(self, count: int) -> AlicesTurn:
-        simulators, goals = self.space.simulators(count), self._home.goals.repeat(count, axis=0)
+        simulators, goals = self.sandbox.walkers(count), self._home.goals.repeat(count, axis=0)
         simulators.set_state(self._home.starts)
         inputs = policy_inputs(*simulators.observe(), goals)
         lengths, sound = np.zeros(count, dtype=np.int64), np.ones(count, dtype=bool)
@@ -201,6 +201,7 @@ class SelfPlayGenerator(RoundGenerator):
                     clock,
                     unpaid.copy(),
                     ended,
+                    actions[:, :0],
                 )
             )
             inputs, rows = next_inputs, rows[going]

@@ -35,17 +35,33 @@ function drawAxes(svg, view, unit, inMaze) {
   write(column, top + inset / 2, view.axes[1]);
 }
 
+const stageWidth = (scene, width = scene.bounds[2] - scene.bounds[0]) => width / (scene.stages.length || 1);
+
+// Each state of a reward machine has a copy of the maze, with its name and all the regions.
+function drawStages(parent, scene, unit) {
+  const [left, top] = scene.bounds, width = stageWidth(scene);
+  scene.stages.forEach((state, stage) => {
+    const copy = draw(parent, "g", { class: "stage", transform: `translate(${stage * width} 0) scale(${unit})`, "font-size": 8, "text-anchor": "middle", "dominant-baseline": "central" });
+    draw(copy, "text", { x: (left + width / 2) / unit, y: top / unit + 6, fill: colour("untried") }, `state ${state}`);
+    for (const { name, x, y, radius } of scene.regions) {
+      draw(copy, "circle", { cx: x / unit, cy: y / unit, r: radius / unit, fill: "none", stroke: colour("ink"), "stroke-width": 0.5 });
+      draw(copy, "text", { x: x / unit, y: y / unit, fill: colour("ink") }, name);
+    }
+  });
+}
+
 // `paint` draws between the walls and the goal. Its view has a `unit` that suits the scene's size.
 function map(container, scene, paint) {
   const view = viewOf(scene, container.dataset.view), [left, top, right, bottom] = view.bounds;
-  const unit = Math.max(right - left, bottom - top) / 100;
+  const unit = Math.max(stageWidth(scene, right - left), bottom - top) / 100;
   const inMaze = view.walls.some(([x, y]) => x === left && y === top), margin = inMaze ? 0 : 8 * unit;
   const svg = canvasIn(container, [left - margin, top, right - left + margin, bottom - top + margin]);
   const inside = draw(svg, "svg", { x: left, y: top, width: right - left, height: bottom - top, viewBox: [left, top, right - left, bottom - top].join(" ") });
   // Parts of a fixture lie behind each other, so they are drawn see-through.
   for (const wall of view.walls) drawBox(inside, wall, { fill: colour("wall"), opacity: inMaze ? 1 : 0.18 });
-  drawAxes(svg, view, unit, inMaze);
+  if (!scene.stages.length) drawAxes(svg, view, unit, inMaze);
   paint(draw(inside, "g", { class: "marks" }), { ...view, unit });
+  drawStages(inside, scene, unit);
   const [cx, cy] = view.project(scene.goal), isGoal = scene.varies === "starts";
   draw(inside, "circle", {
     cx, cy, r: isGoal ? Math.max(scene.goal_radius, unit) : 1.5 * unit, fill: colour("goal"),
@@ -89,11 +105,16 @@ function paintArrows(marks, view, frame, { scene, testPlaces }) {
   });
 }
 
-function paintPaths(marks, view, frame, { testPlaces }) {
+function paintPaths(marks, view, frame, { scene, testPlaces }) {
+  const stageOf = ([x]) => scene.stages.length && Math.floor((x - scene.bounds[0]) / stageWidth(scene));
   frame.paths.forEach((path, row) => {
     const task = frame.pathTasks[row], stroke = colour(frame.solvedIn[task] ? "good" : "hard");
     const [cx, cy] = view.project(testPlaces[task]);
-    draw(marks, "polyline", { points: path.map(view.project).join(" "), fill: "none", stroke, "stroke-width": 1.5, opacity: 0.7 });
+    const legs = [];
+    path.forEach((place, at) => (at && stageOf(place) === stageOf(path[at - 1]) ? legs.at(-1).push(place) : legs.push([place])));
+    for (const leg of legs) {
+      draw(marks, "polyline", { points: leg.map(view.project).join(" "), fill: "none", stroke, "stroke-width": 1.5, opacity: 0.7 });
+    }
     draw(marks, "circle", { cx, cy, r: view.unit, fill: stroke });
   });
 }

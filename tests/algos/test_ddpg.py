@@ -14,7 +14,7 @@ from goal_curriculum.algos.hindsight import (
     rarity_weights,
 )
 from goal_curriculum.algos.networks import mlp
-from goal_curriculum.algos.policy import GaussianPolicy, PolicySettings
+from goal_curriculum.algos.policy import PolicyNetwork, PolicySettings
 from goal_curriculum.algos.replay import HindsightReplay, n_step_returns
 from goal_curriculum.core.energy import energy_gained
 from goal_curriculum.core.protocols import Sizes, Transitions
@@ -46,6 +46,7 @@ def add_episode(buffer, first, length, ending="truncated", pieces=1, speed=1):
         clock,
         zeros + 2,
         ends[0],
+        places[..., :0],
     )
     for rows in np.array_split(np.arange(length), pieces):
         buffer.add(Transitions(*(column[rows] for column in batch)))
@@ -182,7 +183,7 @@ def test_ou_noise_settles_at_its_known_deviation(rng):
 
 def still_actor(**settings):
     network = PolicySettings(output_gain=0, initial_std=0.01)
-    policy = GaussianPolicy(LINE, network, np.random.default_rng(0), bounded=True)
+    policy = PolicyNetwork(LINE, network, np.random.default_rng(0), bounded=True)
     return NoisyActor(policy, NoiseSettings(**settings), 2000), np.ones((2000, 3), dtype="f4")
 
 
@@ -225,9 +226,7 @@ def test_parameter_noise_adapts_to_its_target_and_spares_the_policy(rng):
 def trained(world, steps, **settings):
     """On goals that are all in the far corridor, where no early episode gets."""
     rng = np.random.default_rng(0)
-    policy = GaussianPolicy(
-        world.sizes, PolicySettings(initial_std=0.5, waves=0), rng, bounded=True
-    )
+    policy = PolicyNetwork(world.sizes, PolicySettings(initial_std=0.5, waves=0), rng, bounded=True)
     settings = DdpgSettings(
         **{"action_noise": "ou", "warmup_steps": 0, "minibatch": 128} | settings
     )

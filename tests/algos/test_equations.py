@@ -12,13 +12,13 @@ from goal_curriculum.algos.baselines import (
     LinearBaseline,
     MlpBaseline,
 )
+from goal_curriculum.algos.distributions import Gaussian
 from goal_curriculum.algos.natural_gradient import (
     conjugate_gradient,
     fisher_product,
     trust_region_step,
 )
 from goal_curriculum.algos.networks import Normaliser
-from goal_curriculum.algos.policy import Gaussian
 
 
 @pytest.mark.parametrize(

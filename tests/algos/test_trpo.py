@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from goal_curriculum.algos.natural_gradient import flatten
-from goal_curriculum.algos.policy import GaussianPolicy, PolicySettings
+from goal_curriculum.algos.policy import PolicyNetwork, PolicySettings
 from goal_curriculum.algos.trpo import MAX_BACKTRACKS, Trpo, TrpoSettings
 from goal_curriculum.core.protocols import Sizes, Transitions
 
@@ -12,7 +12,7 @@ SHAPE = (4, 512)
 
 def learner(std="fixed", **settings):
     network = PolicySettings(hidden=(16,), std=std, waves=0, normalise=False)
-    policy = GaussianPolicy(Sizes(1, 1, 1), network, np.random.default_rng(0))
+    policy = PolicyNetwork(Sizes(1, 1, 1), network, np.random.default_rng(0))
     return Trpo(policy, TrpoSettings(**settings), np.random.SeedSequence(0))
 
 
@@ -23,7 +23,17 @@ def bandit_batch(policy, rng):
     rewards = -np.square(actions[..., 0] - inputs[..., 0] / 2).astype(float)
     ended, clock = np.ones(SHAPE, dtype=bool), np.zeros(SHAPE, dtype=int)
     return Transitions(
-        inputs, actions, rewards, inputs.copy(), ended, ~ended, ~ended, clock, rewards, ended
+        inputs,
+        actions,
+        rewards,
+        inputs.copy(),
+        ended,
+        ~ended,
+        ~ended,
+        clock,
+        rewards,
+        ended,
+        inputs[..., :0],
     )
 
 
@@ -82,7 +92,7 @@ def test_time_limits_bootstrap_and_terminations_do_not(ending, mean_return):
 
 
 def test_waves_are_sines_and_cosines_of_the_achieved_goal():
-    policy = GaussianPolicy(Sizes(1, 2, 1), PolicySettings(waves=1), np.random.default_rng(0))
+    policy = PolicyNetwork(Sizes(1, 2, 1), PolicySettings(waves=1), np.random.default_rng(0))
     policy.frequencies[:] = torch.tensor([[1.0], [2.0]])
     features = policy.features(np.array([[9, 0.5, 0.25, 7, 8]], dtype=np.float32))
     assert features[0].tolist() == pytest.approx([9, 0.5, 0.25, 7, 8, np.sin(1), np.cos(1)])

@@ -31,7 +31,7 @@ def test_the_env_ends_at_the_horizon_and_its_batched_reward_agrees(name):
     env.reset(seed=0)
     env.set_state(env.world.nominal_task().starts[0])
     env.set_goal(env.world.nominal_task().goals[0])
-    idle = np.zeros(env.action_space.shape)
+    idle = np.zeros(env.action_space.shape, env.action_space.dtype)
     ends = [env.step(idle)[2:4] for _ in range(env.world.horizon)]
     assert ends == [(False, False)] * (env.world.horizon - 1) + [(False, True)]
     holds, solved = env.rules.hold, env.world.solved_task().starts[0]
@@ -62,7 +62,8 @@ def test_test_and_sampled_tasks_are_valid_and_not_doomed_and_no_start_is_solved(
     for tasks in world.test_tasks(), world.sample_tasks(100, np.random.default_rng(0)):
         distances = np.linalg.norm(world.achieved_goals(tasks.starts) - tasks.goals, axis=1)
         assert world.varies == "goals" or distances.min() >= world.goal_radius - 1e-9
-        assert len(np.unique(getattr(tasks, world.varies), axis=0)) > 0.8 * len(tasks)
+        varied = tasks.starts if world.interface.grid else getattr(tasks, world.varies)
+        assert len(np.unique(varied, axis=0)) > 0.8 * len(tasks)
         assert world.valid_starts(tasks.starts).all()
         assert Sandbox(world).survives(tasks, 40).all()
 

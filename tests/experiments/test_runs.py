@@ -27,6 +27,7 @@ from goal_curriculum.experiments.settings import PRESETS, load_settings
 MAZE = "####\n#OG#\n####\n"
 SMALL = ("run", "--maze", "maze.txt", "--simulations", 8, "--batch-steps", 512)
 BROWNIAN = ("--generator", "brownian", "--round-steps", 900, "--pool-size", 200)
+STAGES = "--task", "point-maze-stages", "--regions", "a(2,0) b(0,0,.3) c(1,.5,.3) x(1,-.8,.1)"
 SHORT_ROUNDS = {
     "brownian": "--round-steps 900 --pool-size 200",
     "goal-gan": "--round-steps 900 --gan-iterations 2 --new-tasks 8",
@@ -38,6 +39,7 @@ SHORT_ROUNDS = {
     "hgg": "--cycle-tasks 5",
     "hssgg": "--cycle-tasks 5",
     "mega": "--density-samples 50",
+    "backplay": "--demonstrations shown.npz",
 }
 
 
@@ -82,8 +84,52 @@ def everything_in(path):
         *(
             (*with_short_rounds(name), "--learner", each)
             for name in GENERATORS
-            for each in LEARNERS
+            for each in ("trpo", "ddpg")
         ),
+        *(
+            ("--learner", name, *STAGES * (name == "hrm"))
+            for name in LEARNERS
+            if name not in ("trpo", "ddpg")
+        ),
+        (
+            "--learner",
+            "ppo",
+            "--objective",
+            "surreal-clip",
+            "--self-imitation",
+            2,
+            "--buffer-steps",
+            2000,
+        ),
+        (
+            "--learner",
+            "ppo",
+            "--objective",
+            "adaptive_kl",
+            "--optimiser",
+            "rmsprop",
+            "--schedule",
+            "cosine",
+            "--schedule-steps",
+            9000,
+        ),
+        (
+            "--learner",
+            "ppo",
+            "--recurrence",
+            "lstm",
+            "--lstm-units",
+            4,
+            "--hide",
+            "goal",
+            "--epochs",
+            1,
+        ),
+        ("--learner", "acer", "--warmup-steps", 0, "--buffer-steps", 2000, "--std", "learned"),
+        ("--history", 3, "--past-actions", "true", "--hide", "velocity"),
+        ("--added-reward", "bgail", "--demonstrations", "shown.npz", "--discriminator-hidden", 4),
+        (*STAGES, "--shaping", 0.9),
+        (*STAGES, "--learner", "ddpg"),
         (*with_short_rounds("self-play"), "--goal-generator", "self-play"),
         ("--task", "point-maze-goals", "--goal-generator", "alp-gmm", "--fit-episodes", 20),
         (*BROWNIAN, "--labels", "fresh", "--new-starts", 5, "--replay", "progress"),
@@ -109,11 +155,15 @@ def everything_in(path):
 )
 def test_resuming_gives_the_same_run_as_never_stopping(succeed, choice):
     first, total = (14_000, 18_000) if "goal-gan" in choice else (6_300, 12_000)
-    if "ddpg" in choice:
+    np.savez(
+        "shown.npz", states=np.linspace([0, 0, 0, 0], [2, 0, 0, 0], 30), actions=np.ones((30, 2))
+    )
+    if {"ddpg", "hrm"} & set(choice):
         choice = *choice, "--updates-per-step", 0.01, "--minibatch", 16, "--buffer-steps", 5000
     succeed(*SMALL, *choice, "--steps", total, "--out", "whole")
     succeed(*SMALL, *choice, "--steps", first, "--out", "parts")
-    Path("maze.txt").unlink()  # The run has its own copy.
+    for name in "maze.txt", "shown.npz":  # The run has its own copies.
+        Path(name).unlink()
     shutil.move("parts", "moved")
     succeed("resume", "moved", "--steps", total)
     np.testing.assert_equal(everything_in("moved"), everything_in("whole"))
@@ -228,6 +278,9 @@ def test_every_preset_trains(succeed, monkeypatch, preset):
     budget = "--steps", 44_000, "--batch-steps", 8000
     if run.learner == "ddpg":
         budget = "--steps", 600, "--simulations", 2, "--batch-steps", 200, "--warmup-steps", 500
+    if run.learner == "ppo":
+        budget = "--steps", 2400, "--simulations", 8, "--batch-steps", 128
+        monkeypatch.setattr("goal_curriculum.envs.point_maze.PointMaze.max_test_tasks", 2)
     out = succeed("run", preset, *budget, "--evaluate-every", 1000).out
     (report,) = Path("runs").glob("*/report.html")
     assert out.endswith(f"Report: {report.absolute()}\n")
@@ -235,7 +288,7 @@ def test_every_preset_trains(succeed, monkeypatch, preset):
     assert result["finished"]
     assert result["iteration"] >= 1
     row = RunFolder(report.parent).read_progress()[-1]
-    simulates = run.generator not in ("tscl", "sagg-riac", "hgg")
+    simulates = run.generator not in ("tscl", "sagg-riac", "hgg", "uniform")
     assert (row["steps"] > row["steps_training"]) == simulates
 
 
@@ -326,7 +379,7 @@ def test_a_loaded_policy_is_not_scrambled_by_a_goal_that_it_never_saw_vary(train
 def test_body_overrides_a_file_that_names_no_task(succeed):
     Path("run.toml").write_text("steps = 64\nsimulations = 8")
     succeed("run", "run.toml", "--body", "ant", "--maze", "maze.txt")
-    assert Path("runs/ant-maze-archive-seed0/report.html").exists()
+    assert Path("runs/ant-maze-frontier-seed0/report.html").exists()
     Path("run.toml").write_text("steps = 64\nsimulations = 8\ntask = 'point-maze-goals'")
     succeed("run", "run.toml", "--body", "ant", "--maze", "maze.txt")
     assert Path("runs/ant-maze-goals-archive-seed0/report.html").exists()
@@ -356,7 +409,7 @@ def test_init_from_starts_at_the_saved_policys_score(succeed, cli, trained_run):
         ("run arm-key --maze u", "it needs --task ant-maze or ant-maze-goals or point"),
         (
             "run arm-key --generator goal-gan",
-            "--generator from frontier, archive, brownian, self-play",
+            "--generator from frontier, archive, brownian, backplay",
         ),
         (
             "run ant-goals --generator brownian",
@@ -374,6 +427,22 @@ def test_init_from_starts_at_the_saved_policys_score(succeed, cli, trained_run):
         ("run point-nd --learner ddpg --std learned", "ddpg needs policy.std = fixed"),
         ("run point-nd --generator hgg --distance graph", "needs a task with obstacles"),
         ("run fetch-push --generator brownian", "--generator from frontier, archive, goal-gan"),
+        ("run point-maze --recurrence lstm", "recurrence = lstm needs --learner ppo"),
+        ("run point-maze --learner hrm", "hrm needs a task with stages"),
+        ("run point-maze --learner ppo --recurrence qmdp", "needs grid-maze"),
+        ("run point-maze --learner ppo --baseline linear", "needs baseline = mlp or bounded"),
+        ("run point-maze --learner copos --std state", "copos needs policy.std"),
+        ("run point-maze --learner ddpg --hide goal", "add --her none"),
+        ("run point-maze --learner ddpg --counterfactual", "needs a task with stages"),
+        ("run point-maze --learner ddpg --added-reward gail", "takes no added reward"),
+        ("run point-maze --added-reward gail", "gail needs --gail.demonstrations"),
+        ("run point-maze --generator backplay", "backplay needs --backplay.demonstrations"),
+        ("run point-maze --discriminators 2", "it needs --added-reward bgail or gail"),
+        ("run point-maze --categorical", "needs discrete actions"),
+        ("run arm-key --hide velocity", "hide = velocity needs"),
+        ("run point-maze-stages --regions a(0,0)", "regions has no b(x, y, radius)"),
+        ("run point-maze-stages --maze u", "regions: a lies in a wall"),
+        ("run point-maze-stages --machine maze.txt", "maze.txt: a machine needs"),
         ("play .", "not a run folder"),
         ("run point-maze --starts a.csv", "it needs --generator list"),
         ("run point-maze --generator list --starts a.csv", "a.csv: no such file"),

@@ -6,7 +6,12 @@ import pytest
 from goal_curriculum import InputError
 from goal_curriculum.envs import TASKS
 from goal_curriculum.experiments.flags import field_docs
-from goal_curriculum.experiments.settings import PRESETS, load_settings, section_types
+from goal_curriculum.experiments.settings import (
+    PRESETS,
+    load_settings,
+    plain_defaults,
+    section_types,
+)
 
 
 def from_file(text, **flags):
@@ -88,12 +93,13 @@ def test_every_setting_is_explained(kind):
 def test_each_task_has_a_tuned_preset(task):
     run = load_settings(task).run
     assert run.task == task
-    assert run.generator in (("frontier", "archive") if run.learner == "trpo" else ("hgg",))
+    usual = "hgg" if run.learner == "ddpg" else "frontier"
+    assert run.generator == ("uniform" if task == "grid-maze" else usual)
 
 
 @pytest.mark.parametrize(
     "preset",
-    [name for name in PRESETS if name not in (*TASKS, "point-maze-large") and "hgg" not in name],
+    [name for name, path in PRESETS.items() if '"published"' in path.read_text() and "hgg" not in name],
 )
 def test_no_tuned_setting_leaks_into_a_published_preset(preset):
     settings = load_settings(preset)
@@ -122,3 +128,26 @@ def test_a_pair_of_generators_has_both_sections():
     assert (settings.generator.walk_steps, settings.goal_generator.round_steps) == (9, 7)
     with pytest.raises(InputError, match=r"write brownian.round_steps or goal-gan.round_steps"):
         from_file(text, round_steps="9")
+
+
+def test_a_learner_takes_over_what_its_family_was_tuned_to():
+    tuned = load_settings("point-maze-large").learner
+    ppo, copos = (load_settings("point-maze-large", {"learner": name}) for name in ("ppo", "copos"))
+    assert (ppo.learner.discount, ppo.learner.baseline) == (tuned.discount, "bounded")
+    assert (ppo.learner.max_kl, copos.learner.damping) == (0, tuned.damping)
+    assert (ppo.policy.std, copos.policy.std) == ("fixed", "learned")
+    assert load_settings("point-maze", {"learner": "ppo", "discount": 0.5}).learner.discount == 0.5
+    assert load_settings("fetch-push", {"learner": "acer"}).learner.discount == 0.98
+
+
+def test_a_schedule_is_tied_to_the_first_budget():
+    assert (
+        load_settings("point-maze", {"schedule": "linear", "steps": "1e4"}).run.schedule_steps
+        == 10_000
+    )
+
+
+def test_no_setting_of_every_run_shares_its_name_with_another():
+    names = {section: set(values) for section, values in plain_defaults().items()}
+    for section in "", "policy", "reward", "senses":
+        assert not names[section] & set().union(*(names[s] for s in names if s != section))

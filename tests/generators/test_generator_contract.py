@@ -23,6 +23,7 @@ QUICK = {
     "hgg": {"cycle_tasks": 30, "pool_size": 40},
     "hssgg": {"cycle_tasks": 30, "pool_size": 40, "anneal_cycles": 12},
     "mega": {"candidates": 5, "density_samples": 50},
+    "backplay": {"demonstrations": "shown.npz"},
     "alp-gmm": {"fit_episodes": 50, "max_components": 3},
 }
 MODES = [(name, {}) for name in GENERATORS] + [
@@ -32,6 +33,7 @@ MODES = [(name, {}) for name in GENERATORS] + [
         ("tscl", {"teacher": kind, "choice": "boltzmann"})
         for kind in ("naive", "window", "sampling")
     ),
+    ("backplay", {"demonstration_share": 1.0}),
     ("list", {"replace": False}),
     ("brownian", {"origins": "all_previous", "replay": "progress", "filter_steps": 3}),
     ("brownian", {"origins": "on_policy", "labels": "fresh", "noise": "gaussian"}),
@@ -46,6 +48,7 @@ CASES = [
 def build(request, u_maze, homing):
     part, name, changes = request.param
     entry = GENERATORS[name]
+    np.savez("shown.npz", states=np.linspace([4, 4, 0, 0], [0, 4, 0, 0], 30))
 
     def generator_and_sandbox(seed):
         sandbox = Sandbox(u_maze.varying(part), homing, NEAR_IS_EASY)

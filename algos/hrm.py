@@ -1,0 +1,152 @@
+"""Hierarchical learning with a reward machine (Toro Icarte et al. 2022): an option for each edge
+between two stages, and a Q-learner that chooses among those that leave the present stage."""
+
+from dataclasses import asdict, dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from goal_curriculum.algos.counterfactual import OPTION_REWARD, counterfactual_replay, stages_of
+from goal_curriculum.algos.ddpg import Ddpg, DdpgSettings, ReplaySettings
+from goal_curriculum.algos.exploration import NoisyActor
+from goal_curriculum.algos.networks import JointOptimiser
+from goal_curriculum.algos.policy import PolicyNetwork
+from goal_curriculum.algos.recurrence import OptionChooser
+from goal_curriculum.algos.replay import Replayed
+from goal_curriculum.core.arrays import Bools, Floats, Snapshot
+from goal_curriculum.core.errors import require_between
+from goal_curriculum.core.protocols import Transitions, World
+from goal_curriculum.core.rules import GoalRules
+
+CHOOSER_STEPS = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class HrmSettings(ReplaySettings):
+    """Options for a reward machine's edges, learned by DDPG."""
+
+    random_options: float = 0.1
+    """The share of options that are chosen at random in training."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_between(0, 1, self, "random_options")
+
+
+def option_targets(rewards: Floats, goes_on: Bools, afterwards: Floats, discount: float) -> Floats:
+    """Σᵢ γⁱ rᵢ + γᵏ Q over the k steps that each option had left, for [time, simulation].
+
+    `afterwards` is that Q, for the steps after which an option does not go on in this batch.
+    """
+    targets, later = np.empty_like(rewards), afterwards[-1]
+    for t in reversed(range(len(rewards))):
+        targets[t] = later = rewards[t] + discount * np.where(goes_on[t], later, afterwards[t])
+    return targets
+
+
+class OptionActor(NoisyActor):
+    """Also keeps each simulation's option, and sometimes draws it at random."""
+
+    settings: HrmSettings
+
+    def _clean_actions(self, inputs: Floats, rng: np.random.Generator) -> Floats:
+        available, options = inputs[:, list(self.policy.interface.options)], self._actor.memory
+        is_free = (options * available).sum(axis=1) == 0
+        rows = np.flatnonzero(is_free & (rng.random(len(inputs)) < self.settings.random_options))
+        drawn = (available[rows] * (1 + rng.random(options[rows].shape))).argmax(axis=1)
+        options[rows] = np.eye(options.shape[1])[drawn]
+        actions = super()._clean_actions(inputs, rng)
+        self.recalled = options.copy()  # The option is chosen in the very step that it acts in.
+        return actions
+
+
+class Hrm(Ddpg):
+    """One actor and one critic serve all options, and every option learns from every step."""
+
+    diagnostics = (*Ddpg.diagnostics, "chooser_loss")
+
+    def __init__(
+        self,
+        policy: PolicyNetwork,
+        settings: HrmSettings,
+        seed: np.random.SeedSequence,
+        world: World,
+        rules: GoalRules,
+        simulations: int,
+    ) -> None:
+        shared = {k: v for k, v in asdict(settings).items() if k != "random_options"}
+        super().__init__(
+            policy, DdpgSettings(**shared, her="none"), seed, world, rules, simulations
+        )
+        self.explorer = OptionActor(policy, settings, simulations)
+        stages = stages_of(world)
+        assert stages is not None
+        assert isinstance(policy.recurrence, OptionChooser)
+        self._machine, self._chooser = stages, policy.recurrence
+        leaving = [
+            (n, e.source) for n, e in enumerate(stages.machine.edges) if e.source != e.target
+        ]
+        self._edges, self._sources = np.array(leaving).T
+        self._bounds = self._bounds[0], self._bounds[1] + OPTION_REWARD
+        group = list(self._chooser.parameters()), settings.value_learning_rate
+        self._choosing = JointOptimiser([group], "adam", max_gradient=10.0)
+
+    @torch.no_grad()
+    def values(self, inputs: Floats) -> Floats:
+        best = self._chooser.values(self.policy.features(inputs)).amax(dim=-1)
+        return best.nan_to_num(neginf=0.0).cpu().numpy()
+
+    def sample(self, count: int) -> tuple[Replayed, Bools]:
+        rows, options = (
+            self.buffer.draw(count, self.rng),
+            self.rng.integers(len(self._edges), size=count),
+        )
+        as_if = self._sources[options], self._machine, self.rules, self.settings.n_step
+        replayed = counterfactual_replay(self.buffer, rows, *as_if, self._edges[options])
+        return replayed._replace(options=options), np.zeros(count, dtype=bool)
+
+    def _features(self, inputs: Floats, rows: Replayed) -> Tensor:
+        options = self.policy.tensor(np.eye(len(self._edges))[rows.options])
+        return self._chooser.codes(self.policy.features(inputs), options)
+
+    def update(self, batch: Transitions) -> dict[str, float]:
+        # First, while the inputs are scaled as when the options were chosen.
+        loss = self._learn_to_choose(batch)
+        figures = super().update(batch)
+        return figures | {"chooser_loss": loss} if figures else {}
+
+    def _learn_to_choose(self, batch: Transitions) -> float:
+        """Each step counts as one at which its option began."""
+        policy, kept = self.policy, ~batch.diverged
+        if not kept.any():
+            return 0.0
+        options = torch.as_tensor(batch.memories.argmax(-1)[..., None], device=policy.device)
+        with torch.no_grad():
+            later = self._chooser.values(policy.features(batch.next_inputs))
+            own, best = (
+                later.gather(-1, options)[..., 0].cpu().numpy(),
+                later.amax(-1).cpu().numpy(),
+            )
+        is_over = np.isinf(own)
+        afterwards = np.where(batch.terminated | np.isinf(best), 0.0, np.where(is_over, best, own))
+        goes_on = ~(is_over | batch.terminated | batch.truncated) & np.roll(kept, -1, axis=0)
+        targets = policy.tensor(
+            option_targets(batch.rewards, goes_on, afterwards, self.discount)[kept]
+        )
+        features, options = policy.features(batch.inputs[kept]), options[torch.from_numpy(kept)]
+        for _ in range(CHOOSER_STEPS):
+            loss = (
+                (self._chooser.network(features).gather(-1, options)[:, 0] - targets)
+                .square()
+                .mean()
+            )
+            self._choosing.step(loss, self.pace)
+        return loss.item()
+
+    def snapshot(self) -> Snapshot:
+        return super().snapshot() | {"choosing": self._choosing.snapshot()}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        super().restore(snapshot)
+        self._choosing.restore(snapshot["choosing"])

@@ -1,0 +1,286 @@
+"""Proximal policy optimisation (Schulman et al. 2017), and the objectives that followed it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from goal_curriculum.algos import objectives
+from goal_curriculum.algos.advantages import explained_variance
+from goal_curriculum.algos.clip_ranges import clip_range, kl_for_clip
+from goal_curriculum.algos.distributions import Distribution
+from goal_curriculum.algos.networks import JointOptimiser
+from goal_curriculum.algos.on_policy import (
+    UNBOUNDED,
+    AdvantageSettings,
+    StochasticLearner,
+    spread_of,
+    standardised,
+)
+from goal_curriculum.algos.policy import PolicyNetwork
+from goal_curriculum.algos.self_imitation import SelfImitation, SelfImitationSettings
+from goal_curriculum.core.arrays import Snapshot
+from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.protocols import Transitions
+
+Objective = Literal[
+    "clip",
+    "adaptive_kl",
+    "surreal_adapt",
+    "surreal_clip",
+    "a2c",
+    "rollback",
+    "trust_region",
+    "trust_region_rollback",
+    "truly",
+    "trgppo",
+]
+
+OWN_VALUES: dict[str, dict[str, float]] = {
+    "adaptive_kl": {"max_kl": 0.01},
+    "surreal_adapt": {"max_kl": 0.015, "epochs": 10, "minibatches": 1},
+    "surreal_clip": {"max_kl": 0.015, "epochs": 10, "minibatches": 1},
+    "a2c": {"epochs": 1},
+    "rollback": {"slope": 0.3},
+    "trust_region": {"max_kl": 0.035},
+    "trust_region_rollback": {"max_kl": 0.03, "slope": 0.05},
+    "truly": {"max_kl": 0.03, "slope": 5.0},
+}
+"""What a setting of 0 stands for, under each objective."""
+COMMON_VALUES = {"max_kl": 0.0, "slope": 0.0, "epochs": 4, "minibatches": 4}
+SURREAL_STOP = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class PpoSettings(AdvantageSettings, SelfImitationSettings):
+    """Proximal policy optimisation."""
+
+    objective: Objective = "clip"
+    """What keeps an update small."""
+    clip: float = 0.2
+    """ε, how far a probability ratio may gain from moving away from 1."""
+    max_kl: float = 0.0
+    """The bound or target of an objective that uses the KL divergence. 0 is its own."""
+    slope: float = 0.0
+    """α, how strongly a rollback or Truly PPO pulls back. 0 is the objective's own."""
+    epochs: int = 0
+    """Passes over each batch. 0 is the objective's own: 4, but 1 for a2c and 10 for Surreal's."""
+    minibatches: int = 0
+    """Gradient steps in each pass. 0 is the objective's own: 4, but 1 for Surreal's."""
+    learning_rate: float = 1e-3
+    """The step size for the policy, with its encoder and memory."""
+    optimiser: Literal["adam", "rmsprop"] = "adam"
+    """For policy and critic."""
+    max_gradient: float = 0.5
+    """Longer gradients are cut to this length."""
+    entropy_weight: float = 0.0
+    """Weight of the policy's entropy. It needs learned noise, or discrete actions."""
+    value_weight: float = 0.5
+    """Weight of the critic's loss, which matters where the two share an encoder or a memory."""
+    value_clip: float = 0.0
+    """The critic gains nothing by moving further than this in one update. 0 is off."""
+    standardise: bool = True
+    """Give each batch's advantages the mean 0 and the deviation 1."""
+    schedule_bounds: bool = False
+    """The run's schedule narrows clip and max_kl too."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_self_imitation()
+        require_between(1e-4, 0.99, self, "clip")
+        require_between(0, 10_000, self, "max_kl", "slope", "epochs", "minibatches")
+        require_between(0, 10_000, self, "entropy_weight", "value_weight", "value_clip")
+        require_between(1e-8, 10_000, self, "learning_rate", "max_gradient")
+
+    def chosen(self, name: str) -> float:
+        return getattr(self, name) or (COMMON_VALUES | OWN_VALUES.get(self.objective, {}))[name]
+
+
+class Samples(NamedTuple):
+    """What an update knows of each step before its first gradient step."""
+
+    actions: Tensor
+    advantages: Tensor
+    returns: Tensor
+    values: Tensor
+    log_prob: Tensor
+    distributions: Tensor
+    clip_range: Tensor
+
+
+class Ppo(StochasticLearner):
+    """Minimises −objective − entropy_weight · H + mean_penalty · μ² + value_weight · critic's loss
+    over minibatches. With a memory, each is the whole stretches of some simulations."""
+
+    settings: PpoSettings
+    own_diagnostics = ("kl", "clipped_share", "clip", "kl_weight")
+
+    def __init__(
+        self,
+        policy: PolicyNetwork,
+        settings: PpoSettings,
+        seed: np.random.SeedSequence,
+        return_range: tuple[float, float] = UNBOUNDED,
+        simulations: int = 1,
+    ) -> None:
+        super().__init__(policy, settings, seed, return_range, simulations)
+        self.critic = self.network_baseline()
+        rates = (self.weights, settings.learning_rate), self.critic.group()
+        self.optimiser = JointOptimiser(rates, settings.optimiser, settings.max_gradient)
+        self._clip, self._kl_weight = settings.clip, 1.0
+        self.imitation = None
+        if settings.self_imitation:
+            require(not policy.memory_size, "self_imitation cannot replay a policy's memory")
+            length = -(-settings.batch_steps // simulations)
+            self.imitation = SelfImitation(
+                policy, self.critic, settings.buffer_steps, simulations, length
+            )
+
+    @property
+    def clip(self) -> float:
+        return self._clip * (self.pace if self.settings.schedule_bounds else 1)
+
+    @property
+    def max_kl(self) -> float:
+        return self.settings.chosen("max_kl") * (self.pace if self.settings.schedule_bounds else 1)
+
+    def update(self, batch: Transitions) -> dict[str, float]:
+        kept, policy, settings = ~batch.diverged, self.policy, self.settings
+        if kept.sum() < 2:
+            return {}
+        features = policy.features(batch.inputs)
+        begins, is_kept = (policy.tensor(mask).bool() for mask in (batch.clock == 0, kept))
+        memory = policy.tensor(batch.memories[0])
+
+        def codes_of(simulations: Tensor | slice) -> tuple[Tensor, Tensor]:
+            parts = features[:, simulations], memory[simulations], begins[:, simulations]
+            codes, memories = policy.unroll(*parts)
+            return codes[is_kept[:, simulations]], memories
+
+        with torch.no_grad():
+            codes, memories = codes_of(slice(None))
+            advantages, returns, values = self.estimate(batch, codes, settings.gae_lambda, memories)
+            old, actions = policy(codes).detach(), policy.tensor(batch.actions[kept])
+            advantages = standardised(advantages) if settings.standardise else advantages
+            estimates = policy.tensor(advantages), policy.tensor(returns), policy.tensor(values)
+            bounds = self._clip_range(old, actions)
+            samples = Samples(actions, *estimates, old.log_prob(actions), old.flat(), bounds)
+
+        is_moving = True
+        for codes, rows in self._minibatches(features, is_kept, codes_of):
+            part = Samples(*(column.index_select(0, rows) for column in samples))
+            loss = settings.value_weight * self._value_loss(codes, part)
+            if is_moving:
+                new = policy(codes)
+                is_moving = not self._has_gone_too_far(new, part)
+                loss = loss + self._policy_loss(new, part) if is_moving else loss
+            self.optimiser.step(loss, self.pace)
+        if self.imitation:
+            self.imitation.add(batch, self.discount, self.values)
+            count = settings.self_imitation
+            for loss in self.imitation.losses(count, settings.entropy_weight, self.rng):
+                self.optimiser.step(loss, self.pace)
+
+        with torch.no_grad():
+            new = policy(codes_of(slice(None))[0])
+            kl = old.kl_to(new).mean().item()
+            moved = ((new.log_prob(actions) - samples.log_prob).exp() - 1).abs() > self.clip
+        self._adapt(kl)
+        policy.normaliser.update(policy.seen(batch.inputs)[is_kept])
+        return spread_of(old) | {
+            "kl": kl,
+            "clipped_share": moved.float().mean().item(),
+            "clip": self.clip,
+            "kl_weight": self._kl_weight,
+            "explained_variance": explained_variance(values, returns),
+        }
+
+    def _minibatches(
+        self, features: Tensor, is_kept: Tensor, codes_of: Callable[[Tensor], tuple[Tensor, Tensor]]
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """Codes with their gradient, and which of the kept steps they are."""
+        epochs, count = (int(self.settings.chosen(name)) for name in ("epochs", "minibatches"))
+        is_recurrent = self.policy.memory_size > 0
+        numbers = (is_kept.flatten().cumsum(0) - 1).view_as(is_kept)
+        places, flat = is_kept.flatten().nonzero()[:, 0], features.flatten(0, 1)
+        for _ in range(epochs):
+            order = self.rng.permutation(is_kept.shape[1] if is_recurrent else len(places))
+            for part in torch.as_tensor(order, device=features.device).chunk(count):
+                if not is_recurrent:
+                    yield self.policy.encoder(flat.index_select(0, places[part])), part
+                elif is_kept[:, part].any():
+                    yield codes_of(part)[0], numbers[:, part][is_kept[:, part]]
+
+    def _clip_range(self, old: Distribution, actions: Tensor) -> Tensor:
+        """[step, 2]"""
+        if self.settings.objective != "trgppo":
+            return actions.new_tensor([1 - self.clip, 1 + self.clip]).repeat(len(actions), 1)
+        dimensions = len(self.policy.choices) or actions.shape[1]
+        return clip_range(old, actions, self.max_kl or kl_for_clip(self.clip, dimensions)).T
+
+    def _has_gone_too_far(self, new: Distribution, part: Samples) -> bool:
+        """Surreal's modes then leave the policy alone, and go on with the critic."""
+        if not self.settings.objective.startswith("surreal"):
+            return False
+        kl = new.from_flat(part.distributions).kl_to(new.detach()).mean().item()
+        return kl > SURREAL_STOP * self.max_kl
+
+    def _policy_loss(self, new: Distribution, part: Samples) -> Tensor:
+        loss = self.mean_penalty(new) - self._objective(new, part).mean()
+        if self.settings.entropy_weight:
+            loss = loss - self.settings.entropy_weight * new.entropy().mean()
+        return loss
+
+    def _objective(self, new: Distribution, part: Samples) -> Tensor:
+        name, advantages = self.settings.objective, part.advantages
+        ratio, slope = (
+            (new.log_prob(part.actions) - part.log_prob).exp(),
+            self.settings.chosen("slope"),
+        )
+        if name in ("clip", "surreal_clip", "trgppo"):
+            return objectives.clipped(ratio, advantages, *part.clip_range.unbind(1))
+        if name == "rollback":
+            return objectives.rolled_back(ratio, advantages, self.clip, slope)
+        if name == "a2c":
+            return ratio * advantages
+        kl = new.from_flat(part.distributions).kl_to(new)
+        if name == "adaptive_kl":
+            return ratio * advantages - self._kl_weight * kl
+        if name == "surreal_adapt":
+            penalty = objectives.surreal_penalty(kl.mean(), self._kl_weight, self.max_kl)
+            return ratio * advantages - penalty
+        if name == "truly":
+            return objectives.truly(ratio, advantages, kl, self.max_kl, slope)
+        slope *= name == "trust_region_rollback"
+        return objectives.in_trust_region(ratio, advantages, kl, self.max_kl, slope)
+
+    def _value_loss(self, codes: Tensor, part: Samples) -> Tensor:
+        outputs, clip = self.critic.outputs(codes), self.settings.value_clip
+        if not clip:
+            return self.critic.loss(outputs, part.returns)
+        values = self.critic.values_from(outputs)
+        return objectives.clipped_value_loss(values, part.values, part.returns, clip)
+
+    def _adapt(self, kl: float) -> None:
+        name, target, weight = self.settings.objective, self.max_kl, self._kl_weight
+        if name == "adaptive_kl":
+            self._kl_weight = objectives.adapted(weight, kl, target, 1.5, 2.0, (1e-4, 1e4))
+        elif name == "surreal_adapt":
+            self._kl_weight = objectives.adapted(weight, kl, target, 2.0, 1.5, (1 / 35, 35))
+        elif name == "surreal_clip":
+            self._clip = objectives.adapted(self._clip, kl, target, 2.0, 1 / 1.2, (0.05, 0.3))
+
+    def snapshot(self) -> Snapshot:
+        own = {"optimiser": self.optimiser.snapshot(), "bounds": [self._clip, self._kl_weight]}
+        replay = {"replay": self.imitation.ring.snapshot()} if self.imitation else {}
+        return super().snapshot() | own | replay
+
+    def restore(self, snapshot: Snapshot) -> None:
+        super().restore(snapshot)
+        self.optimiser.restore(snapshot["optimiser"])
+        self._clip, self._kl_weight = snapshot["bounds"]
+        if self.imitation:
+            self.imitation.ring.restore(snapshot["replay"])

@@ -1,0 +1,84 @@
+"""A saved policy, for a user's own loop."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from goal_curriculum.algos.policy import PolicyNetwork
+from goal_curriculum.core.arrays import Floats, Rows
+from goal_curriculum.core.codec import Codec
+from goal_curriculum.core.errors import require
+from goal_curriculum.core.interface import History, packed_pixels
+from goal_curriculum.core.protocols import GOAL_KEYS, policy_inputs
+
+
+class TrainedPolicy:
+    """A goal env's observation in, an action out. Batches work too.
+
+    The action is in [-1, 1] or a choice's number, or with the `codec` of a user's env in that
+    env's action space. A policy with a history or a memory needs `reset` before each episode.
+    """
+
+    def __init__(self, network: PolicyNetwork, codec: Codec | None = None) -> None:
+        self.network, self.codec = network, codec
+        self._remembers = bool(network.memory_size or network.interface.is_stacked)
+        self._begin(0)
+
+    def _begin(self, count: int) -> None:
+        self._actor = self.network.recalling(count)
+        self._history = History(self.network.interface, count)
+        self._last_actions: Floats = np.zeros((count, self.network.sizes.action))
+
+    def reset(self, rows: Rows | None = None) -> None:
+        """Forget the episodes so far, or only these rows of a batch."""
+        if rows is None:
+            self._begin(0)
+        elif len(self._last_actions):
+            self._actor.begin(rows)
+            self._history.clear(rows)
+            self._last_actions[rows] = 0.0
+
+    def __call__(
+        self, observation: Mapping[str, ArrayLike], rng: np.random.Generator | None = None
+    ) -> Any:
+        """The mean action, or with `rng` one sampled as in training."""
+        interface = self.network.interface
+        keys = (*GOAL_KEYS, "pixels") if interface.image else GOAL_KEYS
+        require(
+            isinstance(observation, Mapping) and all(key in observation for key in keys),
+            f"an observation is a dict of {', '.join(keys)}",
+        )
+        flat = self.codec.flat_observation(observation) if self.codec else observation
+        parts = [np.asarray(flat[key]) for key in GOAL_KEYS]
+        batch = parts[1].shape[:-1]
+        count = int(np.prod(batch))
+        seen, achieved, desired = (part.reshape(count, part.shape[-1]) for part in parts)
+        if interface.image:
+            pixels = packed_pixels(np.asarray(observation["pixels"], dtype=np.uint8))
+            seen = np.hstack([pixels.reshape(count, -1), seen[:, : 0 if self.codec else None]])
+        actions = self._act(seen, achieved, desired, rng).reshape(*batch, -1)
+        if self.codec:
+            return self.codec.env_actions(actions)
+        return actions.argmax(axis=-1) if interface.choices else np.clip(actions, -1, 1)
+
+    def _act(
+        self, seen: Floats, achieved: Floats, desired: Floats, rng: np.random.Generator | None
+    ) -> Floats:
+        if len(self._last_actions) == 0 or not self._remembers:
+            self._begin(len(seen))
+        require(
+            len(seen) == len(self._last_actions),
+            f"this policy remembers {len(self._last_actions)} episodes, but got {len(seen)} "
+            "observations; call its reset() first",
+        )
+        self._history.push(slice(None), seen, achieved, self._last_actions)
+        inputs = policy_inputs(self._history.stacked(slice(None)), achieved, desired)
+        expected = self.network.sizes.inputs
+        require(
+            inputs.shape[-1] == expected,
+            f"this policy takes {expected} values in all, got {inputs.shape[-1]}",
+        )
+        self._last_actions = self._actor.act(inputs, rng).copy()
+        return self._last_actions.copy()

@@ -1,0 +1,79 @@
+"""What a policy must know of its inputs and actions, beyond their sizes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from goal_curriculum.core.arrays import Floats, Rows
+
+Bytes = NDArray[np.uint8]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Interface:
+    choices: tuple[int, ...] = ()
+    """For discrete actions, how many each part has. An action holds a score for every choice."""
+    history: int = 1
+    """Frames in an observation."""
+    past_actions: bool = False
+    """Each frame also holds the action that led to it."""
+    image: int = 0
+    """The side of a frame's square image in pixels, or 0."""
+    sees_achieved: bool = True
+    sees_desired: bool = True
+    """Rules and curricula always get both goals, but a task may keep them from the policy."""
+    grid: int = 0
+    """The side of the map that an observation ends with, or 0."""
+    options: tuple[int, ...] = ()
+    """For each edge between two stages, the input that is 1 in the stage that it leaves."""
+
+    @property
+    def pixels(self) -> int:
+        """How many of an observation's first values are packed pixels."""
+        return self.history * self.image**2
+
+    @property
+    def is_stacked(self) -> bool:
+        return self.history > 1 or self.past_actions
+
+
+def packed_pixels(colours: Bytes) -> Floats:
+    """r + 256 g + 256² b for each [..., rgb].
+
+    A float32 holds these 24 bits exactly. An image thus travels in the same rows as all other
+    inputs, at four bytes a pixel and not twelve.
+    """
+    return (colours @ np.array([1, 2**8, 2**16], dtype=np.int32)).astype(np.float32)
+
+
+def unpacked_pixels(pixels: Floats) -> Bytes:
+    return pixels.astype("<u4")[..., None].view(np.uint8)[..., :3]
+
+
+class History:
+    """The last frames of several episodes, oldest first, and zeros where there were none yet.
+
+    A frame is an observation, and in a stack also the achieved goal if the policy sees that.
+    """
+
+    def __init__(self, interface: Interface, count: int) -> None:
+        self._interface, self._count = interface, count
+        self.frames: Floats = np.zeros((count, interface.history, 0), dtype=np.float32)
+
+    def clear(self, rows: Rows) -> None:
+        self.frames[rows] = 0.0
+
+    def push(self, rows: Rows, observations: Floats, achieved: Floats, actions: Floats) -> None:
+        interface, parts = self._interface, [observations]
+        parts += [achieved] * (interface.history > 1 and interface.sees_achieved)
+        parts += [np.clip(actions, -1, 1)] * interface.past_actions
+        frames = np.concatenate(parts, axis=1, dtype=np.float32)
+        if self.frames.size == 0:
+            self.frames = np.zeros((self._count, interface.history, frames.shape[1]), np.float32)
+        self.frames[rows] = np.concatenate([self.frames[rows, 1:], frames[:, None]], axis=1)
+
+    def stacked(self, rows: Rows) -> Floats:
+        """The pixels of all frames, then all their other values."""
+        parts = np.split(self.frames[rows], [self._interface.image**2], axis=2)
+        return np.hstack([part.reshape(len(part), part.shape[1] * part.shape[2]) for part in parts])

@@ -1,0 +1,80 @@
+"""Recording a saved policy's solved episodes as demonstrations."""
+
+from pathlib import Path
+
+import numpy as np
+
+from goal_curriculum.algos.networks import keep_torch_on_one_thread
+from goal_curriculum.core.arrays import Floats
+from goal_curriculum.core.errors import require
+from goal_curriculum.core.protocols import (
+    JudgingSimulators,
+    Policy,
+    World,
+    fresh_actor,
+    policy_inputs,
+)
+from goal_curriculum.core.run_folder import RunFolder
+from goal_curriculum.core.snapshots import replacing_path
+from goal_curriculum.core.tasks import Tasks
+from goal_curriculum.experiments.experiment import saved_policy
+from goal_curriculum.experiments.pairing import world_for
+from goal_curriculum.experiments.saved_settings import settings_of_run
+
+MAX_EPISODES = 1000
+TRIES_PER_EPISODE = 20
+
+
+def record_run(
+    path: Path | str, out: Path, episodes: int = 25, seed: int = 0, env: str | None = None
+) -> int:
+    """Write the mean action's solved episodes on freshly drawn tasks. Returns their steps."""
+    folder = RunFolder.open(path)
+    folder.require_own_policy()
+    require(1 <= episodes <= MAX_EPISODES, f"episodes must be from 1 to {MAX_EPISODES:,}")
+    require(seed >= 0, "seed must be 0 or more")
+    require(out.suffix.lower() == ".npz", f"{out}: --out must end in .npz")
+    require(out.parent.is_dir(), f"{out.parent}: no such folder")
+    require(not out.exists(), f"{out}: exists already")
+    keep_torch_on_one_thread()
+    world = world_for(settings_of_run(folder.settings, {"env": env}))
+    policy, tries = saved_policy(folder.policy, world), TRIES_PER_EPISODE * episodes
+    rng, solved = np.random.default_rng(seed), []
+    for _ in range(tries):
+        if episode := solved_episode(world, policy, world.sample_tasks(1, rng)):
+            solved.append(episode)
+        if len(solved) == episodes:
+            break
+    require(len(solved) == episodes, f"the policy solved only {len(solved)} of {tries} tasks")
+    columns = {name: np.concatenate([each[name] for each in solved]) for name in solved[0]}
+    with replacing_path(out) as partial, partial.open("wb") as file:
+        np.savez_compressed(file, allow_pickle=False, **columns)
+    return int(columns["lengths"].sum())
+
+
+def solved_episode(world: World, policy: Policy, task: Tasks) -> dict[str, Floats] | None:
+    simulators, act, steps = world.simulators(1), fresh_actor(policy, 1), []
+    judge = simulators if isinstance(simulators, JudgingSimulators) else None
+    simulators.set_state(task.starts)
+    if judge:
+        judge.set_goals(task.goals)
+    seen, achieved = simulators.observe()
+    for _ in range(world.horizon):
+        actions = act(policy_inputs(seen, achieved, task.goals), None, slice(None)).clip(-1, 1)
+        steps.append((simulators.get_state(), actions, seen, achieved))
+        _, failed, diverged = simulators.step(actions)
+        seen, achieved = simulators.observe()
+        reached = judge.reached() if judge else None
+        verdict = world.rules.judge(achieved, task.goals, failed=failed, reached=reached)
+        if verdict.terminated[0] or diverged[0]:
+            break
+    if diverged[0] or not verdict.reached[0]:
+        return None
+    names = "states", "actions", "observations", "achieved_goals"
+    episode = dict(zip(names, map(np.concatenate, zip(*steps, strict=True)), strict=True))
+    # Another run may have other senses, and can then work out what it would have seen.
+    if getattr(world, "restores", True):
+        del episode["observations"], episode["achieved_goals"]
+    else:
+        del episode["states"]
+    return episode | {"goals": task.goals, "lengths": np.array([len(steps)])}

@@ -1,0 +1,181 @@
+"""What the policy gets to see of any task: less than its state, a camera's image, or a history."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, cast
+
+import numpy as np
+
+from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot
+from goal_curriculum.core.energy import energy_gained
+from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.interface import History, packed_pixels
+from goal_curriculum.core.protocols import (
+    ALL,
+    JudgingSimulators,
+    Simulators,
+    StepEffects,
+    World,
+    walkers,
+)
+from goal_curriculum.core.tasks import Part
+
+if TYPE_CHECKING:
+    from goal_curriculum.envs.camera import Camera
+
+CAMERA_FRAMES = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class SenseSettings:
+    """What the policy sees. Rewards and curricula still go by the true state."""
+
+    hide: Literal["nothing", "velocity", "goal"] = "nothing"
+    """Keep the velocities from the policy, or the goal after goal_steps."""
+    goal_steps: int = 1
+    """For how many steps a hidden goal is shown."""
+    camera: str = field(default="", metadata={"as_typed": True})
+    """See an image in place of the observation and the achieved goal: from scene, which overlooks
+    the task, or from a camera that the model names."""
+    image_size: int = 84
+    """The image's side in pixels."""
+    history: int = 0
+    """See this many frames, the oldest first. 0 is one, or three of a camera."""
+    past_actions: bool = False
+    """With each frame, see the action that led to it."""
+
+    def __post_init__(self) -> None:
+        require_between(1, 10**6, self, "goal_steps")
+        require_between(20, 256, self, "image_size")
+        require_between(0, 64, self, "history")
+        require(self.camera or self.image_size == 84, "image_size has no effect without a camera")
+        require(self.hide == "goal" or self.goal_steps == 1, "goal_steps needs hide = goal")
+
+
+class Sensors:
+    """Simulators whose observations are what the senses give. A frame is made when it is first
+    needed, since a start and its goal are set apart."""
+
+    def __init__(self, simulators: Simulators, count: int, world: "SensedWorld") -> None:
+        self._inner, self._settings, self._camera = simulators, world.settings, world.camera
+        self._judge = simulators if isinstance(simulators, JudgingSimulators) else None
+        self._velocities = world.velocity_columns
+        self._history, self._all = History(world.interface, count), np.arange(count)
+        self._own: dict[str, Any] = {
+            "goals": np.zeros((count, world.sizes.goal)),
+            "achieved": np.zeros((count, world.sizes.goal)),
+            "actions": np.zeros((count, world.sizes.action)),
+            "clock": np.zeros(count, dtype=np.int64),
+            "is_seen": np.zeros(count, dtype=bool),
+        }
+
+    def get_state(self, rows: Rows = ALL) -> Floats:
+        return self._inner.get_state(rows)
+
+    def set_state(self, states: Floats, rows: Rows = ALL) -> None:
+        self._inner.set_state(states, rows)
+        self._history.clear(rows)
+        for name in "actions", "clock", "is_seen":
+            self._own[name][rows] = 0
+
+    def set_goals(self, goals: Floats, rows: Rows = ALL) -> None:
+        self._own["goals"][rows], self._own["is_seen"][rows] = goals, False
+        self._history.clear(rows)
+        if self._judge:
+            self._judge.set_goals(goals, rows)
+
+    def reached(self, rows: Rows = ALL) -> Bools | None:
+        return self._judge.reached(rows) if self._judge else None
+
+    def observe(self, rows: Rows = ALL) -> tuple[Floats, Floats]:
+        self._look(rows)
+        return self._history.stacked(rows), self._own["achieved"][rows].copy()
+
+    def _look(self, wanted: Rows) -> None:
+        own, settings = self._own, self._settings
+        if len(rows := self._all[wanted][~own["is_seen"][wanted]]) == 0:
+            return
+        seen, achieved = self._inner.observe(rows)
+        if self._camera:
+            images = self._camera.images(self._inner.get_state(rows))
+            seen = packed_pixels(images).reshape(len(rows), -1)
+        elif settings.hide == "velocity":
+            seen[:, self._velocities] = 0.0
+        if settings.hide == "goal":
+            is_shown = own["clock"][rows, None] < settings.goal_steps
+            seen = np.hstack([seen, own["goals"][rows] * is_shown, is_shown])
+        self._history.push(rows, seen, achieved, own["actions"][rows])
+        own["achieved"][rows], own["is_seen"][rows] = achieved, True
+
+    def step(self, actions: Floats, rows: Ints | slice = ALL) -> StepEffects:
+        self._look(rows)
+        self._own["actions"][rows], self._own["is_seen"][rows] = actions, False
+        self._own["clock"][rows] += 1
+        return self._inner.step(actions, rows)
+
+    def snapshot(self) -> Snapshot:
+        own = {name: column.copy() for name, column in self._own.items()}
+        return own | {"frames": self._history.frames.copy(), "inner": self._inner.snapshot()}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._inner.restore(snapshot["inner"])
+        self._history.frames = snapshot["frames"].copy()
+        self._own = {name: snapshot[name].copy() for name in self._own}
+
+
+class SensedWorld:
+    """The `bare` world in all but what its simulators observe."""
+
+    def __init__(self, bare: Any, settings: SenseSettings, camera: "Camera | None") -> None:
+        self.bare, self.settings, self.camera = bare, settings, camera
+        self.interface = interface = replace(
+            bare.interface,
+            history=settings.history or (CAMERA_FRAMES if camera else 1),
+            past_actions=settings.past_actions,
+            image=settings.image_size if camera else 0,
+            sees_achieved=bare.interface.sees_achieved and not camera,
+            sees_desired=settings.hide != "goal",
+            grid=0,
+            options=(),
+        )
+        observation, goal, action = bare.sizes
+        frame = (interface.image**2 or observation) + action * settings.past_actions
+        frame += (goal + 1) * (settings.hide == "goal")
+        frame += goal * (interface.history > 1 and interface.sees_achieved)
+        self.sizes = bare.sizes._replace(observation=interface.history * frame)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.bare, name)
+
+    def simulators(self, count: int) -> Sensors:
+        return Sensors(self.bare.simulators(count), count, self)
+
+    def walkers(self, count: int) -> Simulators:
+        """Random walks need no senses, and self-play's Alice sees the true state."""
+        return walkers(self.bare, count)
+
+    def varying(self, part: Part) -> "SensedWorld | None":
+        other = self.bare.varying(part)
+        return other and SensedWorld(other, self.settings, self.camera)
+
+    def with_goal_number(self, number: int) -> "SensedWorld":
+        return SensedWorld(self.bare.with_goal_number(number), self.settings, self.camera)
+
+    def work_done(self, observations: Floats, achieved: Floats) -> float:
+        """From the achieved goals alone, since the observations are no longer the task's."""
+        return energy_gained(achieved, self.step_seconds, max_gain=0.5)
+
+
+def with_senses(world: World, settings: SenseSettings) -> World:
+    if settings == SenseSettings():
+        return world
+    can_hide = getattr(world, "velocity_columns", None) and not settings.camera
+    require(
+        can_hide or settings.hide != "velocity",
+        "hide = velocity needs the point in a maze, or the ant, and no camera",
+    )
+    camera = None
+    if settings.camera:
+        from goal_curriculum.envs.camera import Camera  # It loads MuJoCo.
+
+        camera = Camera(world, settings.camera, settings.image_size)
+    return cast(World, SensedWorld(world, settings, camera))
