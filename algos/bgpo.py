@@ -26,7 +26,7 @@ class BgpoSettings(FittedSettings):
     which no weight changes its sign or leaves zero."""
     norm: float = 2.0
     """p, for the map lp."""
-    learning_rate: float = 1e-3
+    learning_rate: float = 5e-4
     """λ, the size of a mirror step. The maps lp and kl need far more than diag."""
     epochs: int = 2
     """Passes over each batch."""
