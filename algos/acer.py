@@ -20,7 +20,7 @@ from goal_curriculum.algos.on_policy import (
 )
 from goal_curriculum.algos.policy import PolicyNetwork
 from goal_curriculum.algos.step_ring import StepRing
-from goal_curriculum.core.arrays import Bools, Floats, Snapshot
+from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
 from goal_curriculum.core.errors import require_between
 from goal_curriculum.core.protocols import Transitions
 
@@ -102,6 +102,7 @@ class Stretches(NamedTuple):
     terminated: Bools
     truncated: Bools
     diverged: Bools
+    clock: Ints
 
 
 class Acer(StochasticLearner):
@@ -204,7 +205,9 @@ class Acer(StochasticLearner):
             grid[kept] = values.cpu().numpy()
             return grid
 
-        goes_on = ~(steps.terminated | steps.truncated) & np.roll(kept, -1, axis=0)
+        goes_on = ~(steps.terminated | steps.truncated)
+        # With workers, an episode can be lost without an ending.
+        goes_on &= np.roll(kept & (steps.clock > 0), -1, axis=0)
         goes_on[-1] = False
         ends, is_cut = np.zeros(kept.shape), ~goes_on & ~steps.terminated & kept
         ends[is_cut] = self.values(steps.next_inputs[is_cut])

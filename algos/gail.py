@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
+from goal_curriculum.algos.distributions import Categorical
 from goal_curriculum.algos.natural_gradient import assign, flatten
 from goal_curriculum.algos.networks import (
     Normaliser,
@@ -114,6 +115,7 @@ class Gail(nn.Module):
         super().__init__()
         self.settings, self.rng = settings, np.random.default_rng(seed)
         self._seen, self._tensor = policy.seen, policy.tensor
+        self._choices = policy.interface.choices
         self._shown = self._rows(inputs, actions)
         sizes = [self._shown.shape[1], *settings.discriminator_hidden, 1]
         self.normaliser = Normaliser(sizes[0], policy.settings.min_input_std, INPUT_CLIP)
@@ -127,6 +129,8 @@ class Gail(nn.Module):
         self._steps = 0
 
     def _rows(self, inputs: Floats, actions: Floats) -> Tensor:
+        if self._choices:  # Only the choice counts, not the scores that made it.
+            actions = Categorical(self._tensor(actions), self._choices).draw(None)
         return torch.cat([self._seen(inputs), self._tensor(actions).clamp(-1, 1)], dim=-1)
 
     def _logits(self, rows: Tensor) -> Tensor:

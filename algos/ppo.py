@@ -94,6 +94,14 @@ class PpoSettings(AdvantageSettings, SelfImitationSettings):
         require_between(0, 10_000, self, "max_kl", "slope", "epochs", "minibatches")
         require_between(0, 10_000, self, "entropy_weight", "value_weight", "value_clip")
         require_between(1e-8, 10_000, self, "learning_rate", "max_gradient")
+        for name in "max_kl", "slope":
+            is_used = name in OWN_VALUES.get(self.objective, {})
+            require(
+                is_used
+                or not getattr(self, name)
+                or (self.objective, name) == ("trgppo", "max_kl"),
+                f"{name} has no effect under the objective {self.objective}",
+            )
 
     def chosen(self, name: str) -> float:
         return getattr(self, name) or (COMMON_VALUES | OWN_VALUES.get(self.objective, {}))[name]

@@ -72,6 +72,13 @@ class SelfImitation:
         if batch.truncated.any():
             rewards[batch.truncated] += discount * values(batch.next_inputs[batch.truncated])
         rewards[batch.diverged] = np.nan  # Such an episode has no return, and is never replayed.
+        if self.ring.written:  # Nor has one that was lost with its worker.
+            last = {
+                name: each[self.ring.slots_in_order()[-1]]
+                for name, each in self.ring.columns.items()
+            }
+            is_lost = (batch.clock[0] == 0) & ~last["ended"]
+            last["rewards"][is_lost], last["ended"][is_lost] = np.nan, True
         self.ring.add(
             inputs=batch.inputs,
             actions=batch.actions,

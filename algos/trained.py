@@ -10,7 +10,7 @@ from goal_curriculum.algos.policy import PolicyNetwork
 from goal_curriculum.core.arrays import Floats, Rows
 from goal_curriculum.core.codec import Codec
 from goal_curriculum.core.errors import require
-from goal_curriculum.core.interface import History, packed_pixels
+from goal_curriculum.core.interface import History, goal_cue, packed_pixels
 from goal_curriculum.core.protocols import GOAL_KEYS, policy_inputs
 
 
@@ -23,13 +23,16 @@ class TrainedPolicy:
 
     def __init__(self, network: PolicyNetwork, codec: Codec | None = None) -> None:
         self.network, self.codec = network, codec
-        self._remembers = bool(network.memory_size or network.interface.is_stacked)
+        # A built-in env hides its goal itself.
+        self._goal_steps = network.interface.goal_steps if codec else 0
+        self._remembers = network.memory_size or network.interface.is_stacked or self._goal_steps
         self._begin(0)
 
     def _begin(self, count: int) -> None:
         self._actor = self.network.recalling(count)
         self._history = History(self.network.interface, count)
         self._last_actions: Floats = np.zeros((count, self.network.sizes.action))
+        self._clock = np.zeros(count, dtype=np.int64)
 
     def reset(self, rows: Rows | None = None) -> None:
         """Forget the episodes so far, or only these rows of a batch."""
@@ -38,7 +41,7 @@ class TrainedPolicy:
         elif len(self._last_actions):
             self._actor.begin(rows)
             self._history.clear(rows)
-            self._last_actions[rows] = 0.0
+            self._last_actions[rows], self._clock[rows] = 0.0, 0
 
     def __call__(
         self, observation: Mapping[str, ArrayLike], rng: np.random.Generator | None = None
@@ -73,6 +76,9 @@ class TrainedPolicy:
             f"this policy remembers {len(self._last_actions)} episodes, but got {len(seen)} "
             "observations; call its reset() first",
         )
+        if self._goal_steps:
+            seen = np.hstack([seen, goal_cue(desired, self._clock, self._goal_steps)])
+        self._clock += 1
         self._history.push(slice(None), seen, achieved, self._last_actions)
         inputs = policy_inputs(self._history.stacked(slice(None)), achieved, desired)
         expected = self.network.sizes.inputs

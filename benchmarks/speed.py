@@ -103,7 +103,8 @@ def bare(experiment: Experiment) -> Work:
 def race(works: dict[str, Work], count: int, seconds: float) -> None:
     """The contenders take turns, so that a slow spell of the machine falls on all of them."""
     rounds = [
-        {name: steps_per_second(work, seconds) for name, work in works.items()} for _ in range(count)
+        {name: steps_per_second(work, seconds) for name, work in works.items()}
+        for _ in range(count)
     ]
     for name in works:
         ratios = [speeds["ours"] / speeds[name] for speeds in rounds]

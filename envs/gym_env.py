@@ -54,7 +54,8 @@ class WorldEnv(gym.Env[Observation, Any]):
         for name in _SHARED:
             setattr(self, name, getattr(self.world, name))
         self.holds_goal = self.rules.hold
-        if self.world.varies == "starts":
+        # Through this env a reward machine runs only forwards, so no walk could leave its end.
+        if self.world.varies == "starts" and not hasattr(self.world, "stages"):
             self.solved_state = lambda: self.world.solved_task().starts[0]
         (observed, goal, actions), interface = self.world.sizes, self.world.interface
         spaces: dict[str, gym.Space] = {

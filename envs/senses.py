@@ -8,7 +8,7 @@ import numpy as np
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot
 from goal_curriculum.core.energy import energy_gained
 from goal_curriculum.core.errors import require, require_between
-from goal_curriculum.core.interface import History, packed_pixels
+from goal_curriculum.core.interface import History, goal_cue, packed_pixels
 from goal_curriculum.core.protocols import (
     ALL,
     JudgingSimulators,
@@ -101,8 +101,8 @@ class Sensors:
         elif settings.hide == "velocity":
             seen[:, self._velocities] = 0.0
         if settings.hide == "goal":
-            is_shown = own["clock"][rows, None] < settings.goal_steps
-            seen = np.hstack([seen, own["goals"][rows] * is_shown, is_shown])
+            cue = goal_cue(own["goals"][rows], own["clock"][rows], settings.goal_steps)
+            seen = np.hstack([seen, cue])
         self._history.push(rows, seen, achieved, own["actions"][rows])
         own["achieved"][rows], own["is_seen"][rows] = achieved, True
 
@@ -133,7 +133,7 @@ class SensedWorld:
             past_actions=settings.past_actions,
             image=settings.image_size if camera else 0,
             sees_achieved=bare.interface.sees_achieved and not camera,
-            sees_desired=settings.hide != "goal",
+            goal_steps=settings.goal_steps * (settings.hide == "goal"),
             grid=0,
             options=(),
         )

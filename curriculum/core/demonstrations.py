@@ -1,9 +1,11 @@
 """Demonstrations in an `.npz` file: a row for each step, episode after episode."""
 
+import io
 import zipfile
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +16,16 @@ from goal_curriculum.core.sandbox import Sandbox
 
 MAX_BYTES = 1_000_000_000
 MAX_STEPS = 1_000_000
+MAX_VALUE = 1e15
+_UNREADABLE = (
+    ValueError,
+    EOFError,
+    MemoryError,
+    OSError,
+    RuntimeError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 NAMES = "lengths", "states", "goals", "actions", "observations", "achieved_goals"
 
 
@@ -27,12 +39,21 @@ class Demonstrations:
         require(name in self.columns, f"{self.path}: {purpose} needs the array {name}")
         return self.columns[name]
 
+    def actions(self, purpose: str) -> Floats:
+        actions = self.column("actions", purpose)
+        fits = (np.abs(actions) <= 1 + 1e-6).all(axis=1)
+        require(
+            fits.all(),
+            f"{self.path}: actions: row {fits.argmin()} is outside [-1, 1]; scale them to that",
+        )
+        return actions
+
     def inputs(self, space: TaskSpace, purpose: str) -> Floats:
         """What the policy would have seen: as recorded, or else in the recorded states."""
         if "observations" in self.columns or "states" not in self.columns:
             seen = tuple(self.column(name, purpose) for name in ("observations", "achieved_goals"))
         else:
-            seen = Sandbox(space).observe(self.columns["states"])
+            seen = Sandbox(space).observe(self.columns["states"], self.columns["goals"])
         return policy_inputs(seen[0], seen[1], self.columns["goals"])
 
 
@@ -53,6 +74,10 @@ def read_demonstrations(path: Path, space: TaskSpace, has_one_goal: bool) -> Dem
             for name, width in zip(NAMES[1:], widths, strict=True)
             if name in arrays
         }
+        goals = columns["goals"]
+        is_own = np.linalg.norm(goals - nominal.goals, axis=1) <= 2 * space.goal_radius
+        fits = space.feasible_goals(goals) & (is_own | (not has_one_goal))
+        require(fits.all(), f"goals: that of step {fits.argmin()} is no goal of this task")
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return Demonstrations(path, lengths, columns)
@@ -60,9 +85,13 @@ def read_demonstrations(path: Path, space: TaskSpace, has_one_goal: bool) -> Dem
 
 def _arrays(path: Path) -> dict[str, Floats]:
     """By name, whatever its letter case, and singular or plural. Other arrays are not read."""
-    require(zipfile.is_zipfile(path), "not an .npz file from numpy.savez")
+    require(path.stat().st_size <= MAX_BYTES, f"over the limit of {MAX_BYTES:,} bytes")
+    try:
+        file: Any = np.lib.npyio.NpzFile(io.BytesIO(path.read_bytes()), allow_pickle=False)
+    except _UNREADABLE:
+        raise InputError("not an .npz file from numpy.savez, or a damaged one") from None
     arrays = {}
-    with np.load(path, allow_pickle=False) as file:
+    with file:
         size = sum(entry.file_size for entry in file.zip.infolist())
         require(size <= MAX_BYTES, f"over the limit of {MAX_BYTES:,} bytes")
         for key in file.files:
@@ -71,8 +100,8 @@ def _arrays(path: Path) -> dict[str, Floats]:
             require(name not in arrays, f"two arrays are named {name}")
             try:
                 array = file[key]
-            except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error):
-                array = None
+            except _UNREADABLE:
+                array = np.array(None)
             require(
                 isinstance(array, np.ndarray) and array.dtype.kind in "biuf",
                 f"the array {key} is damaged, or holds something other than plain numbers",
@@ -114,6 +143,6 @@ def _rows(name: str, array: Floats, lengths: Ints, width: int) -> Floats:
         f"{name} needs a row of {width} for each of the {lengths.sum()} steps, "
         f"but its shape is {shape}",
     )
-    is_finite = np.isfinite(array).all(axis=1)
+    is_finite = (np.abs(array) < MAX_VALUE).all(axis=1)
     require(is_finite.all(), f"{name}: row {is_finite.argmin()} is not finite")
     return array

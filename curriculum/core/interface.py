@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from goal_curriculum.core.arrays import Floats, Rows
+from goal_curriculum.core.arrays import Floats, Ints, Rows
 
 Bytes = NDArray[np.uint8]
 
@@ -21,8 +21,9 @@ class Interface:
     image: int = 0
     """The side of a frame's square image in pixels, or 0."""
     sees_achieved: bool = True
-    sees_desired: bool = True
     """Rules and curricula always get both goals, but a task may keep them from the policy."""
+    goal_steps: int = 0
+    """If not 0, the desired goal is seen only as a `goal_cue` in each frame."""
     grid: int = 0
     """The side of the map that an observation ends with, or 0."""
     options: tuple[int, ...] = ()
@@ -34,8 +35,18 @@ class Interface:
         return self.history * self.image**2
 
     @property
+    def sees_desired(self) -> bool:
+        return self.goal_steps == 0
+
+    @property
     def is_stacked(self) -> bool:
         return self.history > 1 or self.past_actions
+
+
+def goal_cue(goals: Floats, clock: Ints, goal_steps: int) -> Floats:
+    """The goal and a 1 during an episode's first steps, and then zeros."""
+    is_shown = clock[:, None] < goal_steps
+    return np.hstack([goals * is_shown, is_shown])
 
 
 def packed_pixels(colours: Bytes) -> Floats:

@@ -122,13 +122,16 @@ class Sandbox(Generic[Space]):
     def critic(self, critic: Critic) -> None:
         self._account.critic = critic
 
-    def observe(self, states: Floats) -> tuple[Floats, Floats]:
-        """What a policy would see in these states. It takes no step."""
+    def observe(self, states: Floats, goals: Floats | None = None) -> tuple[Floats, Floats]:
+        """What a policy would see in these states. It takes no step. An env's observation may
+        depend on the `goals`."""
         self._viewer = self._viewer or self.space.simulators(VIEWED_AT_ONCE)
         seen = []
         for first in range(0, len(states), VIEWED_AT_ONCE):
             part = states[first : first + VIEWED_AT_ONCE]
             self._viewer.set_state(part, slice(len(part)))
+            if goals is not None and isinstance(self._viewer, JudgingSimulators):
+                self._viewer.set_goals(goals[first : first + VIEWED_AT_ONCE], slice(len(part)))
             seen.append(self._viewer.observe(slice(len(part))))
         observations, achieved = map(np.vstack, zip(*seen, strict=True))
         return observations, achieved

@@ -15,6 +15,7 @@ from goal_curriculum.core.protocols import Bounds, World
 from goal_curriculum.core.sandbox import Sandbox
 from goal_curriculum.core.task_files import goals_with, read_tasks
 from goal_curriculum.core.tasks import Tasks
+from goal_curriculum.envs.env_world import is_own_env
 from goal_curriculum.generators.alp_gmm import AlpGmmGenerator, AlpGmmSettings
 from goal_curriculum.generators.archive import ArchiveGenerator, ArchiveSettings
 from goal_curriculum.generators.backplay import BackplayGenerator, BackplaySettings
@@ -142,8 +143,13 @@ def demonstrations_for(world: World, path: str, user: str) -> Demonstrations:
 def backplay(sandbox: Sandbox[World], settings: BackplaySettings, seed: Seed) -> StateGenerator:
     shown = demonstrations_for(sandbox.space, settings.demonstrations, "backplay")
     own_seed, other_seed = _stream(seed).spawn(2)
-    rest = FrontierGenerator(sandbox, seed=other_seed) if settings.demonstration_share < 1 else None
-    return BackplayGenerator(sandbox.space, shown, settings, own_seed, rest)
+    world = sandbox.space
+    has_root = not is_own_env(world) or (
+        world.has_one_goal and not world.examination.lack("solved_state")
+    )
+    shares = has_root and settings.demonstration_share < 1
+    rest = FrontierGenerator(sandbox, seed=other_seed) if shares else None
+    return BackplayGenerator(world, shown, settings, own_seed, rest)
 
 
 def _stream(seed: Seed) -> np.random.SeedSequence:

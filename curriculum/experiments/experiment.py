@@ -67,6 +67,11 @@ def require_trainable(settings: Settings, world: World) -> None:
     require(
         interface.choices or not settings.policy.categorical, "categorical needs discrete actions"
     )
+    require(
+        interface.sees_desired
+        or not {run.generator, run.goal_generator} & {"hgg", "hssgg", "mega"},
+        "hgg, hssgg and mega ask the critic about goals, which hide = goal keeps from it",
+    )
     if run.added_reward:
         require(
             LEARNERS[run.learner].family == "trpo",
@@ -84,7 +89,7 @@ def added_reward_for(
     if not (name := settings.run.added_reward):
         return None
     shown = demonstrations_for(world, settings.added_reward.demonstrations, name)
-    steps = shown.inputs(world, name), shown.column("actions", name)
+    steps = shown.inputs(world, name), shown.actions(name)
     return Gail(policy, settings.added_reward, *steps, seed)
 
 

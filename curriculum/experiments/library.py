@@ -24,6 +24,7 @@ from goal_curriculum.core.vector import DealtVectorEnv
 from goal_curriculum.core.wrapper import DealtEnv
 from goal_curriculum.envs.env_world import EnvWorld
 from goal_curriculum.envs.own_settings import source_of
+from goal_curriculum.envs.senses import SenseSettings
 from goal_curriculum.experiments.outside import (
     BatchFunction,
     OutsidePolicy,
@@ -79,6 +80,10 @@ class Curriculum:
         if not getattr(world, "preset", None):
             flags = {"generator": suited_generator(world, "archive")} | flags
         self.settings = load_settings(None, flags, world=world)
+        require(
+            self.settings.senses == SenseSettings() and not self.settings.run.added_reward,
+            "senses and added rewards are for our own learners; in your trainer, wrap the env",
+        )
         self.world = world.varying(chosen_part(world, self.settings.run.generator, of_env.chooses))
         self.sandbox = Sandbox(self.world)
         self._critic: dict[str, Any] = {"discount": 0.98, "bounds": None}

@@ -17,7 +17,7 @@ def lacks(examination: Examination, generator: str, part: Part) -> str:
     entry = GENERATORS[generator]
     needs = ["goals"] * (part == "goals" and not entry.takes_own_tasks)
     if entry.restores:
-        needs += ["states"] if part == "goals" else ["states", "solved_state"]
+        needs += ["states"] if part == "goals" or not entry.has_root else ["states", "solved_state"]
     notes = dict.fromkeys(filter(None, map(examination.lack, needs)))
     return examination.obstacle or "; ".join(notes)
 

@@ -66,7 +66,7 @@ def env_generator(
         return own_generator(name, sandbox, seed), ("starts", "goals")
     entry, lack = GENERATORS[name], lacks(world.examination, name, world.varies)
     require(not lack, f"{name} cannot choose the {world.varies} of this env: {lack}")
-    if world.varies == "starts" and entry.restores and not world.has_one_goal:
+    if world.varies == "starts" and entry.restores and entry.has_root and not world.has_one_goal:
         *seeds, own_seed = seed.spawn(REVERSE_GOALS + 1)
         members = [
             entry.build(sandbox.on(world.with_goal_number(number)), settings.generator, each)
@@ -76,7 +76,7 @@ def env_generator(
     generator = entry.build(sandbox, settings.generator, seed)
     # Without set_goal, the goal comes with the start.
     follows_start = world.varies == "starts" and not (entry.restores and world.sets_goals)
-    keeps_both = entry.draws_tasks or follows_start
+    keeps_both = entry.draws_tasks or not entry.has_root or follows_start
     return generator, ("starts", "goals") if keeps_both else (world.varies,)
 
 

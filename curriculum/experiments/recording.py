@@ -3,7 +3,9 @@
 from pathlib import Path
 
 import numpy as np
+import torch
 
+from goal_curriculum.algos.distributions import Categorical
 from goal_curriculum.algos.networks import keep_torch_on_one_thread
 from goal_curriculum.core.arrays import Floats
 from goal_curriculum.core.errors import require
@@ -60,7 +62,10 @@ def solved_episode(world: World, policy: Policy, task: Tasks) -> dict[str, Float
         judge.set_goals(task.goals)
     seen, achieved = simulators.observe()
     for _ in range(world.horizon):
-        actions = act(policy_inputs(seen, achieved, task.goals), None, slice(None)).clip(-1, 1)
+        actions = act(policy_inputs(seen, achieved, task.goals), None, slice(None))
+        if choices := world.interface.choices:
+            actions = Categorical(torch.tensor(actions), choices).draw(None)
+        actions = actions.clip(-1, 1)
         steps.append((simulators.get_state(), actions, seen, achieved))
         _, failed, diverged = simulators.step(actions)
         seen, achieved = simulators.observe()

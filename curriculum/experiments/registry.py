@@ -44,6 +44,8 @@ class Entry(NamedTuple):
     """A generator whose tasks keep the starts of the task's own draws, or of a list."""
     restores: bool = False
     """It starts episodes or walks in states that no reset gave."""
+    has_root: bool = True
+    """If it `restores`: for starts it spreads from one goal's solved state."""
 
     @property
     def takes_own_tasks(self) -> bool:
@@ -89,6 +91,7 @@ GENERATORS = {
         "backwards along demonstrations",
         "starts",
         restores=True,
+        has_root=False,
     ),
     "goal-gan": Entry(
         builders.goal_gan, GoalGanSettings, "a GAN learns which goals are good", "goals"

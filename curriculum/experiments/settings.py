@@ -22,6 +22,7 @@ from goal_curriculum.core.errors import (
 from goal_curriculum.core.imports import names_code
 from goal_curriculum.core.protocols import World
 from goal_curriculum.core.rules import RewardSettings
+from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.envs import OWN_TASKS, TASKS, make_world
 from goal_curriculum.envs.senses import SenseSettings
 from goal_curriculum.experiments.own_tasks import scaled_defaults
@@ -95,6 +96,10 @@ class RunSettings:
         require_between(self.simulations, 10**12, self, "steps")
         require_between(0, 10**12, self, "evaluate_every", "schedule_steps", "averaged_updates")
         require_between(1e-6, 1, self, "final_pace")
+        require(
+            self.schedule != "constant" or self.final_pace == RunSettings.final_pace,
+            "final_pace has no effect without a schedule",
+        )
         require_between(0, 256, self, "threads")
         require_between(0, min(self.simulations, 1024), self, "workers")
 
@@ -185,6 +190,12 @@ def load_settings(
     flags = {_tidy(name): value for name, value in (flags or {}).items()}
     path = _settings_file(source)
     chosen = {} if path is None else read_layer(path)
+    if (
+        path is not None
+        and (folder := RunFolder(path.parent)).result.exists()
+        and path == folder.settings
+    ):
+        chosen = _with_newer_settings_off(chosen)
     base = str(chosen.pop("base", "tuned")).strip().lower()
     require(
         base in ("tuned", "published"), f"{path}: base must be tuned or published, got {base!r}"
@@ -234,6 +245,18 @@ def load_settings(
     built: dict[str, Any] = {section: _build(section, given) for section, given in values.items()}
     built.setdefault(names["generator"], None)  # One of the user's own has no settings.
     return Settings(**{role: built[section] for role, section in roles.items()})
+
+
+def _with_newer_settings_off(saved: Layer) -> Layer:
+    """A run's file lacks the settings that came after it. To repeat the run, they keep their plain
+    defaults, whatever the task's preset has made of them since."""
+    sections = {name.rpartition(".")[0] for name in saved}
+    return {
+        full_name(section, key): value
+        for section, defaults in plain_defaults().items()
+        for key, value in defaults.items()
+        if section in sections and key not in saved and key not in CHOICES
+    } | saved
 
 
 def _inherited(name: str, values: dict[str, Layer]) -> Layer:

@@ -173,3 +173,15 @@ def test_an_lstm_recalls_a_cue_that_no_policy_without_memory_can():
 
     assert success("lstm") > 0.85
     assert success("none") < 0.7
+
+
+def test_self_imitation_gives_no_return_to_an_episode_that_was_lost_without_an_ending():
+    learner = learner_of("ppo", {"self_imitation": 1, "buffer_steps": 1000})
+    for ends in False, True:
+        batch = bandit_batch(learner, np.random.default_rng(0))
+        batch.terminated[:] = ends
+        batch.clock[0, 1:] = 4 * ends
+        learner.update(batch)
+    known = np.isfinite(learner.imitation.ring.columns["returns"][:4])
+    assert not known[:, 0].any()
+    assert known[:, 1:].all()

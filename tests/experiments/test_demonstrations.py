@@ -71,6 +71,7 @@ def test_the_ways_to_save_them_give_the_same(u_maze, arrays):
             {"states": np.where(STATES[7, 0] == STATES, np.inf, STATES)},
             "states: row 7 is not finite",
         ),
+        ({"goals": [4, 0]}, "goals: that of step 0 is no goal of this task"),
         ({"States": STATES}, "two arrays are named states"),
     ],
 )
@@ -86,6 +87,8 @@ def test_what_is_missing_is_named(u_maze):
         read(u_maze.varying("goals"), **CLEAN)
     with pytest.raises(InputError, match="gail needs the array observations"):
         read(u_maze, actions=CLEAN["actions"]).inputs(u_maze, "gail")
+    with pytest.raises(InputError, match=r"actions: row 0 is outside \[-1, 1\]"):
+        read(u_maze, actions=7 * CLEAN["actions"]).actions("gail")
     Path("shown.npz").write_text("x,y")
     with pytest.raises(InputError, match=r"not an \.npz file"):
         read_demonstrations(Path("shown.npz"), u_maze, has_one_goal=True)
@@ -125,3 +128,18 @@ def test_the_added_reward_comes_to_prefer_the_demonstrated_action_and_fades(name
     now = gail.rewarded(batch)[1]["added_reward"]
     gail.restore(saved | {"steps": saved["steps"] + 1280})
     assert gail.rewarded(batch)[1]["added_reward"] == pytest.approx(now / 2, rel=1e-4)
+
+
+def test_any_damaged_byte_gives_a_message_or_the_same(u_maze):
+    clean = vars(read(u_maze, states=STATES[:2]))
+    content, refused = Path("shown.npz").read_bytes(), 0
+    for place in range(len(content)):
+        damaged = content[:place] + bytes([content[place] ^ 0x55]) + content[place + 1 :]
+        Path("shown.npz").write_bytes(damaged)
+        try:
+            np.testing.assert_equal(
+                vars(read_demonstrations(Path("shown.npz"), u_maze, True)), clean
+            )
+        except InputError:
+            refused += 1
+    assert refused > len(content) / 2

@@ -443,6 +443,8 @@ def test_init_from_starts_at_the_saved_policys_score(succeed, cli, trained_run):
         ("run point-maze-stages --regions a(0,0)", "regions has no b(x, y, radius)"),
         ("run point-maze-stages --maze u", "regions: a lies in a wall"),
         ("run point-maze-stages --machine maze.txt", "maze.txt: a machine needs"),
+        ("run point-maze-memory --generator mega", "hide = goal keeps from it"),
+        ("run point-maze --learner ppo --max-kl 0.1", "no effect under the objective clip"),
         ("play .", "not a run folder"),
         ("run point-maze --starts a.csv", "it needs --generator list"),
         ("run point-maze --generator list --starts a.csv", "a.csv: no such file"),
@@ -544,6 +546,9 @@ def test_a_run_folder_of_an_earlier_format_opens_whole_and_resumes(succeed, old)
     shutil.copytree(old, "run")
     before = RunFolder("run").read_result()
     assert json.loads(succeed("evaluate", "run", "--json").out)["success"] == before["success"]
+    repeated = load_settings(Path("run/settings.toml"))
+    assert repeated == load_settings(Path("run/settings.toml"), resolved=True)
+    assert repeated.run.averaged_updates == 0
     succeed("report", "run")
     succeed("resume", "run", "--steps", before["steps"] + 1024)
     assert RunFolder("run").read_result()["iteration"] > before["iteration"]

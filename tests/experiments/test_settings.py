@@ -99,7 +99,11 @@ def test_each_task_has_a_tuned_preset(task):
 
 @pytest.mark.parametrize(
     "preset",
-    [name for name, path in PRESETS.items() if '"published"' in path.read_text() and "hgg" not in name],
+    [
+        name
+        for name, path in PRESETS.items()
+        if '"published"' in path.read_text() and "hgg" not in name
+    ],
 )
 def test_no_tuned_setting_leaks_into_a_published_preset(preset):
     settings = load_settings(preset)

@@ -225,3 +225,20 @@ def test_a_listed_seed_brings_its_own_goal(lines):
     world = EnvWorld(EnvSource(lines.make, {"kind": "Bare", "goals": (2, 6)}))
     own = [lines.make(goals=(2, 6)).reset(seed=seed)[0]["desired_goal"] for seed in (5, 6)]
     np.testing.assert_array_equal(read_tasks(world, "seeds.csv")[0].goals, own)
+
+
+def test_demonstrations_and_senses_on_an_env_with_many_goals(cli, lines):
+    line, code = {"goals": (2, 4)}, ("--env", "line_envs:make")
+    senses = "--hide", "goal", "--history", 2, "--generator", "uniform"
+    succeeded(run_line(cli, *senses, "--learner", "ppo", "--steps", 4000, **line))
+    policy, env = gc.load_policy("run"), lines.make(**line)
+    observation = env.reset(seed=0)[0]
+    first, second = policy(observation), policy(observation)
+    policy.reset()
+    assert policy(observation) == first != second
+    succeeded(cli("record", "run", *code, "--episodes", 3, "--out", "shown.npz"))
+    both = "--backplay.demonstrations", "shown.npz", "--gail.demonstrations", "shown.npz"
+    flags = "--generator", "backplay", "--added-reward", "gail", *both, "--steps", 1000
+    succeeded(run_line(cli, *flags, out="taught", **line))
+    practised = gc.RunFolder("taught").read_frame(5).goals
+    assert set(practised.ravel()) == set(np.load("shown.npz")["goals"].astype("f4").ravel())
