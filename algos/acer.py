@@ -155,7 +155,7 @@ class Acer(StochasticLearner):
                 stretches = Stretches(*(each[times[:, part], simulations[part]] for each in drawn))
                 if not stretches.diverged.all():
                     figures.append(self._learn_from(stretches))
-        policy.normaliser.update(policy.seen(batch.inputs[kept]))
+        policy.learn_scaling(batch.inputs[kept])
         names = "kl", "mean_ratio", "explained_variance"
         return dict(zip(names, np.mean(figures, axis=0).tolist(), strict=True)) | spread_of(old)
 

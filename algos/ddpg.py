@@ -209,9 +209,9 @@ class Ddpg:
             return {}
         # The inputs are scaled as training sees them: with hindsight goals.
         seen, _ = self.sample(max(settings.minibatch, batch.rewards.size))
-        self.policy.normaliser.update(
-            torch.cat([self.policy.seen(seen.inputs), self.policy.seen(seen.next_inputs)])
-        )
+        self.policy.learn_scaling(np.vstack([seen.inputs, seen.next_inputs]))
+        for target, online in zip(self.target.buffers(), self.online.buffers(), strict=True):
+            target.copy_(online)
         figures = []
         if self.explorer.steps >= settings.warmup_steps:
             self._owed += settings.updates_per_step * batch.rewards.size

@@ -18,27 +18,41 @@ def convolved_side(side: int) -> int:
 class PixelEncoder(nn.Module):
     """Replaces the packed pixels at the end of each row. Actor and critic both read the result."""
 
+    background: Tensor
+    batches: Tensor
+
     def __init__(self, interface: Interface, width: int, rng: np.random.Generator) -> None:
         super().__init__()
         self.interface = interface
+        side = interface.image
+        self.register_buffer("background", torch.zeros(side, side, 4 * interface.history))
+        self.register_buffer("batches", torch.zeros(()))
         self.layers = nn.Sequential(
             convolution(4 * interface.history, 16, 8, rng, stride=4),
             nn.ReLU(inplace=True),
             convolution(16, 32, 4, rng, stride=2),
             nn.ReLU(inplace=True),
             nn.Flatten(),
-            *mlp([32 * convolved_side(interface.image) ** 2, width], "relu", 1.0, rng),
-            # One small body changes few pixels, so its trace would be faint beside the scene's.
+            *mlp([32 * convolved_side(side) ** 2, width], "relu", 1.0, rng),
             nn.LayerNorm(width),
             nn.ReLU(),
         )
 
     def images(self, pixels: Tensor) -> Tensor:
-        """[row, frame and byte, y, x], from 0 to 1. A pixel's fourth byte is zero, and to drop it
-        would take longer than to convolve it."""
+        """[row, frame and byte, y, x]: colours from 0 to 1, less their mean so far.
+
+        A pixel's fourth byte is zero, and to drop it would take longer than to convolve it.
+        """
         frames, side = self.interface.history, self.interface.image
         words = torch.stack(pixels.int().view(-1, frames, side, side).unbind(1), dim=-1)
-        return words.view(torch.uint8).float().mul_(1 / 255).permute(0, 3, 1, 2)
+        return (
+            words.view(torch.uint8).float().mul_(1 / 255).sub_(self.background).permute(0, 3, 1, 2)
+        )
+
+    def learn_background(self, pixels: Tensor) -> None:
+        """A small body changes few pixels. Beside the whole scene, its trace would be too faint."""
+        self.batches += 1
+        self.background += self.images(pixels).mean(dim=0).permute(1, 2, 0) / self.batches
 
     def forward(self, features: Tensor) -> Tensor:
         count = self.interface.pixels

@@ -194,7 +194,7 @@ class FittedLearner(StochasticLearner):
 
         def fit_the_rest() -> None:
             self.baseline.fit(inputs, tensor(batch.clock[kept]), tensor(returns), self.pace)
-            policy.normaliser.update(policy.seen(raw_inputs))
+            policy.learn_scaling(raw_inputs)
 
         # The policy step reads only `inputs`, scaled as when the actions were drawn, so a second
         # core can do the rest meanwhile.

@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from goal_curriculum.algos.distributions import Categorical, Distribution, Gaussian
-from goal_curriculum.algos.encoder import PixelEncoder
+from goal_curriculum.algos.encoder import IMAGES_AT_ONCE, PixelEncoder
 from goal_curriculum.algos.networks import Activation, Normaliser, load_weights, mlp, weights_of
 from goal_curriculum.algos.qmdp import QmdpNet
 from goal_curriculum.algos.recurrence import Lstm, OptionChooser
-from goal_curriculum.core.arrays import Floats, Ints, Rows, Snapshot
+from goal_curriculum.core.arrays import Floats, Ints, Rows, Snapshot, evenly_spread
 from goal_curriculum.core.errors import require, require_between
 from goal_curriculum.core.interface import Interface
 from goal_curriculum.core.protocols import ALL, Sizes
@@ -118,7 +118,9 @@ class PolicyNetwork(nn.Module):
         self._waves = settings.waves * interface.sees_achieved
         self._compass = settings.compass_scale * interface.sees_achieved * interface.sees_desired
         seen = int(is_seen.sum())
-        self.normaliser = Normaliser(seen, settings.min_input_std, settings.input_clip)
+        # A goal that is shown once in an episode lies many deviations from its mean.
+        clip = settings.input_clip if interface.sees_desired else math.inf
+        self.normaliser = Normaliser(seen, settings.min_input_std, clip)
         frequencies = rng.normal(0, 1 / settings.wave_scale, (sizes.goal, self._waves))
         self.register_buffer("frequencies", torch.tensor(frequencies, dtype=torch.float32))
 
@@ -139,6 +141,8 @@ class PolicyNetwork(nn.Module):
             return mlp(widths, settings.activation, gain, rng, settings.layer_norm, bounded)
 
         self.mean = network(settings.hidden, settings.output_gain)
+        if settings.recurrence == "qmdp" and not settings.hidden:  # It begins by acting on its Q.
+            self.mean.get_parameter("0.weight").data += torch.eye(sizes.action)
         if bounded:
             self.mean.append(nn.Tanh())
         std = "fixed" if self.choices else settings.std
@@ -173,6 +177,13 @@ class PolicyNetwork(nn.Module):
     def seen(self, inputs: Floats) -> Tensor:
         """The inputs that are scaled: all but pixels, and goals that the task hides."""
         return self.tensor(inputs[..., self._seen])
+
+    def learn_scaling(self, inputs: Floats) -> None:
+        """Add these rows to the statistics that inputs are scaled by."""
+        self.normaliser.update(self.seen(inputs))
+        if isinstance(self.encoder, PixelEncoder):
+            some = inputs[evenly_spread(len(inputs), IMAGES_AT_ONCE), : self.interface.pixels]
+            self.encoder.learn_background(self.tensor(some))
 
     def features(self, inputs: Floats) -> Tensor:
         """[scaled inputs, compass, sin(g W), cos(g W)] for the achieved goal g and a fixed W.

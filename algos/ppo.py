@@ -21,6 +21,7 @@ from goal_curriculum.algos.on_policy import (
     standardised,
 )
 from goal_curriculum.algos.policy import PolicyNetwork
+from goal_curriculum.algos.qmdp import QmdpNet
 from goal_curriculum.algos.self_imitation import SelfImitation, SelfImitationSettings
 from goal_curriculum.core.arrays import Snapshot
 from goal_curriculum.core.errors import require, require_between
@@ -80,6 +81,8 @@ class PpoSettings(AdvantageSettings, SelfImitationSettings):
     """Weight of the policy's entropy. It needs learned noise, or discrete actions."""
     value_weight: float = 0.5
     """Weight of the critic's loss, which matters where the two share an encoder or a memory."""
+    belief_weight: float = 0.0
+    """For QMDP-net: weight of a loss that teaches its filter where the robot really was."""
     value_clip: float = 0.0
     """The critic gains nothing by moving further than this in one update. 0 is off."""
     standardise: bool = True
@@ -92,7 +95,9 @@ class PpoSettings(AdvantageSettings, SelfImitationSettings):
         self.check_self_imitation()
         require_between(1e-4, 0.99, self, "clip")
         require_between(0, 10_000, self, "max_kl", "slope", "epochs", "minibatches")
-        require_between(0, 10_000, self, "entropy_weight", "value_weight", "value_clip")
+        require_between(
+            0, 10_000, self, "entropy_weight", "value_weight", "value_clip", "belief_weight"
+        )
         require_between(1e-8, 10_000, self, "learning_rate", "max_gradient")
         for name in "max_kl", "slope":
             is_used = name in OWN_VALUES.get(self.objective, {})
@@ -178,9 +183,9 @@ class Ppo(StochasticLearner):
             samples = Samples(actions, *estimates, old.log_prob(actions), old.flat(), bounds)
 
         is_moving = True
-        for codes, rows in self._minibatches(features, is_kept, codes_of):
+        for codes, rows, guidance in self._minibatches(features, is_kept, codes_of):
             part = Samples(*(column.index_select(0, rows) for column in samples))
-            loss = settings.value_weight * self._value_loss(codes, part)
+            loss = guidance + settings.value_weight * self._value_loss(codes, part)
             if is_moving:
                 new = policy(codes)
                 is_moving = not self._has_gone_too_far(new, part)
@@ -197,7 +202,7 @@ class Ppo(StochasticLearner):
             kl = old.kl_to(new).mean().item()
             moved = ((new.log_prob(actions) - samples.log_prob).exp() - 1).abs() > self.clip
         self._adapt(kl)
-        policy.normaliser.update(policy.seen(batch.inputs)[is_kept])
+        policy.learn_scaling(batch.inputs[kept])
         return spread_of(old) | {
             "kl": kl,
             "clipped_share": moved.float().mean().item(),
@@ -208,8 +213,8 @@ class Ppo(StochasticLearner):
 
     def _minibatches(
         self, features: Tensor, is_kept: Tensor, codes_of: Callable[[Tensor], tuple[Tensor, Tensor]]
-    ) -> Iterator[tuple[Tensor, Tensor]]:
-        """Codes with their gradient, and which of the kept steps they are."""
+    ) -> Iterator[tuple[Tensor, Tensor, Tensor | float]]:
+        """Codes with their gradient, which of the kept steps they are, and the belief's loss."""
         epochs, count = (int(self.settings.chosen(name)) for name in ("epochs", "minibatches"))
         is_recurrent = self.policy.memory_size > 0
         numbers = (is_kept.flatten().cumsum(0) - 1).view_as(is_kept)
@@ -218,9 +223,16 @@ class Ppo(StochasticLearner):
             order = self.rng.permutation(is_kept.shape[1] if is_recurrent else len(places))
             for part in torch.as_tensor(order, device=features.device).chunk(count):
                 if not is_recurrent:
-                    yield self.policy.encoder(flat.index_select(0, places[part])), part
+                    yield self.policy.encoder(flat.index_select(0, places[part])), part, 0.0
                 elif is_kept[:, part].any():
-                    yield codes_of(part)[0], numbers[:, part][is_kept[:, part]]
+                    codes, memories = codes_of(part)
+                    guidance = self._guidance(features[:, part], memories)
+                    yield codes, numbers[:, part][is_kept[:, part]], guidance
+
+    def _guidance(self, features: Tensor, memories: Tensor) -> Tensor | float:
+        if not (isinstance(self.policy.recurrence, QmdpNet) and self.settings.belief_weight):
+            return 0.0
+        return self.settings.belief_weight * self.policy.recurrence.belief_loss(features, memories)
 
     def _clip_range(self, old: Distribution, actions: Tensor) -> Tensor:
         """[step, 2]"""

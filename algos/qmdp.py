@@ -11,6 +11,8 @@ from goal_curriculum.core.protocols import Sizes
 
 CHANNELS = 32
 OBSERVATIONS = 17
+SHARPNESS = 5.0
+"""Scales the logits of the motion and observation models, which must become nearly certain."""
 
 
 def predicted_beliefs(beliefs: Tensor, kernels: Tensor) -> Tensor:
@@ -51,23 +53,22 @@ class QmdpNet(nn.Module):
             convolution(CHANNELS, sizes.action, 1, rng),
         )
         self.embedding = mlp([sensed, OBSERVATIONS, OBSERVATIONS], "tanh", 1.0, rng)
-        moves = rng.normal(0, 1, (sizes.action, 9))
+        moves = rng.normal(0, 0.1, (sizes.action, 9))
         self.moves = nn.Parameter(torch.tensor(moves, dtype=torch.float32))
 
     def forward(self, features: Tensor, memory: Tensor, begins: Tensor) -> tuple[Tensor, Tensor]:
         sensed, last_actions, maps, _, goals = features.split(self._parts, dim=-1)
-        kernels, side = self.moves.softmax(dim=-1).view(-1, 3, 3), self.side
+        kernels, side = (SHARPNESS * self.moves).softmax(dim=-1).view(-1, 3, 3), self.side
         # Map and goal are the same all through an episode, so each episode is planned once.
         is_first = torch.cat([torch.ones_like(begins[:1]), begins[1:]])
         episodes = (is_first.T.flatten().cumsum(0) - 1).view(is_first.T.shape).T
         walls = maps.transpose(0, 1)[is_first.T].view(-1, 1, side, side)
-        x, y = goals.transpose(0, 1)[is_first.T].round().long().clamp(0, side - 1).T
-        marked = one_hot(y * side + x, side**2).view_as(walls)
+        marked = one_hot(self._cells(goals.transpose(0, 1)[is_first.T]), side**2).view_as(walls)
         values = planned_values(self.rewarding(torch.cat([walls, marked], 1)), kernels, 3 * side)
-        expected = self.expecting(walls).sigmoid()
+        expected = (SHARPNESS * self.expecting(walls)).sigmoid()
         expected = expected / expected.sum(dim=1, keepdim=True)
 
-        weights = self.embedding(sensed).softmax(dim=-1)
+        weights = (SHARPNESS * self.embedding(sensed)).softmax(dim=-1)
         likelihoods = torch.einsum("tno,tnoyx->tnyx", weights, expected[episodes])
         taken = torch.einsum("tna,aij->tnij", last_actions, kernels)
         belief, beliefs = memory.view(-1, side, side), []
@@ -77,4 +78,13 @@ class QmdpNet(nn.Module):
             beliefs.append(belief := corrected_beliefs(prior, likelihoods[step]))
         stacked = torch.stack(beliefs)
         codes = torch.einsum("tnyx,tnayx->tna", stacked, values[episodes])
-        return codes, stacked.detach().flatten(2)
+        return codes, stacked.flatten(2)
+
+    def _cells(self, places: Tensor) -> Tensor:
+        x, y = places.round().long().clamp(0, self.side - 1).unbind(-1)
+        return y * self.side + x
+
+    def belief_loss(self, features: Tensor, beliefs: Tensor) -> Tensor:
+        """−mean log b(true cell). Only this loss reads the true cell; no action depends on it."""
+        cells = self._cells(features.split(self._parts, dim=-1)[3])
+        return -(beliefs.gather(-1, cells[..., None]) + 1e-6).log().mean()

@@ -56,7 +56,7 @@ class StageSettings(MazeSettings):
 class GridSettings:
     """The random grids."""
 
-    grid_size: int = 8
+    grid_size: int = 10
     """Cells along each side, the border included."""
 
     def __post_init__(self) -> None:

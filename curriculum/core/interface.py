@@ -63,7 +63,8 @@ def unpacked_pixels(pixels: Floats) -> Bytes:
 
 
 class History:
-    """The last frames of several episodes, oldest first, and zeros where there were none yet.
+    """The last frames of several episodes, oldest first. Before an episode's start there are
+    zeros, but for its first image: a black one would be the greatest change that a camera sees.
 
     A frame is an observation, and in a stack also the achieved goal if the policy sees that.
     """
@@ -82,7 +83,10 @@ class History:
         frames = np.concatenate(parts, axis=1, dtype=np.float32)
         if self.frames.size == 0:
             self.frames = np.zeros((self._count, interface.history, frames.shape[1]), np.float32)
-        self.frames[rows] = np.concatenate([self.frames[rows, 1:], frames[:, None]], axis=1)
+        stack, pixels = self.frames[rows], interface.image**2
+        is_new = ~stack[:, -1, :pixels].any(axis=1)
+        stack[is_new, :, :pixels] = frames[is_new, None, :pixels]
+        self.frames[rows] = np.concatenate([stack[:, 1:], frames[:, None]], axis=1)
 
     def stacked(self, rows: Rows) -> Floats:
         """The pixels of all frames, then all their other values."""

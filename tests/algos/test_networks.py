@@ -54,6 +54,9 @@ def test_single_steps_equal_the_unrolled_batch_and_nothing_passes_a_reset(recurr
     assert not np.allclose(policy.act(inputs[1])[0], means[1, 0], rtol=1e-3, atol=1e-4)
     if recurrence == "qmdp":
         torch.testing.assert_close(after.sum(-1), torch.ones(4, 3))
+        moved = inputs[1].copy()
+        moved[:, world.sizes.achieved] += 1
+        np.testing.assert_array_equal(policy.act(moved), policy.act(inputs[1]))
 
 
 @given(st.integers(0, 1000))

@@ -443,7 +443,7 @@ def test_init_from_starts_at_the_saved_policys_score(succeed, cli, trained_run):
         ("run point-maze-stages --regions a(0,0)", "regions has no b(x, y, radius)"),
         ("run point-maze-stages --maze u", "regions: a lies in a wall"),
         ("run point-maze-stages --machine maze.txt", "maze.txt: a machine needs"),
-        ("run point-maze-memory --generator mega", "hide = goal keeps from it"),
+        ("run point-maze-goals --hide goal --generator mega", "hide = goal keeps from it"),
         ("run point-maze --learner ppo --max-kl 0.1", "no effect under the objective clip"),
         ("play .", "not a run folder"),
         ("run point-maze --starts a.csv", "it needs --generator list"),

@@ -15,6 +15,7 @@ import goal_curriculum as gc
 from goal_curriculum.core.snapshots import load_snapshot
 from goal_curriculum.envs.senses import SenseSettings, with_senses
 
+HIDDEN_GOAL = "point-maze-goals --maze u --hide goal --learner ppo"
 needs_opengl = pytest.mark.skipif(
     not (ctypes.util.find_library("OSMesa") or os.environ.get("CI")), reason="needs OSMesa"
 )
@@ -55,7 +56,7 @@ def replayed_lengths(env, policy, tasks):
     ("flags", "env", "options"),
     [
         (
-            "point-maze-memory --history 2 --past-actions --output-gain 3",
+            HIDDEN_GOAL + " --recurrence lstm --history 2 --past-actions --output-gain 3",
             "PointMazeGoals",
             {"maze": "u", "senses": SenseSettings(hide="goal", history=2)},
         ),
@@ -81,7 +82,7 @@ def test_a_hidden_goal_is_shown_only_at_first_and_the_policy_cannot_read_it_othe
     seen = [env.reset(seed=0)[0], env.step(np.zeros(2))[0], env.step(np.zeros(2))[0]]
     shown = [*seen[0]["desired_goal"], 1]
     np.testing.assert_allclose([s["observation"][4:] for s in seen], [shown, shown, [0] * 3], 1e-6)
-    cli("run", "point-maze-memory", "--recurrence", "none", "--steps", 640, "--out", "run")
+    cli("run", *HIDDEN_GOAL.split(), "--steps", 640, "--out", "run")
     policy = gc.load_policy("run")
     assert np.array_equal(policy(seen[2]), policy(seen[2] | {"desired_goal": np.full(2, 3.0)}))
 
