@@ -117,10 +117,16 @@ class Copos(Trpo):
             start = flatten(self.weights)
             best, weights = {"kl": 0.0, "surrogate_gain": 0.0, "eta": 0.0, "omega": 0.0}, start
             least = least_eta(change)
-            centre, low, high = kl_multiplier(before, change, max_kl, loss) - least, -1.0, 1.0
+            # Where the entropy alone limits the step, η is 0, and the hidden layers' step endless.
+            both, alone = (kl_multiplier(before, change, max_kl, x) - least for x in (loss, np.inf))
+            centre, low, high = max(both, alone / 2), -1.0, 1.0
             for _ in range(SEARCH_STEPS):
                 middle = (low + high) / 2
                 eta = least + centre * SEARCH_FACTOR**middle
+                if isinstance(before, Categorical):  # Its entropy rests on the hidden layers too.
+                    self._step(start, direction, eta, 0.0)
+                    real = self.policy(inputs[sample]).flat() - before.flat()
+                    change = before.from_flat(eta * real)
                 omega = entropy_multiplier(before, change, eta, loss)
                 self._step(start, direction, eta, omega)
                 new = self.policy(inputs)

@@ -7,4 +7,4 @@ PLAIN_TRPO = {
     name: getattr(TrpoSettings, name.removeprefix("trpo."))
     for name in read_layer(PRESETS["point-maze"])
     if name.startswith("trpo.")
-}
+} | {"averaged_updates": 0}

@@ -21,11 +21,11 @@ from goal_curriculum.experiments.grids import read_grid
 from goal_curriculum.experiments.playback import play_run
 from goal_curriculum.experiments.recording import record_run
 from goal_curriculum.experiments.registry import GENERATORS
+from goal_curriculum.experiments.run_settings import RunSettings
 from goal_curriculum.experiments.saved_settings import as_flags, code_named_in, require_repeated
 from goal_curriculum.experiments.settings import (
     CHOICES,
     PRESETS,
-    RunSettings,
     load_settings,
     plain_defaults,
     task_in,

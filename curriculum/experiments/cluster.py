@@ -1,25 +1,14 @@
-"""Reaching Ray, and carrying a run's settings to machines that share no disk with this one."""
+"""Starting or joining Ray."""
 
 import logging
 import os
-import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-import tomli_w
-
 from goal_curriculum.core.errors import InputError, require
-from goal_curriculum.core.run_folder import RunFolder
-from goal_curriculum.core.snapshots import replacing_path, write_text
-from goal_curriculum.experiments.settings import Settings, load_settings
-
-Files = dict[str, bytes]
-"""Contents by their paths within a folder."""
 
 LOCAL_OPTIONS = {
     # Despite its name, this binds Ray to 127.0.0.1 on Linux too. Ray reads it when imported.
@@ -65,36 +54,3 @@ def connected(address: str = "", cpus: int | None = None) -> Iterator[Any]:
     finally:
         if is_ours:
             ray.shutdown()
-
-
-def write_settings(folder: RunFolder, settings: Settings) -> None:
-    write_text(folder.settings, tomli_w.dumps(settings.as_table()))
-
-
-def copy_inputs(folder: RunFolder, settings: Settings) -> None:
-    """Write the settings, and copies of the user's files that they name."""
-    from goal_curriculum.envs.mjcf import pack_model  # `play` needs MuJoCo loaded late.
-
-    for source, name in settings.files().values():
-        (pack_model if name.endswith(".mjz") else shutil.copyfile)(source, folder.path / name)
-    write_settings(folder, settings)
-
-
-def packed(settings: Settings) -> Files:
-    with tempfile.TemporaryDirectory() as place:
-        copy_inputs(RunFolder(place), settings)
-        return {path.name: path.read_bytes() for path in Path(place).iterdir()}
-
-
-def unpacked(files: Files, place: Path) -> Settings:
-    write_files(files, place)
-    return load_settings(RunFolder(place).settings, resolved=True)
-
-
-def write_files(files: Files, place: Path) -> None:
-    for name, content in files.items():
-        path = place / name
-        require(path.resolve().is_relative_to(place.resolve()), f"{name}: outside {place}")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing_path(path) as partial:
-            partial.write_bytes(content)

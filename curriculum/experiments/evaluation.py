@@ -8,7 +8,7 @@ from goal_curriculum.core.attempts import attempt
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.task_files import read_tasks
 from goal_curriculum.core.tasks import Episodes
-from goal_curriculum.experiments.experiment import saved_policy
+from goal_curriculum.experiments.fitting import saved_policy
 from goal_curriculum.experiments.pairing import world_for
 from goal_curriculum.experiments.saved_settings import settings_of_run
 

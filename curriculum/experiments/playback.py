@@ -18,7 +18,7 @@ from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.sandbox import Sandbox
 from goal_curriculum.core.snapshots import replacing_path
 from goal_curriculum.envs.opengl import INSTALL_HINT, can_open_window, choose_offscreen_opengl
-from goal_curriculum.experiments.experiment import saved_policy
+from goal_curriculum.experiments.fitting import saved_policy
 from goal_curriculum.experiments.pairing import world_for
 from goal_curriculum.experiments.saved_settings import settings_of_run
 

@@ -19,7 +19,7 @@ from goal_curriculum.core.protocols import (
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.snapshots import replacing_path
 from goal_curriculum.core.tasks import Tasks
-from goal_curriculum.experiments.experiment import saved_policy
+from goal_curriculum.experiments.fitting import saved_policy
 from goal_curriculum.experiments.pairing import world_for
 from goal_curriculum.experiments.saved_settings import settings_of_run
 

@@ -11,8 +11,8 @@ from goal_curriculum.core.generator import StateGenerator
 from goal_curriculum.core.protocols import SharedPolicy, Transitions
 from goal_curriculum.core.tasks import Episodes, Tasks
 from goal_curriculum.core.trajectories import Trajectories
-from goal_curriculum.experiments.cluster import packed
 from goal_curriculum.experiments.rollout_worker import Delivery, Order, RolloutWorker
+from goal_curriculum.experiments.run_inputs import packed
 from goal_curriculum.experiments.settings import Settings
 
 MAX_DEATHS_IN_A_ROW = 3

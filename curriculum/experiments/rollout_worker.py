@@ -14,8 +14,8 @@ from goal_curriculum.core.generator import StateGenerator
 from goal_curriculum.core.protocols import SharedPolicy, Transitions
 from goal_curriculum.core.tasks import Episodes, Running, Tasks
 from goal_curriculum.core.trajectories import Detail, Trajectories
-from goal_curriculum.experiments.cluster import Files, unpacked
 from goal_curriculum.experiments.pairing import world_for
+from goal_curriculum.experiments.run_inputs import Files, unpacked
 
 
 class Order(NamedTuple):

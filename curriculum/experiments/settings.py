@@ -3,7 +3,7 @@
 import math
 import tomllib
 from collections.abc import Iterator, Mapping
-from dataclasses import Field, asdict, dataclass, field, fields
+from dataclasses import Field, asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -11,12 +11,10 @@ import msgspec
 
 from goal_curriculum.algos.on_policy import FittedSettings
 from goal_curriculum.algos.policy import PolicySettings
-from goal_curriculum.algos.schedules import Schedule
 from goal_curriculum.core.errors import (
     InputError,
     read_user_text,
     require,
-    require_between,
     unknown_name,
 )
 from goal_curriculum.core.imports import names_code
@@ -32,6 +30,7 @@ from goal_curriculum.experiments.registry import (
     GENERATORS,
     LEARNERS,
 )
+from goal_curriculum.experiments.run_settings import RunSettings
 
 _PRESET_FOLDER = Path(__file__).parent / "presets"
 PRESETS = {path.stem: path for path in sorted(_PRESET_FOLDER.glob("*.toml"))}
@@ -41,67 +40,6 @@ MAX_BYTES = 1_000_000
 
 Layer = dict[str, Any]
 """Values by name: `seed`, `trpo.max_kl`, or just `max_kl` where only one section in use has it."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class RunSettings:
-    """What is trained, and for how long."""
-
-    task: str = "point-maze"
-    """What to learn."""
-    generator: str = "frontier"
-    """What chooses the tasks to practise: their starts, or their goals if the test varies those.
-    module:Class or file.py:Class is one of your own."""
-    goal_generator: str = ""
-    """In a maze, a second generator that chooses the goals while the first chooses the starts."""
-    learner: str = "trpo"
-    """What improves the policy."""
-    added_reward: str = ""
-    """gail or bgail: a reward for acting as demonstrations do, on top of the task's."""
-    seed: int = 0
-    """The same settings and seed give the same run."""
-    steps: int = 8_000_000
-    """The budget of simulator steps: training, walks, filters and labelling, but not the test."""
-    schedule: Schedule = "constant"
-    """How the learner's step sizes fall: its learning rates, or its bound on the KL divergence."""
-    schedule_steps: int = 0
-    """The steps over which they fall. 0 is the budget that the run begins with."""
-    final_pace: float = 0.05
-    """The share of their first size that they keep from then on."""
-    averaged_updates: int = 0
-    """Test and save a moving average of the policy's weights over about this many updates. It is
-    steadier than the weights that train. 0 is off."""
-    simulations: int = 256
-    """Episodes that run side by side."""
-    evaluate_every: int = 0
-    """Iterations (learner updates) between tests. 0 means 10, or more
-    where a test could take more steps than the training between two."""
-    threads: int = 0
-    """Threads for the physics; 0 is one per core, up to 8. They do not change the result."""
-    workers: int = 0
-    """Ray actors that share the simulations, here or on the cluster at --address. With 0 they run
-    in this process."""
-    device: str = "cpu"
-    """Where the learner's networks run, such as cuda. The physics always runs on the CPU."""
-    init_from: str = field(
-        default="", metadata={"copy_as": "initial-policy.npz", "in_folder": "policy.npz"}
-    )
-    """A run folder whose policy this run starts from."""
-    tensorboard: bool = False
-    """Also log the progress for TensorBoard, in the run folder."""
-
-    def __post_init__(self) -> None:
-        require_between(0, 2**63 - 1, self, "seed")
-        require_between(1, 4096, self, "simulations")
-        require_between(self.simulations, 10**12, self, "steps")
-        require_between(0, 10**12, self, "evaluate_every", "schedule_steps", "averaged_updates")
-        require_between(1e-6, 1, self, "final_pace")
-        require(
-            self.schedule != "constant" or self.final_pace == RunSettings.final_pace,
-            "final_pace has no effect without a schedule",
-        )
-        require_between(0, 256, self, "threads")
-        require_between(0, min(self.simulations, 1024), self, "workers")
 
 
 CHOICES: dict[str, Mapping[str, Any]] = {

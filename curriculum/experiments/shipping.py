@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from goal_curriculum.core.run_folder import RunFolder
-from goal_curriculum.experiments.cluster import Files, unpacked, write_files
+from goal_curriculum.experiments.run_inputs import Files, unpacked, write_files
 from goal_curriculum.experiments.saved_settings import code_named_in
 from goal_curriculum.experiments.training import OnSave, resume_run, start_run
 

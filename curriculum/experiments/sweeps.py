@@ -11,8 +11,9 @@ import numpy as np
 from goal_curriculum.core.errors import InputError, require
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.snapshots import fingerprint
-from goal_curriculum.experiments.cluster import connected, packed
+from goal_curriculum.experiments.cluster import connected
 from goal_curriculum.experiments.grids import GridEntry
+from goal_curriculum.experiments.run_inputs import packed
 from goal_curriculum.experiments.settings import flat_layer, read_layer
 from goal_curriculum.experiments.shipping import contents_of, resume_entry, train_away
 from goal_curriculum.experiments.training import start_run

@@ -16,9 +16,10 @@ from goal_curriculum.core.snapshots import save_snapshot
 from goal_curriculum.core.tasks import Episodes
 from goal_curriculum.envs.env_world import is_own_env
 from goal_curriculum.experiments.board import Board, require_tensorboard
-from goal_curriculum.experiments.cluster import connected, copy_inputs, write_settings
+from goal_curriculum.experiments.cluster import connected
 from goal_curriculum.experiments.experiment import Experiment
 from goal_curriculum.experiments.journal import Journal
+from goal_curriculum.experiments.run_inputs import copy_inputs, write_settings
 from goal_curriculum.experiments.saved_settings import settings_of_run
 from goal_curriculum.experiments.settings import Settings
 from goal_curriculum.reports.page import write_report

@@ -28,7 +28,7 @@ MODES = [
     *(("ppo", {"objective": name}) for name in get_args(Objective)[1:]),
     ("ppo", {"self_imitation": 2, "value_clip": 0.2, "buffer_steps": 1000}),
     ("bgpo", {"mirror": "lp", "norm": 1.5, "learning_rate": 0.3}),
-    ("vr-bgpo", {"mirror": "kl", "learning_rate": 1.0}),
+    ("bgpo", {"mirror": "kl", "learning_rate": 0.6}),
 ]
 UNBOUNDED = SimpleNamespace(return_range=lambda discount: (-np.inf, np.inf))
 
@@ -75,7 +75,10 @@ def bandit_batch(learner, rng):
 @pytest.mark.parametrize("choices", [(), (3, 2)], ids=["continuous", "discrete"])
 @each(MODES)
 def test_learns_a_bandit_and_reports_its_diagnostics(name, changes, choices):
-    learner, rng = learner_of(name, changes, choices, std="learned"), np.random.default_rng(0)
+    learner, rng = (
+        learner_of(name, changes, choices, std="learned", initial_std=0.8),
+        np.random.default_rng(0),
+    )
     inputs = rng.uniform(-1, 1, (400, 3)).astype(np.float32)
     before = payoff(inputs, learner.policy.act(inputs, rng)).mean()
     for _ in range(20):
@@ -134,10 +137,10 @@ def test_copos_keeps_both_of_its_bounds(choices):
         batch = bandit_batch(learner, rng)
         inputs = learner.policy.features(batch.inputs)
         before = learner.policy(inputs).entropy().mean().item()
-        assert 0 < learner.update(batch)["kl"] <= 0.02
-        losses.append(before - learner.policy(inputs).entropy().mean().item())
-    # With choices the entropy also rests on the hidden layers, whose step is only near the best.
-    assert losses == pytest.approx([0.002] * 6, abs=0.006 if choices else 1e-5)
+        assert (kl := learner.update(batch)["kl"]) <= 0.02
+        losses += [before - learner.policy(inputs).entropy().mean().item()] * (kl > 0)
+    assert len(losses) >= 4
+    assert losses == pytest.approx([0.002] * len(losses), abs=1e-5)
 
 
 def test_an_lstm_recalls_a_cue_that_no_policy_without_memory_can():

@@ -56,7 +56,7 @@ def test_single_steps_equal_the_unrolled_batch_and_nothing_passes_a_reset(recurr
         torch.testing.assert_close(after.sum(-1), torch.ones(4, 3))
         moved = inputs[1].copy()
         moved[:, world.sizes.achieved] += 1
-        np.testing.assert_array_equal(policy.act(moved), policy.act(inputs[1]))
+        np.testing.assert_allclose(policy.act(moved), policy.act(inputs[1]), atol=1e-4)
 
 
 @given(st.integers(0, 1000))

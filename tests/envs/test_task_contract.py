@@ -83,11 +83,12 @@ def test_a_state_decides_what_follows_whatever_came_before_and_at_any_thread_cou
 def test_actions_are_clipped_and_observations_share_no_memory(name):
     world = make_world(name)
     simulators, signs = world.simulators(2), np.sign(random_actions(world, 10, 1))
-    simulators.set_state(world.solved_task().starts)
+    simulators.set_state(world.nominal_task().starts)
     first = simulators.observe()[0]
     kept = first.copy()
-    last = play(simulators, signs * [[1], [50]])
+    seen = [play(simulators, [action]) for action in signs * [[1], [50]]]
+    last = seen[-1]
     np.testing.assert_array_equal(last[0], last[1])
     np.testing.assert_array_equal(first, kept)
     assert last.shape == (2, world.sizes.observation)
-    assert not np.array_equal(first, last)
+    assert not np.array_equal([first] * len(seen), seen)

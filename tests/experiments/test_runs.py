@@ -72,7 +72,9 @@ def timeless(node):
 def everything_in(path):
     """All that a run folder holds, but for wall times."""
     folder = RunFolder.open(path)
-    files = {str(file.relative_to(path)): load_snapshot(file) for file in Path(path).rglob("*.npz")}
+    copies = "demonstrations.npz", "imitated.npz"
+    snapshots = [file for file in Path(path).rglob("*.npz") if file.name not in copies]
+    files = {str(file.relative_to(path)): load_snapshot(file) for file in snapshots}
     rows = dict(enumerate(map(timeless, folder.read_progress())))
     text = {"settings": folder.settings.read_text(), "rows": list(rows.values())}
     return timeless(files | text | {"result": folder.read_result()})
@@ -382,7 +384,7 @@ def test_body_overrides_a_file_that_names_no_task(succeed):
     assert Path("runs/ant-maze-frontier-seed0/report.html").exists()
     Path("run.toml").write_text("steps = 64\nsimulations = 8\ntask = 'point-maze-goals'")
     succeed("run", "run.toml", "--body", "ant", "--maze", "maze.txt")
-    assert Path("runs/ant-maze-goals-archive-seed0/report.html").exists()
+    assert Path("runs/ant-maze-goals-frontier-seed0/report.html").exists()
 
 
 def test_init_from_starts_at_the_saved_policys_score(succeed, cli, trained_run):
@@ -500,7 +502,9 @@ def test_a_folder_that_cannot_be_used_is_left_as_it_is(
 
 def test_non_finite_weights_stop_the_run_with_its_checkpoint_intact(cli, succeed, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(Trpo, "update", lambda self, _: self.policy.mean[0].bias.data.fill_(np.nan))
+        patch.setattr(
+            Trpo, "improve_policy", lambda self, *_: {"kl": self.weights[1].data.fill_(np.nan)[0]}
+        )
         result = cli(*SMALL, "--steps", 5000, "--out", "run")
     assert result.status == 1
     assert "no longer finite" in result.err

@@ -8,8 +8,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from goal_curriculum.core.errors import InputError
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.experiments import training
-from goal_curriculum.experiments.cluster import packed, write_files
 from goal_curriculum.experiments.grids import read_grid
+from goal_curriculum.experiments.run_inputs import packed, write_files
 from goal_curriculum.experiments.shipping import contents_of, train_away
 
 TINY = 'preset = "point-maze"\nmaze = "u"\nsteps = 6000\nsimulations = 16\nbatch_steps = 1024\n'

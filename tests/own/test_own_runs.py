@@ -233,9 +233,9 @@ def test_demonstrations_and_senses_on_an_env_with_many_goals(cli, lines):
     succeeded(run_line(cli, *senses, "--learner", "ppo", "--steps", 4000, **line))
     policy, env = gc.load_policy("run"), lines.make(**line)
     observation = env.reset(seed=0)[0]
-    first, second = policy(observation), policy(observation)
-    policy.reset()
-    assert policy(observation) == first != second
+    policy(observation), policy(observation)
+    shown, hidden = policy._history.frames[0, :, -3:-1].tolist()
+    assert (shown, hidden) == ([pytest.approx(observation["desired_goal"][0]), 1], [0, 0])
     succeeded(cli("record", "run", *code, "--episodes", 3, "--out", "shown.npz"))
     both = "--backplay.demonstrations", "shown.npz", "--gail.demonstrations", "shown.npz"
     flags = "--generator", "backplay", "--added-reward", "gail", *both, "--steps", 1000
