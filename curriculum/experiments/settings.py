@@ -158,7 +158,11 @@ def load_settings(
     in_use, learner = list(roles.values()), LEARNERS[names["learner"]]
     own_learner = (tuned | chosen if base == "published" else tuned)["learner"]
     is_tuned = LEARNERS[_chosen_name("learner", own_learner, LEARNERS)].family == learner.family
-    learner_layer = ({} if is_tuned else FAMILY_DEFAULTS[learner.family]) | dict(learner.defaults)
+    learner_layer = {
+        name: value
+        for name, value in ({} if is_tuned else FAMILY_DEFAULTS[learner.family]).items()
+        if not (name in base_layer and name.startswith(f"{learner.family}."))
+    } | dict(learner.defaults)
 
     values: dict[str, dict[str, Any]] = {section: {} for section in section_types()}
     values[task] |= CHOICES["task"][task].defaults

@@ -137,7 +137,8 @@ def test_copos_keeps_both_of_its_bounds(choices):
         batch = bandit_batch(learner, rng)
         inputs = learner.policy.features(batch.inputs)
         before = learner.policy(inputs).entropy().mean().item()
-        assert (kl := learner.update(batch)["kl"]) <= 0.02
+        kl = learner.update(batch)["kl"]
+        assert kl <= 0.02
         losses += [before - learner.policy(inputs).entropy().mean().item()] * (kl > 0)
     assert len(losses) >= 4
     assert losses == pytest.approx([0.002] * len(losses), abs=1e-5)

@@ -381,10 +381,10 @@ def test_a_loaded_policy_is_not_scrambled_by_a_goal_that_it_never_saw_vary(train
 def test_body_overrides_a_file_that_names_no_task(succeed):
     Path("run.toml").write_text("steps = 64\nsimulations = 8")
     succeed("run", "run.toml", "--body", "ant", "--maze", "maze.txt")
-    assert Path("runs/ant-maze-frontier-seed0/report.html").exists()
+    assert Path("runs/ant-maze-archive-seed0/report.html").exists()
     Path("run.toml").write_text("steps = 64\nsimulations = 8\ntask = 'point-maze-goals'")
     succeed("run", "run.toml", "--body", "ant", "--maze", "maze.txt")
-    assert Path("runs/ant-maze-goals-frontier-seed0/report.html").exists()
+    assert Path("runs/ant-maze-goals-archive-seed0/report.html").exists()
 
 
 def test_init_from_starts_at_the_saved_policys_score(succeed, cli, trained_run):
@@ -567,3 +567,26 @@ def test_list_and_help_show_every_choice(succeed, capsys):
     with pytest.raises(SystemExit):
         main(["run", "--help"])
     assert "--brownian.origins only_goods|all_previous|on_policy" in capsys.readouterr().out
+
+
+def test_the_average_is_tested_and_saved_while_the_schedule_slows_the_learner(succeed):
+    flags = "--averaged-updates", 4, "--schedule", "linear", "--final-pace", 0.001
+    succeed(
+        *SMALL,
+        *flags,
+        "--generator",
+        "uniform",
+        "--steps",
+        10_240,
+        "--evaluate-every",
+        1,
+        "--out",
+        "run",
+    )
+    run, name = RunFolder("run").read_checkpoint()["experiment"], "mean.0.weight"
+    saved = load_snapshot(Path("run/policy.npz"))["weights"][name]
+    assert np.array_equal(saved, run["average"][name])
+    assert not np.array_equal(saved, run["learner"]["policy"][name])
+    rows = RunFolder("run").read_progress()[1:]
+    assert all(row["learner_kl"] <= 0.02 * (1.001 - n / 20) for n, row in enumerate(rows))
+    assert rows[0]["learner_kl"] > 0.005

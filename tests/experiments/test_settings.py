@@ -94,7 +94,8 @@ def test_each_task_has_a_tuned_preset(task):
     run = load_settings(task).run
     assert run.task == task
     usual = "hgg" if run.learner == "ddpg" else "frontier"
-    assert run.generator == ("uniform" if task == "grid-maze" else usual)
+    others = {"grid-maze": "uniform", "ant-maze": "archive", "ant-maze-goals": "archive"}
+    assert run.generator == others.get(task, usual)
 
 
 @pytest.mark.parametrize(
@@ -141,6 +142,7 @@ def test_a_learner_takes_over_what_its_family_was_tuned_to():
     assert (ppo.learner.max_kl, copos.learner.damping) == (0, tuned.damping)
     assert (ppo.policy.std, copos.policy.std) == ("fixed", "learned")
     assert load_settings("point-maze", {"learner": "ppo", "discount": 0.5}).learner.discount == 0.5
+    assert load_settings("point-maze", {"learner": "ddpg"}).learner.action_penalty == 0.002
     assert load_settings("fetch-push", {"learner": "acer"}).learner.discount == 0.98
 
 

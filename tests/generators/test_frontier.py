@@ -134,3 +134,12 @@ def test_the_curricula_of_several_goals_walk_in_turn(u_maze, idle):
     ]
     list(played(u_maze, idle, SeveralGenerators(members, 0), 4))
     assert all(member.sandbox.steps["walks"] for member in members)
+
+
+def test_a_nearby_state_renews_a_landmark_but_not_its_place_or_the_root():
+    places = np.array([[0.0], [1.0], [2.0]])
+    atlas = Atlas(Landmarks.unknown(places.copy(), places), spacing=0.3, capacity=16)
+    offered = np.array([[0.1], [1.2], [2.4]])
+    atlas.renew(offered, offered)
+    assert atlas.marks.states.ravel().tolist() == [0, 1.2, 2]
+    assert atlas.marks.places.ravel().tolist() == [0, 1, 2]

@@ -236,3 +236,16 @@ def test_the_comparison_shows_every_run_by_task_and_method(cli, page, trained_ru
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     page.click("a[title^='b <i>#1']")
     assert "of 112" in page.inner_text("h1")
+
+
+@pytest.mark.slow
+def test_each_stage_has_its_copy_of_the_maze_and_no_path_crosses_between_them(page, cli):
+    flags = "--maze", "u", "--regions", "a(1,0,1.5) b(4,4) c(0,4) x(4,2,.1)", "--output-gain", 2
+    assert cli("run", "point-maze-stages", *flags, "--steps", 256, "--out", "run").status == 0
+    page.goto(Path("run/report.html").absolute().as_uri())
+    assert page.locator("#heat .stage").all_text_contents() == [f"state {n}abcx" for n in range(3)]
+    lines = page.locator("#paths .marks polyline").evaluate_all(
+        "all => all.map(l => l.getBBox().width)"
+    )
+    assert len(lines) > page.locator("#paths .marks circle").count()
+    assert max(lines) <= 6
