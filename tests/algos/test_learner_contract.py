@@ -28,7 +28,7 @@ MODES = [
     *(("ppo", {"objective": name}) for name in get_args(Objective)[1:]),
     ("ppo", {"self_imitation": 2, "value_clip": 0.2, "buffer_steps": 1000}),
     ("bgpo", {"mirror": "lp", "norm": 1.5, "learning_rate": 0.3}),
-    ("bgpo", {"mirror": "kl", "learning_rate": 0.6}),
+    ("bgpo", {"mirror": "kl", "learning_rate": 0.2}),
 ]
 UNBOUNDED = SimpleNamespace(return_range=lambda discount: (-np.inf, np.inf))
 
@@ -75,6 +75,8 @@ def bandit_batch(learner, rng):
 @pytest.mark.parametrize("choices", [(), (3, 2)], ids=["continuous", "discrete"])
 @each(MODES)
 def test_learns_a_bandit_and_reports_its_diagnostics(name, changes, choices):
+    if changes.get("mirror") == "kl" and choices:  # It only scales weights, and logits must grow.
+        changes = changes | {"learning_rate": 1.0}
     learner, rng = (
         learner_of(name, changes, choices, std="learned", initial_std=0.8),
         np.random.default_rng(0),

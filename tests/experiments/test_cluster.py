@@ -71,7 +71,7 @@ def test_rollout_workers_credit_each_task_once_and_survive_a_death(cluster):
             if iteration == 3:
                 victim, lost = remote.seats[1].actor, remote.seats[1].running_ids
                 ray.kill(victim)
-            batch, episodes = remote.collect(experiment.policy, rng, 64)
+            batch, episodes = remote.collect(experiment.learner.explorer, rng, 64)
             assert batch.rewards.shape == (64, 16)
             goes_on = ~(batch.terminated | batch.truncated)[:-1]
             np.testing.assert_array_equal(

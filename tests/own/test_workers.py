@@ -85,6 +85,7 @@ QUICK = {
     "self-play": {"alice_episodes": 4, "round_steps": 500},
     "brownian": {"round_steps": 500, "pool_size": 100},
     "mega": {"refit_steps": 200},
+    "backplay": {"demonstrations": "shown.npz"},
 }
 
 
@@ -98,6 +99,7 @@ def served(lines, name, **options):
 
 @pytest.mark.parametrize("name", GENERATORS)
 def test_every_generator_serves_an_env_and_carries_on_from_its_file(lines, name):
+    np.savez("shown.npz", states=np.linspace(0, 2.9, 10), goals=[3])
     curriculum, envs = served(lines, name, goals=(2, 6))
     assert len(play(envs, lines, 400)) > 30
     curriculum.save("saved.npz")
