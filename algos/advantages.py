@@ -32,6 +32,17 @@ def gae(
     return advantages
 
 
+def chained_returns(rewards: Floats, goes_on: Bools, afterwards: Floats, discount: float) -> Floats:
+    """Gₜ = rₜ + γ Gₜ₊₁, for [time, simulation].
+
+    Where the chain does not go on, and after the last step, `afterwards` stands in for Gₜ₊₁.
+    """
+    returns, later = np.empty_like(rewards), afterwards[-1]
+    for t in reversed(range(len(rewards))):
+        returns[t] = later = rewards[t] + discount * np.where(goes_on[t], later, afterwards[t])
+    return returns
+
+
 def relative_advantages(advantages: Floats, values: Floats, floor: float) -> Floats:
     """A / (max(V, 0) + floor)
 

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from goal_curriculum.algos.counterfactual import OPTION_REWARD, counterfactual_replay, stages_of
+from goal_curriculum.algos.advantages import chained_returns
+from goal_curriculum.algos.counterfactual import OPTION_REWARD, counterfactual_replay
 from goal_curriculum.algos.ddpg import Ddpg, DdpgSettings, ReplaySettings
 from goal_curriculum.algos.exploration import NoisyActor
 from goal_curriculum.algos.networks import JointOptimiser
@@ -18,6 +19,7 @@ from goal_curriculum.core.arrays import Bools, Floats, Snapshot
 from goal_curriculum.core.errors import require_between
 from goal_curriculum.core.protocols import Transitions, World
 from goal_curriculum.core.rules import GoalRules
+from goal_curriculum.core.stages import Stages
 
 CHOOSER_STEPS = 4
 
@@ -32,17 +34,6 @@ class HrmSettings(ReplaySettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_between(0, 1, self, "random_options")
-
-
-def option_targets(rewards: Floats, goes_on: Bools, afterwards: Floats, discount: float) -> Floats:
-    """Σᵢ γⁱ rᵢ + γᵏ Q over the k steps that each option had left, for [time, simulation].
-
-    `afterwards` is that Q, for the steps after which an option does not go on in this batch.
-    """
-    targets, later = np.empty_like(rewards), afterwards[-1]
-    for t in reversed(range(len(rewards))):
-        targets[t] = later = rewards[t] + discount * np.where(goes_on[t], later, afterwards[t])
-    return targets
 
 
 class OptionActor(NoisyActor):
@@ -65,6 +56,7 @@ class Hrm(Ddpg):
     """One actor and one critic serve all options, and every option learns from every step."""
 
     diagnostics = (*Ddpg.diagnostics, "chooser_loss")
+    _stages: Stages
 
     def __init__(
         self,
@@ -80,12 +72,11 @@ class Hrm(Ddpg):
             policy, DdpgSettings(**shared, her="none"), seed, world, rules, simulations
         )
         self.explorer = OptionActor(policy, settings, simulations)
-        stages = stages_of(world)
-        assert stages is not None
+        assert self._stages is not None
         assert isinstance(policy.recurrence, OptionChooser)
-        self._machine, self._chooser = stages, policy.recurrence
+        self._chooser = policy.recurrence
         leaving = [
-            (n, e.source) for n, e in enumerate(stages.machine.edges) if e.source != e.target
+            (n, e.source) for n, e in enumerate(self._stages.machine.edges) if e.source != e.target
         ]
         self._edges, self._sources = np.array(leaving).T
         self._bounds = self._bounds[0], self._bounds[1] + OPTION_REWARD
@@ -102,7 +93,7 @@ class Hrm(Ddpg):
             self.buffer.draw(count, self.rng),
             self.rng.integers(len(self._edges), size=count),
         )
-        as_if = self._sources[options], self._machine, self.rules, self.settings.n_step
+        as_if = self._sources[options], self._stages, self.rules, self.settings.n_step
         replayed = counterfactual_replay(self.buffer, rows, *as_if, self._edges[options])
         return replayed._replace(options=options), np.zeros(count, dtype=bool)
 
@@ -117,7 +108,8 @@ class Hrm(Ddpg):
         return figures | {"chooser_loss": loss} if figures else {}
 
     def _learn_to_choose(self, batch: Transitions) -> float:
-        """Each step counts as one at which its option began."""
+        """Each step counts as one at which its option began. Its target is Σᵢ γⁱ rᵢ + γᵏ Q, over
+        the k steps that the option had left in this batch."""
         policy, kept = self.policy, ~batch.diverged
         if not kept.any():
             return 0.0
@@ -132,7 +124,7 @@ class Hrm(Ddpg):
         afterwards = np.where(batch.terminated | np.isinf(best), 0.0, np.where(is_over, best, own))
         goes_on = ~(is_over | batch.terminated | batch.truncated) & np.roll(kept, -1, axis=0)
         targets = policy.tensor(
-            option_targets(batch.rewards, goes_on, afterwards, self.discount)[kept]
+            chained_returns(batch.rewards, goes_on, afterwards, self.discount)[kept]
         )
         features, options = policy.features(batch.inputs[kept]), options[torch.from_numpy(kept)]
         for _ in range(CHOOSER_STEPS):

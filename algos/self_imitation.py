@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from goal_curriculum.algos.advantages import chained_returns
 from goal_curriculum.algos.baselines import MlpBaseline
 from goal_curriculum.algos.policy import PolicyNetwork
 from goal_curriculum.algos.step_ring import StepRing
@@ -36,10 +37,7 @@ class SelfImitationSettings:
 
 def finished_returns(rewards: Floats, ended: Bools, discount: float) -> Floats:
     """Rₜ = rₜ + γ Rₜ₊₁ to the episode's end, for [time, simulation]; NaN while it runs."""
-    returns, later = np.empty_like(rewards), np.full(rewards.shape[1], np.nan)
-    for t in reversed(range(len(rewards))):
-        returns[t] = later = rewards[t] + discount * np.where(ended[t], 0.0, later)
-    return returns
+    return chained_returns(rewards, ~ended, np.where(ended, 0.0, np.nan), discount)
 
 
 def imitation_loss(

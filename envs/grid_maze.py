@@ -17,6 +17,12 @@ TEST_SEED = 2017
 PLACE, LAST_ACTION, MAP = slice(2), 2, slice(3, None)
 
 
+def walls_at(states: Floats, cells: Floats, side: int) -> Floats:
+    """1 where a state's map has a wall, for cells [state, cell, xy]."""
+    indices = (cells @ [1, side]).astype(int).clip(0, side**2 - 1)
+    return np.take_along_axis(states[:, MAP], indices, axis=1)
+
+
 class GridSimulators:
     def __init__(self, side: int, count: int) -> None:
         self._side, self._states = side, np.zeros((count, 3 + side**2))
@@ -27,20 +33,15 @@ class GridSimulators:
     def set_state(self, states: Floats, rows: Rows = ALL) -> None:
         self._states[rows] = states
 
-    def _walls_at(self, states: Floats, cells: Floats) -> Floats:
-        """For cells [state, cell, xy]."""
-        indices = (cells @ [1, self._side]).astype(int).clip(0, self._side**2 - 1)
-        return np.take_along_axis(states[:, MAP], indices, axis=1)
-
     def observe(self, rows: Rows = ALL) -> tuple[Floats, Floats]:
         states = self.get_state(rows)
-        sensed = self._walls_at(states, states[:, None, PLACE] + MOVES[1:])
+        sensed = walls_at(states, states[:, None, PLACE] + MOVES[1:], self._side)
         last = states[:, [LAST_ACTION]] == np.arange(len(MOVES))
         return np.hstack([sensed, last, states[:, MAP]]), states[:, PLACE]
 
     def step(self, actions: Floats, rows: Ints | slice = ALL) -> StepEffects:
         states, chosen = self.get_state(rows), np.argmax(actions, axis=1)
-        blocked = self._walls_at(states, (states[:, PLACE] + MOVES[chosen])[:, None])
+        blocked = walls_at(states, (states[:, PLACE] + MOVES[chosen])[:, None], self._side)
         states[:, PLACE] += MOVES[chosen] * (1 - blocked)
         # A bump is felt, so the action that is observed is the one that took place.
         states[:, LAST_ACTION] = chosen * (1 - blocked[:, 0])
@@ -119,8 +120,7 @@ class GridMaze(BaseWorld):
         return states
 
     def valid_starts(self, states: Floats) -> Bools:
-        cells = (states[:, PLACE] @ [1, self.side]).astype(int).clip(0, self.side**2 - 1)
-        return states[:, MAP][np.arange(len(states)), cells] == 0
+        return walls_at(states, states[:, None, PLACE], self.side)[:, 0] == 0
 
     def feasible_goals(self, goals: Floats) -> Bools:
         return np.asarray(((goals > 0.5) & (goals < self.side - 1.5)).all(axis=-1))

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize
 
 from goal_curriculum.algos import acer, bgpo, copos, gail, objectives
+from goal_curriculum.algos.advantages import chained_returns
 from goal_curriculum.algos.clip_ranges import categorical_range, gaussian_range, kl_for_clip
 from goal_curriculum.algos.distributions import Categorical, Gaussian
-from goal_curriculum.algos.hrm import option_targets
 from goal_curriculum.algos.natural_gradient import output_change
 from goal_curriculum.algos.schedules import averaging_share, scheduled_share
 from goal_curriculum.algos.self_imitation import finished_returns, imitation_loss
@@ -165,7 +165,7 @@ def test_returns_are_known_only_once_their_episode_has_ended():
 
 def test_an_options_target_sums_the_rewards_that_it_had_left():
     rewards, goes_on, afterwards = np.array([[1.0, 2, 4], [1, 0, 1], [99, 8, 2]])[..., None]
-    near(option_targets(rewards, goes_on > 0, afterwards, 0.5)[:, 0], [4, 6, 5])
+    near(chained_returns(rewards, goes_on > 0, afterwards, 0.5)[:, 0], [4, 6, 5])
 
 
 def test_stein_directions_and_the_imitation_reward():
