@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Literal
 
 import numpy as np
@@ -166,7 +166,8 @@ def load_optimiser_state(optimiser: torch.optim.Optimizer, snapshot: Snapshot) -
 
 
 class JointOptimiser:
-    """One gradient step for several networks, each at a step size of its own."""
+    """One gradient step for several networks, each at a step size of its own. Two threads may step
+    at once on losses that depend on different networks."""
 
     def __init__(
         self,
@@ -176,27 +177,39 @@ class JointOptimiser:
     ) -> None:
         self._weights = [each for weights, _ in groups for each in weights]
         self._max_gradient = max_gradient
-        listed = [{"params": weights, "lr": rate} for weights, rate in groups]
-        self._optimiser = (
-            torch.optim.Adam(listed, fused=True)
+        edges = accumulate((len(weights) for weights, _ in groups), initial=0)
+        self._spans = [range(*pair) for pair in pairwise(edges)]
+        self._optimisers = [
+            torch.optim.Adam(weights, rate, fused=True)
             if kind == "adam"
-            else torch.optim.RMSprop(listed, eps=1e-5)
-        )
+            else torch.optim.RMSprop(weights, rate, eps=1e-5)
+            for weights, rate in groups
+        ]
 
     def step(self, loss: Tensor, pace: float) -> None:
         """Weights that the loss does not depend on stay as they are, whatever their momentum."""
-        set_pace(self._optimiser, pace)
         gradients = torch.autograd.grad(loss, self._weights, allow_unused=True)
         length = torch.cat([each.flatten() for each in gradients if each is not None]).norm().item()
         scale = self._max_gradient / length if length > self._max_gradient else None
-        for weights, gradient in zip(self._weights, gradients, strict=True):
-            if gradient is not None:
-                gradient = (gradient * scale if scale else gradient).contiguous()
-            weights.grad = gradient
-        self._optimiser.step()
+        for optimiser, span in zip(self._optimisers, self._spans, strict=True):
+            if all(gradients[index] is None for index in span):
+                continue
+            for index in span:
+                if (gradient := gradients[index]) is not None:
+                    gradient = (gradient * scale if scale else gradient).contiguous()
+                self._weights[index].grad = gradient
+            set_pace(optimiser, pace)
+            optimiser.step()
 
     def snapshot(self) -> Snapshot:
-        return optimiser_state(self._optimiser)
+        """Weights are numbered through all the networks."""
+        return {
+            str(span[int(index)]): moments
+            for optimiser, span in zip(self._optimisers, self._spans, strict=True)
+            for index, moments in optimiser_state(optimiser).items()
+        }
 
     def restore(self, snapshot: Snapshot) -> None:
-        load_optimiser_state(self._optimiser, snapshot)
+        for optimiser, span in zip(self._optimisers, self._spans, strict=True):
+            own = {str(i): snapshot[str(at)] for i, at in enumerate(span) if str(at) in snapshot}
+            load_optimiser_state(optimiser, own)

@@ -1,7 +1,7 @@
 """Proximal policy optimisation (Schulman et al. 2017), and the objectives that followed it."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,7 +12,8 @@ from goal_curriculum.algos import objectives
 from goal_curriculum.algos.advantages import explained_variance
 from goal_curriculum.algos.clip_ranges import clip_range, kl_for_clip
 from goal_curriculum.algos.distributions import Distribution
-from goal_curriculum.algos.networks import JointOptimiser
+from goal_curriculum.algos.minibatches import Minibatch, Minibatches
+from goal_curriculum.algos.networks import JointOptimiser, helper_thread
 from goal_curriculum.algos.on_policy import (
     UNBOUNDED,
     AdvantageSettings,
@@ -53,6 +54,8 @@ OWN_VALUES: dict[str, dict[str, float]] = {
 """What a setting of 0 stands for, under each objective."""
 COMMON_VALUES = {"max_kl": 0.0, "slope": 0.0, "epochs": 4, "minibatches": 4}
 SURREAL_STOP = 4
+LEAST_FOR_TWO_CORES = 512
+"""On smaller minibatches, two threads would mostly wait for each other in Python."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +79,7 @@ class PpoSettings(AdvantageSettings, SelfImitationSettings):
     optimiser: Literal["adam", "rmsprop"] = "adam"
     """For policy and critic."""
     max_gradient: float = 0.5
-    """Longer gradients are cut to this length."""
+    """Longer gradients are cut to this length: each network's, where they train side by side."""
     entropy_weight: float = 0.0
     """Weight of the policy's entropy. It needs learned noise, or discrete actions."""
     value_weight: float = 0.5
@@ -117,11 +120,20 @@ class Samples(NamedTuple):
 
     actions: Tensor
     advantages: Tensor
-    returns: Tensor
-    values: Tensor
     log_prob: Tensor
     distributions: Tensor
     clip_range: Tensor
+    """[step, 2] under TRGPPO, and otherwise empty."""
+
+    def at(self, rows: Tensor) -> "Samples":
+        return Samples(*(column.index_select(0, rows) for column in self))
+
+
+class Targets(NamedTuple):
+    """The same, for the critic."""
+
+    returns: Tensor
+    values: Tensor
 
 
 class Ppo(StochasticLearner):
@@ -164,82 +176,80 @@ class Ppo(StochasticLearner):
         kept, policy, settings = ~batch.diverged, self.policy, self.settings
         if kept.sum() < 2:
             return {}
-        features = policy.features(batch.inputs)
-        begins, is_kept = (policy.tensor(mask).bool() for mask in (batch.clock == 0, kept))
-        memory = policy.tensor(batch.memories[0])
-
-        def codes_of(simulations: Tensor | slice) -> tuple[Tensor, Tensor]:
-            parts = features[:, simulations], memory[simulations], begins[:, simulations]
-            codes, memories = policy.unroll(*parts)
-            return codes[is_kept[:, simulations]], memories
-
+        steps = Minibatches(policy, batch)
         with torch.no_grad():
-            codes, memories = codes_of(slice(None))
+            codes, memories = steps.whole()
+            acting = helper_thread().submit(torch.no_grad()(policy.forward), codes)
             advantages, returns, values = self.estimate(batch, codes, settings.gae_lambda, memories)
-            old, actions = policy(codes).detach(), policy.tensor(batch.actions[kept])
+            old, actions = acting.result().detach(), policy.tensor(batch.actions[kept])
             advantages = standardised(advantages) if settings.standardise else advantages
-            estimates = policy.tensor(advantages), policy.tensor(returns), policy.tensor(values)
-            bounds = self._clip_range(old, actions)
-            samples = Samples(actions, *estimates, old.log_prob(actions), old.flat(), bounds)
+            samples = self._samples(old, actions, policy.tensor(advantages))
+            targets = Targets(policy.tensor(returns), policy.tensor(values))
 
-        is_moving = True
-        for codes, rows, guidance in self._minibatches(features, is_kept, codes_of):
-            part = Samples(*(column.index_select(0, rows) for column in samples))
-            loss = guidance + settings.value_weight * self._value_loss(codes, part)
-            if is_moving:
-                new = policy(codes)
-                is_moving = not self._has_gone_too_far(new, part)
-                loss = loss + self._policy_loss(new, part) if is_moving else loss
-            self.optimiser.step(loss, self.pace)
+        epochs, count = (int(settings.chosen(name)) for name in ("epochs", "minibatches"))
+        parts = steps.shuffled(epochs, count, self.rng)
+        if policy.recurrence or policy.interface.image or len(parts[0]) < LEAST_FOR_TWO_CORES:
+            self._descend(steps, parts, samples, targets)
+        else:  # Without a memory or a camera, policy and critic have no weights in common.
+            fitting = helper_thread().submit(self._descend, steps, parts, None, targets)
+            self._descend(steps, parts, samples, None)
+            fitting.result()
         if self.imitation:
             self.imitation.add(batch, self.discount, self.values)
             count = settings.self_imitation
             for loss in self.imitation.losses(count, settings.entropy_weight, self.rng):
                 self.optimiser.step(loss, self.pace)
 
-        with torch.no_grad():
-            new = policy(codes_of(slice(None))[0])
-            kl = old.kl_to(new).mean().item()
-            moved = ((new.log_prob(actions) - samples.log_prob).exp() - 1).abs() > self.clip
+        kl, clipped_share = self._distance_moved(steps[parts[0]], samples)
         self._adapt(kl)
         policy.learn_scaling(batch.inputs[kept])
         return spread_of(old) | {
             "kl": kl,
-            "clipped_share": moved.float().mean().item(),
+            "clipped_share": clipped_share,
             "clip": self.clip,
             "kl_weight": self._kl_weight,
             "explained_variance": explained_variance(values, returns),
         }
 
-    def _minibatches(
-        self, features: Tensor, is_kept: Tensor, codes_of: Callable[[Tensor], tuple[Tensor, Tensor]]
-    ) -> Iterator[tuple[Tensor, Tensor, Tensor | float]]:
-        """Codes with their gradient, which of the kept steps they are, and the belief's loss."""
-        epochs, count = (int(self.settings.chosen(name)) for name in ("epochs", "minibatches"))
-        is_recurrent = self.policy.memory_size > 0
-        numbers = (is_kept.flatten().cumsum(0) - 1).view_as(is_kept)
-        places, flat = is_kept.flatten().nonzero()[:, 0], features.flatten(0, 1)
-        for _ in range(epochs):
-            order = self.rng.permutation(is_kept.shape[1] if is_recurrent else len(places))
-            for part in torch.as_tensor(order, device=features.device).chunk(count):
-                if not is_recurrent:
-                    yield self.policy.encoder(flat.index_select(0, places[part])), part, 0.0
-                elif is_kept[:, part].any():
-                    codes, memories = codes_of(part)
-                    guidance = self._guidance(features[:, part], memories)
-                    yield codes, numbers[:, part][is_kept[:, part]], guidance
+    def _descend(
+        self,
+        steps: Minibatches,
+        parts: list[Tensor],
+        samples: Samples | None,
+        targets: Targets | None,
+    ) -> None:
+        """A gradient step on each part: for the policy given `samples`, the critic `targets`."""
+        settings, recurrence = self.settings, self.policy.recurrence
+        for part in parts:
+            (codes, rows, features, memories), losses = steps[part], []
+            if isinstance(recurrence, QmdpNet) and settings.belief_weight:
+                losses.append(settings.belief_weight * recurrence.belief_loss(features, memories))
+            if targets:
+                losses.append(settings.value_weight * self._value_loss(codes, targets, rows))
+            if samples:
+                new, own = self.policy(codes), samples.at(rows)
+                if self._has_gone_too_far(new, own):
+                    samples = None
+                else:
+                    losses.append(self._policy_loss(new, own))
+            if not losses:
+                break
+            self.optimiser.step(reduce(torch.add, losses), self.pace)
 
-    def _guidance(self, features: Tensor, memories: Tensor) -> Tensor | float:
-        if not (isinstance(self.policy.recurrence, QmdpNet) and self.settings.belief_weight):
-            return 0.0
-        return self.settings.belief_weight * self.policy.recurrence.belief_loss(features, memories)
+    @torch.no_grad()
+    def _distance_moved(self, minibatch: Minibatch, samples: Samples) -> tuple[float, float]:
+        """The mean KL divergence from the old policy, and the share of ratios beyond 1 ± ε."""
+        new, part = self.policy(minibatch.codes), samples.at(minibatch.rows)
+        kl = new.from_flat(part.distributions).kl_to(new).mean().item()
+        ratio = (new.log_prob(part.actions) - part.log_prob).exp()
+        return kl, ((ratio - 1).abs() > self.clip).float().mean().item()
 
-    def _clip_range(self, old: Distribution, actions: Tensor) -> Tensor:
-        """[step, 2]"""
-        if self.settings.objective != "trgppo":
-            return actions.new_tensor([1 - self.clip, 1 + self.clip]).repeat(len(actions), 1)
-        dimensions = len(self.policy.choices) or actions.shape[1]
-        return clip_range(old, actions, self.max_kl or kl_for_clip(self.clip, dimensions)).T
+    def _samples(self, old: Distribution, actions: Tensor, advantages: Tensor) -> Samples:
+        bounds = actions[:, :0]
+        if self.settings.objective == "trgppo":
+            dimensions = len(self.policy.choices) or actions.shape[1]
+            bounds = clip_range(old, actions, self.max_kl or kl_for_clip(self.clip, dimensions)).T
+        return Samples(actions, advantages, old.log_prob(actions), old.flat(), bounds)
 
     def _has_gone_too_far(self, new: Distribution, part: Samples) -> bool:
         """Surreal's modes then leave the policy alone, and go on with the critic."""
@@ -260,7 +270,9 @@ class Ppo(StochasticLearner):
             (new.log_prob(part.actions) - part.log_prob).exp(),
             self.settings.chosen("slope"),
         )
-        if name in ("clip", "surreal_clip", "trgppo"):
+        if name in ("clip", "surreal_clip"):
+            return objectives.clipped(ratio, advantages, 1 - self.clip, 1 + self.clip)
+        if name == "trgppo":
             return objectives.clipped(ratio, advantages, *part.clip_range.unbind(1))
         if name == "rollback":
             return objectives.rolled_back(ratio, advantages, self.clip, slope)
@@ -277,12 +289,13 @@ class Ppo(StochasticLearner):
         slope *= name == "trust_region_rollback"
         return objectives.in_trust_region(ratio, advantages, kl, self.max_kl, slope)
 
-    def _value_loss(self, codes: Tensor, part: Samples) -> Tensor:
+    def _value_loss(self, codes: Tensor, targets: Targets, rows: Tensor) -> Tensor:
         outputs, clip = self.critic.outputs(codes), self.settings.value_clip
+        returns = targets.returns.index_select(0, rows)
         if not clip:
-            return self.critic.loss(outputs, part.returns)
+            return self.critic.loss(outputs, returns)
         values = self.critic.values_from(outputs)
-        return objectives.clipped_value_loss(values, part.values, part.returns, clip)
+        return objectives.clipped_value_loss(values, targets.values[rows], returns, clip)
 
     def _adapt(self, kl: float) -> None:
         name, target, weight = self.settings.objective, self.max_kl, self._kl_weight

@@ -9,11 +9,13 @@ from speed import Work, ours, race
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
+from goal_curriculum.algos.ppo import PpoSettings
 from goal_curriculum.experiments.experiment import Experiment
 from goal_curriculum.experiments.settings import Settings, load_settings
 
 UPDATES = {
-    "our defaults": {},
+    "our learner's defaults": {"batch_steps": PpoSettings.batch_steps},
+    "our preset's batch": {},
     "the peer's defaults": {"batch_steps": 2048, "epochs": 10, "minibatches": 32},
 }
 

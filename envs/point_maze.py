@@ -24,8 +24,12 @@ def blocked_axes(grid: Grid, before: Floats, after: Floats) -> Bools:
 
 
 class PointSimulators(MujocoSimulators):
+    LEAST_PER_THREAD = 64
+    """Waking a thread takes longer than stepping fewer balls than this."""
+
     def __init__(self, maze: "PointMaze", count: int) -> None:
-        super().__init__(maze.model, count, maze.threads, maze.substeps)
+        threads = min(maze.threads, max(1, count // self.LEAST_PER_THREAD))
+        super().__init__(maze.model, count, threads, maze.substeps)
         self._grid = maze.grid
 
     def observe(self, rows: Rows = ALL) -> tuple[Floats, Floats]:

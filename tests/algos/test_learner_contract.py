@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+from goal_curriculum.algos import ppo
 from goal_curriculum.algos.natural_gradient import flatten
 from goal_curriculum.algos.policy import PolicyNetwork, PolicySettings
 from goal_curriculum.algos.ppo import Objective
@@ -191,3 +192,16 @@ def test_self_imitation_gives_no_return_to_an_episode_that_was_lost_without_an_e
     known = np.isfinite(learner.imitation.ring.columns["returns"][:4])
     assert not known[:, 0].any()
     assert known[:, 1:].all()
+
+
+@pytest.mark.parametrize("objective", ["clip", "surreal_adapt"])
+def test_ppo_learns_the_same_on_two_cores_as_on_one(objective, monkeypatch):
+    weights = []
+    for least in 1, 10**6:
+        monkeypatch.setattr(ppo, "LEAST_FOR_TWO_CORES", least)
+        learner = learner_of("ppo", {"objective": objective, "max_gradient": 10_000})
+        rng = np.random.default_rng(0)
+        for _ in range(3):
+            learner.update(bandit_batch(learner, rng))
+        weights.append(flatten([*learner.weights, *learner.critic.group()[0]]))
+    assert torch.equal(*weights)
