@@ -123,7 +123,7 @@ class Acer(StochasticLearner):
         super().__init__(policy, settings, seed, return_range, simulations)
         self.critic, sizes = self.network_baseline(), policy.sizes
         widths = [policy.code_size + sizes.action, *settings.value_hidden, 1]
-        self.advantage = mlp(widths, "relu", 0.0, self.rng).to(policy.device)
+        self.advantage = mlp(widths, settings.value_activation, 0.0, self.rng).to(policy.device)
         self.average = copy.deepcopy(policy).requires_grad_(False)
         rates = (
             (self.weights, settings.learning_rate),

@@ -1,8 +1,8 @@
 """Multi-layer perceptrons, the scaling of their inputs, and their weights as plain arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from itertools import accumulate, pairwise
 from typing import Literal
 
@@ -12,7 +12,12 @@ from torch import Tensor, nn
 
 from goal_curriculum.core.arrays import Snapshot
 
-Activation = Literal["relu", "tanh"]
+Activation = Literal["relu", "leaky", "tanh"]
+ACTIVATIONS: dict[Activation, Callable[[], nn.Module]] = {
+    "relu": partial(nn.ReLU, inplace=True),
+    "leaky": partial(nn.LeakyReLU, 0.1, inplace=True),
+    "tanh": nn.Tanh,
+}
 HAS_ONEDNN = torch.backends.mkldnn.is_available()
 
 
@@ -67,7 +72,7 @@ def mlp(
         if layer_norm and not is_last:
             layers.append(nn.LayerNorm(fan_out))
         if not is_last:
-            layers.append(nn.ReLU(inplace=True) if activation == "relu" else nn.Tanh())
+            layers.append(ACTIVATIONS[activation]())
     return nn.Sequential(*layers)
 
 

@@ -16,7 +16,13 @@ from goal_curriculum.algos.baselines import (
     MlpBaseline,
 )
 from goal_curriculum.algos.distributions import Distribution, Gaussian
-from goal_curriculum.algos.networks import all_finite, helper_thread, load_weights, weights_of
+from goal_curriculum.algos.networks import (
+    Activation,
+    all_finite,
+    helper_thread,
+    load_weights,
+    weights_of,
+)
 from goal_curriculum.algos.policy import PolicyNetwork, check_hidden
 from goal_curriculum.core.arrays import Floats, Ints, Snapshot
 from goal_curriculum.core.errors import require, require_between
@@ -42,6 +48,9 @@ class CriticSettings:
     as much as near ones. 0 is off."""
     value_hidden: tuple[int, ...] = (64, 64)
     """Hidden layers of the MLP baseline."""
+    value_activation: Activation = "relu"
+    """What follows each of them. In a long run most ReLUs of the last one can die; leaky ones pass
+    a tenth of a negative input, and cannot."""
     value_learning_rate: float = 3e-3
     """Adam's step size for the MLP baseline."""
 
@@ -220,8 +229,9 @@ def _make_baseline(
         return ConstantBaseline()
     if settings.baseline == "linear":
         return LinearBaseline(policy.code_size)
-    sizes, (low, top) = [policy.code_size, *settings.value_hidden], return_range
+    low, top = return_range
+    network = [policy.code_size, *settings.value_hidden], settings.value_activation
     fitting = settings.value_learning_rate, getattr(settings, "value_epochs", 0)
     if settings.baseline == "bounded" and low == 0 < top < np.inf:
-        return BoundedBaseline(top, sizes, "relu", *fitting, rng, policy.device)
-    return MlpBaseline(sizes, "relu", *fitting, rng, policy.device)
+        return BoundedBaseline(top, *network, *fitting, rng, policy.device)
+    return MlpBaseline(*network, *fitting, rng, policy.device)

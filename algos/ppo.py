@@ -152,6 +152,10 @@ class Ppo(StochasticLearner):
         simulations: int = 1,
     ) -> None:
         super().__init__(policy, settings, seed, return_range, simulations)
+        require(
+            not settings.entropy_weight or policy.choices or policy.settings.std != "fixed",
+            "entropy_weight has no effect on fixed noise; add --std learned",
+        )
         self.critic = self.network_baseline()
         rates = (self.weights, settings.learning_rate), self.critic.group()
         self.optimiser = JointOptimiser(rates, settings.optimiser, settings.max_gradient)

@@ -19,6 +19,13 @@ def uniform_in(box: Floats, count: int, rng: np.random.Generator) -> Floats:
     return rng.uniform(box[0], box[1], (count, box.shape[1]))
 
 
+def uniform_in_ball(radius: float, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+    """[point, coordinate]: a random direction, at the distance radius · U^(1 / coordinates)."""
+    directions = rng.standard_normal(shape)
+    lengths = radius * rng.random((shape[0], 1)) ** (1 / shape[1])
+    return lengths * directions / np.linalg.norm(directions, axis=1, keepdims=True)
+
+
 def is_inside(points: Floats, box: Floats) -> Bools:
     """False for NaN."""
     return np.asarray(((points >= box[0]) & (points <= box[1])).all(axis=-1))

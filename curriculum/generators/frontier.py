@@ -1,7 +1,7 @@
 """The default curriculum: practice at the edge of the policy's skill, with no constant to tune.
 
 For starts the known region spreads from the goal. For goals it spreads from the start, and a task
-is to reach the place of a stored state. docs/frontier.md gives the reason for each part.
+is a goal that a stored state reaches. docs/frontier.md gives the reason for each part.
 """
 
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from goal_curriculum.core.protocols import Bounds, TaskSpace
 from goal_curriculum.core.sandbox import Sandbox
 from goal_curriculum.core.tasks import Episodes, Running, Tasks
 from goal_curriculum.generators.atlas import Atlas, Landmarks
-from goal_curriculum.generators.boxes import corners_of, is_inside
+from goal_curriculum.generators.boxes import corners_of, is_inside, uniform_in_ball
 from goal_curriculum.generators.pacing import Pacer, Sightings
 from goal_curriculum.generators.scouts import WALKS, Scouts
 from goal_curriculum.generators.simple import FreshGenerator, weighted_rows
@@ -231,9 +231,18 @@ class FrontierGenerator(FreshGenerator):
         """Offer states to the atlas, at rest as real starts are. Returns the rows that it took."""
         states, marks, rows = self.space.at_rest(states), self.atlas.marks, np.arange(len(states))
         places = self._locate(states)
+        if self._goal_box is not None:
+            places = self._reached_from(places, self._goal_box)
         if not self._may_grow(marks):
             rows = rows[marks.solved_lately[self.atlas.nearest(places)[:, 0]]]
         return rows[self.atlas.add(states[rows], places[rows], self.rng)]
+
+    def _reached_from(self, places: Floats, box: Floats) -> Floats:
+        """For each place, a goal within the success radius. A body also reaches goals where it
+        cannot be, such as the corners of a room."""
+        goals = places + uniform_in_ball(self.space.goal_radius, places.shape, self.rng)
+        is_fit = is_inside(goals, box) & self.space.feasible_goals(goals)
+        return np.where(is_fit[:, None], goals, places)
 
     def labelled(self) -> Labelled:
         marks = self.atlas.marks

@@ -11,6 +11,7 @@ from goal_curriculum.algos import ppo
 from goal_curriculum.algos.natural_gradient import flatten
 from goal_curriculum.algos.policy import PolicyNetwork, PolicySettings
 from goal_curriculum.algos.ppo import Objective
+from goal_curriculum.core.errors import InputError
 from goal_curriculum.core.interface import Interface
 from goal_curriculum.core.protocols import Sizes, Transitions
 from goal_curriculum.experiments.registry import LEARNERS
@@ -205,3 +206,11 @@ def test_ppo_learns_the_same_on_two_cores_as_on_one(objective, monkeypatch):
             learner.update(bandit_batch(learner, rng))
         weights.append(flatten([*learner.weights, *learner.critic.group()[0]]))
     assert torch.equal(*weights)
+
+
+def test_an_entropy_bonus_is_refused_where_the_noise_cannot_change():
+    with pytest.raises(InputError, match="--std learned"):
+        learner_of("ppo", {"entropy_weight": 0.01})
+    learner = learner_of("ppo", {"entropy_weight": 100}, std="learned")
+    learner.update(bandit_batch(learner, np.random.default_rng(0)))
+    assert learner.policy.log_std.item() > 0.1

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from goal_curriculum.algos.minibatches import Minibatches
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.experiments.cluster import connected, private_instance
 from goal_curriculum.experiments.experiment import Experiment
@@ -84,6 +85,18 @@ def test_rollout_workers_credit_each_task_once_and_survive_a_death(cluster):
         assert len(lost) and all(settled[task] == 1 for task in lost.tolist())
         assert dealt == settled + Counter(remote.snapshot()["dealt"].tolist())
         assert min(ends) < experiment.world.horizon, "the curriculum ends stalled episodes"
+
+
+def test_workers_hand_back_the_memory_that_their_policy_acted_on(cluster):
+    flags = SMALL | {"workers": 2, "learner": "ppo", "recurrence": "lstm", "lstm_units": 4}
+    with connected(cluster.address):
+        experiment = Experiment(load_settings("point-maze", flags | {"generator": "uniform"}))
+        explorer, rng = experiment.learner.explorer, np.random.default_rng(0)
+        batch, _ = experiment.exploration.collect(explorer, rng, 32)
+    memories = Minibatches(experiment.trained, batch).whole()[1].detach().numpy()
+    goes_on = batch.clock[1:] > 0
+    assert batch.memories[1:][goes_on].any()
+    np.testing.assert_allclose(batch.memories[1:][goes_on], memories[:-1][goes_on], atol=1e-5)
 
 
 def test_an_off_policy_run_on_workers_goes_on_without_them(cli, cluster):

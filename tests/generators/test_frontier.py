@@ -12,6 +12,7 @@ from goal_curriculum.core.rules import RewardSettings
 from goal_curriculum.core.tasks import Running
 from goal_curriculum.generators import frontier
 from goal_curriculum.generators.atlas import Atlas, Landmarks, spaced_rows
+from goal_curriculum.generators.boxes import uniform_in_ball
 from goal_curriculum.generators.pacing import Pacer, Sightings
 from goal_curriculum.generators.paired import FilledIn
 from goal_curriculum.generators.scouts import HOLDS, Scouts
@@ -143,3 +144,22 @@ def test_a_nearby_state_renews_a_landmark_but_not_its_place_or_the_root():
     atlas.renew(offered, offered)
     assert atlas.marks.states.ravel().tolist() == [0, 1.2, 2]
     assert atlas.marks.places.ravel().tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("dimensions", [1, 2, 6])
+def test_a_ball_is_filled_evenly(dimensions):
+    points = uniform_in_ball(2.0, (20_000, dimensions), np.random.default_rng(0))
+    lengths = np.linalg.norm(points, axis=1)
+    assert lengths.max() <= 2
+    assert np.mean(lengths < 1.5) == pytest.approx(0.75**dimensions, abs=0.01)
+    np.testing.assert_allclose(points.mean(axis=0), 0, atol=0.03)
+
+
+def test_its_goals_lie_around_the_places_reached_but_in_no_wall(u_maze):
+    generator = FrontierGenerator(Sandbox(u_maze), seed=0, goal_bounds=((-1, -1), (6, 0.1)))
+    generator.atlas.spacing = 0.02
+    beside_a_wall = np.array([4.9, 0, 0, 0])
+    generator.adopt(np.tile(beside_a_wall, (200, 1)))
+    goals = generator.labelled().goals[1:]
+    assert 0.25 < np.linalg.norm(goals - beside_a_wall[:2], axis=1).max() < u_maze.goal_radius
+    assert (goals < [5, 0.1]).all() and u_maze.feasible_goals(goals).all()
