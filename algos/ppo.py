@@ -204,7 +204,8 @@ class Ppo(StochasticLearner):
             for loss in self.imitation.losses(count, settings.entropy_weight, self.rng):
                 self.optimiser.step(loss, self.pace)
 
-        kl, clipped_share = self._distance_moved(steps[parts[0]], samples)
+        with torch.no_grad():  # One minibatch tells it well enough.
+            kl, clipped_share = self._distance_moved(steps[parts[0]], samples)
         self._adapt(kl)
         policy.learn_scaling(batch.inputs[kept])
         return spread_of(old) | {
@@ -240,7 +241,6 @@ class Ppo(StochasticLearner):
                 break
             self.optimiser.step(reduce(torch.add, losses), self.pace)
 
-    @torch.no_grad()
     def _distance_moved(self, minibatch: Minibatch, samples: Samples) -> tuple[float, float]:
         """The mean KL divergence from the old policy, and the share of ratios beyond 1 ± ε."""
         new, part = self.policy(minibatch.codes), samples.at(minibatch.rows)
