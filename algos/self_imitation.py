@@ -85,8 +85,8 @@ class SelfImitation:
             returns=np.full(rewards.shape, np.nan),
             priorities=MOST_SURPLUS * ~batch.diverged,
         )
-        columns, slots = self.ring.columns, self.ring.slots_in_order()
-        slots = slots[np.isnan(columns["returns"][slots]).any(axis=1).argmax() :]
+        since_oldest_start = int(batch.clock[0].max()) + len(rewards)
+        columns, slots = self.ring.columns, self.ring.slots_in_order()[-since_oldest_start:]
         found = finished_returns(columns["rewards"][slots], columns["ended"][slots], discount)
         columns["returns"][slots] = found
 
