@@ -55,6 +55,7 @@ def test_the_first_screen_has_the_verdict_the_curve_and_the_map(page, trained_ru
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert page.locator("#diagnostics polyline").count() == 6
     assert "max_kl" in page.inner_text("#settings")
+    assert "end early" in page.inner_text("#curve + figcaption")
 
 
 @pytest.mark.slow
