@@ -4,6 +4,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import torch
@@ -19,6 +20,7 @@ from goal_curriculum.algos.networks import (
     load_weights,
     mlp,
     optimiser_state,
+    set_gradients,
     set_pace,
     weights_of,
 )
@@ -30,6 +32,8 @@ from goal_curriculum.core.protocols import Transitions, World
 from goal_curriculum.core.rules import GoalRules
 
 SMOOTHING_CLIP = 0.5
+SATURATION = 2.5
+"""Beyond this input, tanh is within 1.4% of its limit and passes on under 3% of a gradient."""
 CRITIC_HEAD_START = 4000
 MAX_BUFFER_BYTES = 16 * 2**30
 
@@ -56,7 +60,8 @@ class ReplaySettings(NoiseSettings):
     value_learning_rate: float = 1e-3
     """The same for the critic."""
     action_penalty: float = 1.0
-    """Weight of the mean squared action, against Q. Scale it with the range of the returns."""
+    """Weight of the mean squared action, against Q. Scale it with the range of the returns.
+    It also weighs the cost that keeps the actor's tanh from saturating."""
     actor_every: int = 1
     """The critic's gradient steps for each of the actor's."""
     target_every: int = 20
@@ -108,9 +113,14 @@ def q_targets(
     return returns + discounts * next_values.amin(dim=-1).clamp(*bounds)
 
 
-def actor_loss(values: Tensor, actions: Tensor, penalty: float) -> Tensor:
-    """−mean Q(s, π(s)) + λ · mean π(s)², the second mean over the action's coordinates too."""
-    return penalty * actions.square().mean() - values.mean()
+def actor_loss(values: Tensor, unsquashed: Tensor, penalty: float) -> Tensor:
+    """−mean Q(s, tanh z) + λ · mean (tanh² z + max(|z| − SATURATION, 0)²)
+
+    z is the actor's output before its tanh, and the second mean is over its coordinates too. The
+    last term frees a saturated actor, which no gradient reaches through the tanh.
+    """
+    excess = (unsquashed.abs() - SATURATION).relu()
+    return penalty * (unsquashed.tanh().square() + excess.square()).mean() - values.mean()
 
 
 def imitation_loss(actions: Tensor, shown: Tensor, weights: Tensor) -> Tensor:
@@ -121,7 +131,9 @@ def imitation_loss(actions: Tensor, shown: Tensor, weights: Tensor) -> Tensor:
 class ActorCritic(nn.Module):
     """Both read what the encoder makes of a camera's frames, but only the critic trains it."""
 
-    def __init__(self, encoder: nn.Module, actor: nn.Module, critics: Sequence[nn.Module]) -> None:
+    def __init__(
+        self, encoder: nn.Module, actor: nn.Sequential, critics: Sequence[nn.Module]
+    ) -> None:
         super().__init__()
         self.encoder, self.actor, self.critics = encoder, actor, nn.ModuleList(critics)
 
@@ -130,10 +142,13 @@ class ActorCritic(nn.Module):
         inputs = torch.cat([features, actions], dim=-1)
         return torch.cat([critic(inputs) for critic in self.critics], dim=-1)
 
-    def on_policy(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """The first critic's value of the actor's actions, and those actions."""
-        actions = self.actor(features)
-        return self.critics[0](torch.cat([features, actions], dim=-1))[:, 0], actions
+    def on_policy(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The first critic's value of the actor's actions, those actions, and the same before the
+        actor's tanh."""
+        *layers, tanh = self.actor
+        unsquashed = reduce(lambda values, layer: layer(values), layers, features)
+        actions = tanh(unsquashed)
+        return self.critics[0](torch.cat([features, actions], dim=-1))[:, 0], actions, unsquashed
 
 
 class Ddpg:
@@ -287,17 +302,17 @@ class Ddpg:
         next_values = self.target.values(next_features, next_actions)
         targets = q_targets(returns, discounts, next_values, self._bounds)
         loss = (self.online.values(features, actions) - targets[:, None]).square().mean()
-        _set_gradients(loss, self._critic_weights)
+        set_gradients(self._critic_weights, torch.autograd.grad(loss, self._critic_weights))
         return loss.detach()
 
     def _actor_gradient(
         self, features: Tensor, shown: Tensor, imitation: Tensor
     ) -> tuple[Tensor, Tensor]:
-        values, actions = self.online.on_policy(features)
-        loss = actor_loss(values, actions, self.settings.action_penalty)
+        values, actions, unsquashed = self.online.on_policy(features)
+        loss = actor_loss(values, unsquashed, self.settings.action_penalty)
         if self.settings.imitation:
             loss = loss + imitation_loss(actions, shown, imitation)
-        _set_gradients(loss, self._actor_weights)
+        set_gradients(self._actor_weights, torch.autograd.grad(loss, self._actor_weights))
         return values.detach().mean(), actions.detach().abs().mean()
 
     @torch.no_grad()
@@ -339,8 +354,3 @@ class Ddpg:
         self.rng.bit_generator.state = snapshot["rng"]
         self._updates, self._owed = snapshot["updates"], snapshot["owed"]
         self._actor_waits = snapshot["actor_waits"]
-
-
-def _set_gradients(loss: Tensor, weights: Sequence[Tensor]) -> None:
-    for weight, gradient in zip(weights, torch.autograd.grad(loss, weights), strict=True):
-        weight.grad = gradient

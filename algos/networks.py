@@ -19,6 +19,7 @@ ACTIVATIONS: dict[Activation, Callable[[], nn.Module]] = {
     "tanh": nn.Tanh,
 }
 HAS_ONEDNN = torch.backends.mkldnn.is_available()
+Gradients = Sequence[Tensor | None]
 
 
 def keep_torch_on_one_thread() -> None:
@@ -156,6 +157,13 @@ def optimiser_state(optimiser: torch.optim.Optimizer) -> Snapshot:
     }
 
 
+def set_gradients(weights: Sequence[Tensor], gradients: Gradients) -> None:
+    """Fused Adam pairs weights with gradients by their place in memory, whatever their strides.
+    Weights are contiguous, but autograd gives a convolution's gradient channels-last."""
+    for weight, gradient in zip(weights, gradients, strict=True):
+        weight.grad = None if gradient is None else gradient.contiguous()
+
+
 def set_pace(optimiser: torch.optim.Optimizer, pace: float) -> None:
     """Give each group that share of its first step size."""
     for group in optimiser.param_groups:
@@ -170,6 +178,14 @@ def load_optimiser_state(optimiser: torch.optim.Optimizer, snapshot: Snapshot) -
     optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
 
 
+def clipped(gradients: Gradients, bound: float) -> Gradients:
+    """g · min(1, bound / |g|), where |g| is the length of all the parts together."""
+    length = torch.cat([each.flatten() for each in gradients if each is not None]).norm().item()
+    if length <= bound:
+        return gradients
+    return [None if each is None else each * (bound / length) for each in gradients]
+
+
 class JointOptimiser:
     """One gradient step for several networks, each at a step size of its own. Two threads may step
     at once on losses that depend on different networks."""
@@ -179,9 +195,11 @@ class JointOptimiser:
         groups: Sequence[tuple[list[nn.Parameter], float]],
         kind: Literal["adam", "rmsprop"],
         max_gradient: float,
+        clips_each: bool = False,
     ) -> None:
+        """`max_gradient` bounds the whole gradient, or with `clips_each` each network's part."""
         self._weights = [each for weights, _ in groups for each in weights]
-        self._max_gradient = max_gradient
+        self._max_gradient, self._clips_each = max_gradient, clips_each
         edges = accumulate((len(weights) for weights, _ in groups), initial=0)
         self._spans = [range(*pair) for pair in pairwise(edges)]
         self._optimisers = [
@@ -193,16 +211,15 @@ class JointOptimiser:
 
     def step(self, loss: Tensor, pace: float) -> None:
         """Weights that the loss does not depend on stay as they are, whatever their momentum."""
-        gradients = torch.autograd.grad(loss, self._weights, allow_unused=True)
-        length = torch.cat([each.flatten() for each in gradients if each is not None]).norm().item()
-        scale = self._max_gradient / length if length > self._max_gradient else None
+        gradients: Gradients = torch.autograd.grad(loss, self._weights, allow_unused=True)
+        if not self._clips_each:
+            gradients = clipped(gradients, self._max_gradient)
         for optimiser, span in zip(self._optimisers, self._spans, strict=True):
-            if all(gradients[index] is None for index in span):
+            own = gradients[span.start : span.stop]
+            if all(each is None for each in own):
                 continue
-            for index in span:
-                if (gradient := gradients[index]) is not None:
-                    gradient = (gradient * scale if scale else gradient).contiguous()
-                self._weights[index].grad = gradient
+            own = clipped(own, self._max_gradient) if self._clips_each else own
+            set_gradients(self._weights[span.start : span.stop], own)
             set_pace(optimiser, pace)
             optimiser.step()
 

@@ -79,7 +79,8 @@ class PpoSettings(AdvantageSettings, SelfImitationSettings):
     optimiser: Literal["adam", "rmsprop"] = "adam"
     """For policy and critic."""
     max_gradient: float = 0.5
-    """Longer gradients are cut to this length: each network's, where they train side by side."""
+    """Longer gradients are cut to this length: the policy's and the critic's apart, unless the two
+    share an encoder or a memory."""
     entropy_weight: float = 0.0
     """Weight of the policy's entropy. It needs learned noise, or discrete actions."""
     value_weight: float = 0.5
@@ -158,7 +159,10 @@ class Ppo(StochasticLearner):
         )
         self.critic = self.network_baseline()
         rates = (self.weights, settings.learning_rate), self.critic.group()
-        self.optimiser = JointOptimiser(rates, settings.optimiser, settings.max_gradient)
+        self._shares_weights = bool(policy.recurrence or policy.interface.image)
+        self.optimiser = JointOptimiser(
+            rates, settings.optimiser, settings.max_gradient, clips_each=not self._shares_weights
+        )
         self._clip, self._kl_weight = settings.clip, 1.0
         self.imitation = None
         if settings.self_imitation:
@@ -192,9 +196,9 @@ class Ppo(StochasticLearner):
 
         epochs, count = (int(settings.chosen(name)) for name in ("epochs", "minibatches"))
         parts = steps.shuffled(epochs, count, self.rng)
-        if policy.recurrence or policy.interface.image or len(parts[0]) < LEAST_FOR_TWO_CORES:
+        if self._shares_weights or len(parts[0]) < LEAST_FOR_TWO_CORES:
             self._descend(steps, parts, samples, targets)
-        else:  # Without a memory or a camera, policy and critic have no weights in common.
+        else:
             fitting = helper_thread().submit(self._descend, steps, parts, None, targets)
             self._descend(steps, parts, samples, None)
             fitting.result()

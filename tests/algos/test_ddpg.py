@@ -69,7 +69,9 @@ def test_the_losses_by_hand():
     values = torch.tensor([[-3.0, -4.0], [-90.0, 2.0], [5.0, 6.0]])
     targets = q_targets(-torch.ones(3), torch.full((3,), 0.5), values, (-50, 0))
     assert targets.tolist() == [-3, -26, -1]
-    assert actor_loss(torch.tensor([-2.0, -4.0]), torch.tensor([[1.0, 0], [0, 0]]), 2) == 3.5
+    unsquashed = torch.tensor([[np.arctanh(0.5), 0], [0, -12.5]])
+    loss = actor_loss(torch.tensor([-2.0, -4.0]), unsquashed, 2)
+    assert loss == pytest.approx(3 + 2 * (0.25 + 1 + 100) / 4)
     actions, shown = torch.tensor([[1.0, 0], [9, 9]]), torch.tensor([[0.0, 2], [0, 0]])
     assert imitation_loss(actions, shown, torch.tensor([4.0, 0])) == 5
 

@@ -195,12 +195,13 @@ def test_self_imitation_gives_no_return_to_an_episode_that_was_lost_without_an_e
     assert known[:, 1:].all()
 
 
+@pytest.mark.parametrize("max_gradient", [0.01, 0.5])
 @pytest.mark.parametrize("objective", ["clip", "surreal_adapt"])
-def test_ppo_learns_the_same_on_two_cores_as_on_one(objective, monkeypatch):
+def test_ppo_learns_the_same_on_two_cores_as_on_one(objective, max_gradient, monkeypatch):
     weights = []
     for least in 1, 10**6:
         monkeypatch.setattr(ppo, "LEAST_FOR_TWO_CORES", least)
-        learner = learner_of("ppo", {"objective": objective, "max_gradient": 10_000})
+        learner = learner_of("ppo", {"objective": objective, "max_gradient": max_gradient})
         rng = np.random.default_rng(0)
         for _ in range(3):
             learner.update(bandit_batch(learner, rng))

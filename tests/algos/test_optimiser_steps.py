@@ -1,0 +1,86 @@
+"""What the learners' optimisers do to the weights, in short runs of real tasks."""
+
+import copy
+import ctypes.util
+
+import numpy as np
+import pytest
+import torch
+
+from goal_curriculum.algos.networks import JointOptimiser
+from goal_curriculum.experiments.experiment import Experiment
+from goal_curriculum.experiments.registry import LEARNERS
+from goal_curriculum.experiments.settings import load_settings
+
+NETWORKS = {
+    "none": ("point-maze", {"maze": "u"}),
+    "lstm": ("point-maze", {"maze": "u", "recurrence": "lstm"}),
+    "qmdp": ("grid-maze", {}),
+    "options": ("point-maze-stages", {}),
+    "camera": ("point-maze-pixels", {}),
+}
+CASES = [(name, network, {}) for name, entry in LEARNERS.items() for network in entry.networks]
+WIDE = {"hidden": [256, 256], "value_hidden": [256, 256], "minibatch": 128}
+
+
+def short_experiment(learner, network, changes):
+    preset, flags = NETWORKS[network]
+    flags = flags | {"learner": learner, "generator": "uniform", "threads": 1}
+    flags |= {"simulations": 4, "batch_steps": 32}
+    if LEARNERS[learner].family == "ddpg":
+        flags |= {"warmup_steps": 0, "minibatch": 16, "buffer_steps": 500}
+    if learner == "acer":
+        flags |= {"warmup_steps": 0, "buffer_steps": 500}
+    return Experiment(load_settings(preset, flags | changes))
+
+
+def update(experiment):
+    """The batch ends every episode, since replay holds only those that have ended."""
+    batch, _ = experiment.exploration.collect(
+        experiment.learner.explorer, np.random.default_rng(0), 8
+    )
+    batch.truncated[-1], batch.rewards[-1] = True, 1.0
+    experiment.learner.update(batch)
+
+
+@pytest.mark.parametrize(("learner", "network", "changes"), [*CASES, ("ddpg", "none", WIDE)])
+def test_every_step_of_adam_equals_plain_adams(learner, network, changes, monkeypatch):
+    if network == "camera" and not ctypes.util.find_library("OSMesa"):
+        pytest.skip("needs OSMesa")
+    step, checked = torch.optim.Adam.step, []
+
+    def weights_in(optimiser):
+        return [each for group in optimiser.param_groups for each in group["params"]]
+
+    def checked_step(optimiser):
+        plain = copy.deepcopy(optimiser)
+        for group in plain.param_groups:
+            group.update(fused=False, foreach=False)
+        for twin, weight in zip(weights_in(plain), weights_in(optimiser), strict=True):
+            twin.grad = weight.grad
+        step(plain)
+        step(optimiser)
+        torch.testing.assert_close(weights_in(optimiser), weights_in(plain), rtol=0, atol=1e-6)
+        checked.extend(each.dim() for each in weights_in(optimiser) if each.grad is not None)
+
+    experiment = short_experiment(learner, network, changes)
+    monkeypatch.setattr(torch.optim.Adam, "step", checked_step)
+    update(experiment)
+    assert (4 if network == "camera" else 2) in checked
+
+
+@pytest.mark.parametrize(("clips_each", "expected"), [(False, [0.6, 0.8]), (True, [1, 1])])
+def test_gradients_are_clipped_together_or_for_each_network(clips_each, expected):
+    first, second = (torch.nn.Parameter(torch.zeros(())) for _ in range(2))
+    optimiser = JointOptimiser([([first], 0.1), ([second], 0.1)], "adam", 1.0, clips_each)
+    optimiser.step(3 * first + 4 * second, pace=1.0)
+    assert [first.grad.item(), second.grad.item()] == pytest.approx(expected)
+
+
+def test_the_action_penalty_frees_a_saturated_actor():
+    changes = {"learning_rate": 0.01, "updates_per_step": 1.0, "hidden": [16]}
+    experiment = short_experiment("ddpg", "none", changes)
+    experiment.trained.mean[-2].bias.data[:] = torch.tensor([12.0, -12.0])
+    update(experiment)
+    inputs = experiment.learner.sample(32)[0].inputs
+    assert np.abs(experiment.trained.act(inputs)).mean() < 0.995
