@@ -14,12 +14,11 @@ import msgspec
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
 from goal_curriculum.core.codec import Codec
 from goal_curriculum.core.errors import InputError, require
-from goal_curriculum.core.migrations import upgraded
 from goal_curriculum.core.scene import Scene
 from goal_curriculum.core.snapshots import load_snapshot, save_snapshot, write_text
 
-FORMAT = 5
-"""Each format only adds to the one before: fields with defaults, and those in `migrations`."""
+FORMAT = 6
+FIRST_RELEASED_FORMAT = 5
 
 Record = TypeVar("Record")
 
@@ -74,8 +73,9 @@ class RunFolder:
         require(folder.result.is_file(), f"{path}: not a run folder (it has no result.json)")
         found = folder.read_result().get("format")
         require(
-            found in range(1, FORMAT + 1),
-            f"{path}: run format {found}, but this release reads 1 to {FORMAT}; upgrade it",
+            found in range(FIRST_RELEASED_FORMAT, FORMAT + 1),
+            f"{path}: run format {found}, but this release reads formats "
+            f"{FIRST_RELEASED_FORMAT} to {FORMAT}",
         )
         return folder
 
@@ -129,7 +129,7 @@ class RunFolder:
         write_text(self.scene, json.dumps(asdict(scene)) + "\n")
 
     def read_checkpoint(self) -> Snapshot:
-        return upgraded(load_snapshot(self.checkpoint))
+        return load_snapshot(self.checkpoint)
 
     def _frame_path(self, iteration: int) -> Path:
         return self.frames / f"{iteration:07d}.npz"

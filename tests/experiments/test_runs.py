@@ -17,7 +17,7 @@ import torch
 
 from goal_curriculum import load_policy
 from goal_curriculum.algos.trpo import Trpo
-from goal_curriculum.core.run_folder import FORMAT, RunFolder
+from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.snapshots import load_snapshot
 from goal_curriculum.envs.simulators import MujocoSimulators
 from goal_curriculum.experiments.cli import main
@@ -541,25 +541,6 @@ def test_a_stopped_run_has_a_report_and_resumes_exactly(cli, succeed, stop):
     succeed("resume", "run", "--steps", total)
     succeed(*SMALL, "--steps", total, "--out", "whole")
     np.testing.assert_equal(everything_in("run"), everything_in("whole"))
-
-
-@pytest.mark.parametrize(
-    "old", sorted(Path(__file__).parent.glob("format-*")), ids=lambda p: p.name
-)
-def test_a_run_folder_of_an_earlier_format_opens_whole_and_resumes(succeed, old):
-    shutil.copytree(old, "run")
-    before = RunFolder("run").read_result()
-    assert json.loads(succeed("evaluate", "run", "--json").out)["success"] == before["success"]
-    repeated = load_settings(Path("run/settings.toml"))
-    assert repeated == load_settings(Path("run/settings.toml"), resolved=True)
-    assert repeated.run.averaged_updates == 0
-    succeed("report", "run")
-    succeed("resume", "run", "--steps", before["steps"] + 1024)
-    assert RunFolder("run").read_result()["iteration"] > before["iteration"]
-    assert RunFolder("run").read_result()["format"] == FORMAT
-    assert len(RunFolder("run").read_progress()) >= 2
-    # What a preset has gained since then stays off.
-    assert not getattr(load_settings(Path("run/settings.toml")).learner, "imitation", 0)
 
 
 def test_list_and_help_show_every_choice(succeed, capsys):
