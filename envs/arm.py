@@ -100,7 +100,7 @@ class Arm(MujocoWorld):
         octaves = np.log2(np.maximum(distances / self.goal_radius, 1))
         return np.column_stack([states[:, :JOINTS] * JOINT_WEIGHTS, 2 * octaves])
 
-    def feasible_goals(self, goals: Floats) -> Bools:
+    def settable_goals(self, goals: Floats) -> Bools:
         return np.linalg.norm(goals - self.goal, axis=-1) < self.goal_radius
 
     def starts_from_columns(self, values: Floats) -> Floats:

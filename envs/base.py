@@ -34,8 +34,11 @@ class BaseWorld(ABC):
     @abstractmethod
     def simulators(self, count: int) -> Simulators: ...
 
-    @abstractmethod
-    def feasible_goals(self, goals: Floats) -> Bools: ...
+    def feasible_goals(self, goals: Floats) -> Bools:
+        return np.isfinite(goals).all(axis=-1)
+
+    def settable_goals(self, goals: Floats) -> Bools:
+        return self.feasible_goals(goals)
 
     def varying(self, part: Part) -> Self | None:
         return self if part == self.varies else None

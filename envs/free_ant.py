@@ -39,9 +39,6 @@ class FreeAnt(Ant):
     def has_room(self, values: Floats) -> Bools:
         return np.ones(len(values), dtype=bool)
 
-    def feasible_goals(self, goals: Floats) -> Bools:
-        return np.ones(goals.shape[:-1], dtype=bool)
-
     def scene(self) -> Scene:
         edge = RANGE + 1
         return Scene(

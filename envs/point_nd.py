@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot
+from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot, is_inside
 from goal_curriculum.core.protocols import ALL, Sizes, StepEffects
 from goal_curriculum.core.scene import Scene
 from goal_curriculum.core.tasks import Tasks
@@ -130,7 +130,7 @@ class PointNd(BaseWorld):
         return np.hstack([values, np.zeros_like(values)])
 
     def feasible_goals(self, goals: Floats) -> Bools:
-        return np.asarray((np.abs(goals) <= self.slab).all(axis=-1))
+        return is_inside(goals, [-self.slab, self.slab])
 
     def has_room(self, values: Floats) -> Bools:
         return self.feasible_goals(values)

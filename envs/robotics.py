@@ -10,7 +10,7 @@ import gymnasium as gym
 import mujoco
 import numpy as np
 
-from goal_curriculum.core.arrays import Bools, Floats
+from goal_curriculum.core.arrays import Bools, Floats, is_inside
 from goal_curriculum.core.rules import GoalRules
 from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.envs.bodies import MujocoWorld
@@ -104,8 +104,7 @@ class DrawnWorld(MujocoWorld):
         return self.achieved_goals(states)
 
     def feasible_goals(self, goals: Floats) -> Bools:
-        low, high = np.array(self.goal_bounds)
-        return np.asarray(((goals >= low) & (goals <= high)).all(axis=-1))
+        return is_inside(goals, np.array(self.goal_bounds))
 
     def valid_starts(self, states: Floats) -> Bools:
         return np.isfinite(states).all(axis=1) & self.feasible_goals(self.achieved_goals(states))

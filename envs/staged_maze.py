@@ -142,7 +142,7 @@ class StagedMaze(BaseWorld):
         ).failed
         return self.maze.valid_starts(states[:, BODY]) & is_stage & ~failed
 
-    def feasible_goals(self, goals: Floats) -> Bools:
+    def settable_goals(self, goals: Floats) -> Bools:
         return np.linalg.norm(goals - self.goal, axis=-1) < self.goal_radius
 
     def starts_from_columns(self, values: Floats) -> Floats:

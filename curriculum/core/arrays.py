@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
@@ -14,6 +14,16 @@ Rows = Ints | Bools | slice
 
 Snapshot = dict[str, Any]
 """Nested dictionaries of arrays and JSON values: all that an object needs to carry on."""
+
+
+def is_inside(points: Floats, box: ArrayLike) -> Bools:
+    """For a box [least or greatest, coordinate]; False for NaN.
+
+    It compares in float32, in which replay and trajectories store goals. Otherwise a point on the
+    face at 0.3 would come back as 0.30000001, outside.
+    """
+    (low, high), points = np.asarray(box, np.float32), np.asarray(points, np.float32)
+    return np.asarray(((points >= low) & (points <= high)).all(axis=-1))
 
 
 def evenly_spread(count: int, most: int) -> Ints:

@@ -114,7 +114,8 @@ class TaskSpace(Protocol):
 
     def valid_starts(self, states: Floats) -> Bools: ...
 
-    def feasible_goals(self, goals: Floats) -> Bools: ...
+    def feasible_goals(self, goals: Floats) -> Bools:
+        """Which goals the body could achieve. Hindsight goals are judged by this too."""
 
 
 class Obstacles(NamedTuple):
@@ -148,13 +149,16 @@ class World(TaskSpace, Protocol):
     no_room: str
     """What to say of a start that `has_room` refuses."""
     no_goal: str
-    """Why a goal may be infeasible."""
+    """What to say of a goal that `settable_goals` refuses."""
 
     @property
     def rules(self) -> GoalRules: ...
 
     @property
     def obstacles(self) -> Obstacles | None: ...
+
+    def settable_goals(self, goals: Floats) -> Bools:
+        """Which goals a user may set: the feasible ones, unless the task has only its own."""
 
     def jitter_goals(self, goals: Floats, scale: float, rng: np.random.Generator) -> Floats:
         """Goals near these, that are neither out of bounds nor in an obstacle."""

@@ -88,7 +88,7 @@ def fixed(sandbox: Sandbox[World], settings: FixedSettings, seed: Seed) -> State
         starts = world.starts_from_columns(values)
     if settings.goal:
         goals = np.array([settings.goal])
-        require(world.feasible_goals(goals)[0], f"fixed.goal {settings.goal} is no feasible goal")
+        require(world.settable_goals(goals)[0], f"fixed.goal {settings.goal} is no feasible goal")
     return FixedGenerator(Tasks.of(starts, goals_with(world, starts, goals)))
 
 

@@ -12,14 +12,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Floats, Ints, Snapshot, Table
+from goal_curriculum.core.arrays import Floats, Ints, Snapshot, Table, is_inside
 from goal_curriculum.core.errors import require_between
 from goal_curriculum.core.generator import Seed, StateGenerator
 from goal_curriculum.core.labels import Labelled, label_rates
 from goal_curriculum.core.protocols import Bounds, TaskSpace
 from goal_curriculum.core.sandbox import Sandbox, random_actor
 from goal_curriculum.core.tasks import Episodes, Tasks
-from goal_curriculum.generators.boxes import corners_of, is_inside
+from goal_curriculum.generators.boxes import corners_of
 from goal_curriculum.generators.cell_index import CellIndex
 from goal_curriculum.generators.simple import weighted_rows
 

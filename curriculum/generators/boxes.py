@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Bools, Floats
+from goal_curriculum.core.arrays import Floats
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.protocols import Bounds
 
@@ -24,8 +24,3 @@ def uniform_in_ball(radius: float, shape: tuple[int, ...], rng: np.random.Genera
     directions = rng.standard_normal(shape)
     lengths = radius * rng.random((shape[0], 1)) ** (1 / shape[1])
     return lengths * directions / np.linalg.norm(directions, axis=1, keepdims=True)
-
-
-def is_inside(points: Floats, box: Floats) -> Bools:
-    """False for NaN."""
-    return np.asarray(((points >= box[0]) & (points <= box[1])).all(axis=-1))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
+from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot, is_inside
 from goal_curriculum.core.errors import require_between
 from goal_curriculum.core.generator import Seed
 from goal_curriculum.core.labels import Labelled, label_rates
@@ -16,7 +16,7 @@ from goal_curriculum.core.protocols import Bounds, TaskSpace
 from goal_curriculum.core.sandbox import Sandbox
 from goal_curriculum.core.tasks import Episodes, Running, Tasks
 from goal_curriculum.generators.atlas import Atlas, Landmarks
-from goal_curriculum.generators.boxes import corners_of, is_inside, uniform_in_ball
+from goal_curriculum.generators.boxes import corners_of, uniform_in_ball
 from goal_curriculum.generators.pacing import Pacer, Sightings
 from goal_curriculum.generators.scouts import WALKS, Scouts
 from goal_curriculum.generators.simple import FreshGenerator, weighted_rows

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Floats, Ints, Snapshot
+from goal_curriculum.core.arrays import Floats, Ints, Snapshot, is_inside
 from goal_curriculum.core.errors import require, require_between
 from goal_curriculum.core.generator import Seed
 from goal_curriculum.core.protocols import Bounds
 from goal_curriculum.core.tasks import Episodes, Tasks
-from goal_curriculum.generators.boxes import corners_of, is_inside, uniform_in
+from goal_curriculum.generators.boxes import corners_of, uniform_in
 from goal_curriculum.generators.simple import FreshGenerator, weighted_rows
 
 MAX_REGIONS = 512

@@ -151,3 +151,10 @@ def test_a_listed_pose_in_the_table_or_in_degrees_is_refused(pose):
 def test_an_episode_lasts_five_seconds_at_any_action_repeat(repeat):
     arm = make_world("arm-ring", ArmSettings(action_repeat=repeat))
     assert (arm.substeps, arm.step_seconds, arm.horizon) == (repeat, repeat / 100, 500 // repeat)
+
+
+def test_only_the_fixtures_goal_can_be_set_although_others_can_be_achieved():
+    world = make_world("arm-key")
+    elsewhere = world.achieved_goals(world.test_tasks().starts)
+    assert world.feasible_goals(elsewhere).all()
+    assert not world.settable_goals(elsewhere).any()

@@ -1,14 +1,19 @@
 """What holds for every registered task."""
 
+from types import SimpleNamespace
+
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from goal_curriculum import Sandbox
+from goal_curriculum import BatchedGoalStartExploration, Sandbox, UniformGenerator
+from goal_curriculum.algos.replay import HindsightReplay
+from goal_curriculum.core.protocols import rules_for
 from goal_curriculum.envs import TASKS, make_world
 
 pytestmark = pytest.mark.parametrize("name", sorted(TASKS))
+SOLVED_IN_PUBLISHED_GRID = {"ant-maze-goals": 12}
 
 
 def play(simulators, actions):
@@ -55,13 +60,39 @@ def test_the_env_ends_at_the_horizon_and_its_batched_reward_agrees(name):
     ]
 
 
-def test_test_and_sampled_tasks_are_valid_and_not_doomed_and_no_start_is_solved(name):
-    """The published grids of goals have a few near the start: see `test_goal_tasks`."""
+def test_no_test_task_is_solved_at_its_start(name):
+    """But for the published grids of goals, which keep the points around their one start."""
     world = make_world(name)
-    assert world.feasible_goals(world.test_tasks().goals).all()
+    tasks = world.test_tasks()
+    solved = world.rules.judge(world.achieved_goals(tasks.starts), tasks.goals).reached
+    assert solved.sum() == SOLVED_IN_PUBLISHED_GRID.get(name, 0)
+    if world.varies == "starts":
+        drawn = world.sample_tasks(100, np.random.default_rng(0))
+        assert not world.rules.judge(world.achieved_goals(drawn.starts), drawn.goals).reached.any()
+
+
+def test_achieved_goals_count_as_reached_in_float32_and_pay_in_hindsight(name):
+    world, rng = make_world(name), np.random.default_rng(0)
+    generator = UniformGenerator(lambda count, _: world.test_tasks()[:count], seed=0)
+    exploration = BatchedGoalStartExploration(world, generator, 2)
+    pushes = np.sign(random_actions(world, 1, 2)[0])  # Held, so that they run into the limits.
+    batch, _ = exploration.collect(SimpleNamespace(act=lambda *_: pushes), rng, 25)
+    batch.truncated[-1] = True
+    buffer = HindsightReplay(world.sizes, 200, 2, world.horizon)
+    buffer.add(batch)
+    rows, rules = buffer.draw(200, rng), rules_for(world)
+    goals = buffer.achieved(rows, 1)
+    assert goals.dtype == np.float32
+    assert rules.judge(goals, goals).reached.all()
+    assert (buffer.replay(rows, goals, rules, 1, 0.9).returns == 1 - rules.hold).all()
+
+
+def test_test_and_sampled_tasks_are_valid_and_not_doomed(name):
+    world = make_world(name)
+    goals = world.test_tasks().goals
+    for rounded in goals, goals.astype(np.float32):
+        assert (world.feasible_goals(rounded) & world.settable_goals(rounded)).all()
     for tasks in world.test_tasks(), world.sample_tasks(100, np.random.default_rng(0)):
-        distances = np.linalg.norm(world.achieved_goals(tasks.starts) - tasks.goals, axis=1)
-        assert world.varies == "goals" or distances.min() >= world.goal_radius - 1e-9
         varied = tasks.starts if world.interface.grid else getattr(tasks, world.varies)
         assert len(np.unique(varied, axis=0)) > 0.8 * len(tasks)
         assert world.valid_starts(tasks.starts).all()
