@@ -1,6 +1,6 @@
 """One episode on each of a list of tasks, apart from training: for tests and fresh labels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -54,15 +54,17 @@ def attempt(
     rng: np.random.Generator | None = None,
     limits: Ints | None = None,
     discount: float = 0.0,
+    on_step: Callable[[int], None] | None = None,
 ) -> Attempts:
     """Try each task once in fresh simulators: with sampled actions given `rng`, else the mean.
 
-    `limits` gives each task a number of steps of its own, in place of the horizon.
+    `limits` gives each task a number of steps of its own, in place of the horizon. After every step
+    `on_step` hears how many episodes took it.
     """
     limits = np.full(len(tasks), space.horizon) if limits is None else limits
     return Attempts.join(
         [
-            _attempt_at_once(space, policy, tasks[rows], rng, limits[rows], discount)
+            _attempt_at_once(space, policy, tasks[rows], rng, limits[rows], discount, on_step)
             for rows in in_turns(space, len(tasks))
         ]
     )
@@ -75,6 +77,7 @@ def _attempt_at_once(
     rng: np.random.Generator | None,
     limits: Ints,
     discount: float,
+    on_step: Callable[[int], None] | None,
 ) -> Attempts:
     rules, simulators = rules_for(space), space.simulators(len(tasks))
     judge = simulators if isinstance(simulators, JudgingSimulators) else None
@@ -111,6 +114,8 @@ def _attempt_at_once(
         places[running[~diverged]] = achieved[~diverged]
         point = 1 + step // stride
         paths[:, point] = places
+        if on_step:
+            on_step(len(running))
         going = ~(verdict.terminated | diverged | out_of_time)
         running, observation, achieved = running[going], observation[going], achieved[going]
         if len(running) == 0:

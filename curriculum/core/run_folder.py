@@ -2,9 +2,13 @@
 
 import csv
 import json
+import os
+import shutil
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,7 +19,7 @@ from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
 from goal_curriculum.core.codec import Codec
 from goal_curriculum.core.errors import InputError, require
 from goal_curriculum.core.scene import Scene
-from goal_curriculum.core.snapshots import load_snapshot, save_snapshot, write_text
+from goal_curriculum.core.snapshots import PARTIAL_FILES, load_snapshot, save_snapshot, write_text
 
 FORMAT = 6
 FIRST_RELEASED_FORMAT = 5
@@ -51,6 +55,8 @@ class Frame:
 
 
 class RunFolder:
+    """Reads and writes the files of the run in `path`."""
+
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
         self.settings = self.path / "settings.toml"
@@ -64,12 +70,25 @@ class RunFolder:
         self.frames = self.path / "frames"
         self.tensorboard = self.path / "tensorboard"
         self.lock = self.path / ".lock"
+        self._staging = self.path / ".set-up"
+
+    @classmethod
+    def claim_free(cls, path: Path) -> "RunFolder":
+        """Make the first of PATH, PATH-2, … that does not exist. No two callers get the same."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        for number in count(1):
+            free = path.with_name(f"{path.name}-{number}") if number > 1 else path
+            with suppress(FileExistsError):
+                free.mkdir()
+                break
+        return cls(free)
 
     @classmethod
     def open(cls, path: Path | str) -> "RunFolder":
         """An existing run, in a format that this release can read."""
         folder = cls(path)
         require(folder.path.is_dir(), f"{path}: no such folder")
+        folder._finish_set_up()
         require(folder.result.is_file(), f"{path}: not a run folder (it has no result.json)")
         found = folder.read_result().get("format")
         require(
@@ -89,7 +108,8 @@ class RunFolder:
         return _read_json(self.result)
 
     def write_result(self, result: Mapping[str, Any]) -> None:
-        write_text(self.result, json.dumps({"format": FORMAT, **result}, indent=2) + "\n")
+        figures = {key: value for key, value in result.items() if key != "format"}
+        write_text(self.result, json.dumps({"format": FORMAT, **figures}, indent=2) + "\n")
 
     def read_scene(self) -> Scene:
         return _read_record(self.scene, Scene)
@@ -110,19 +130,46 @@ class RunFolder:
 
     def require_unused(self) -> None:
         path = self.path
+        self._finish_set_up()
         require(
             not self.result.exists(), f"{path}: holds a run; resume it, or choose another --out"
         )
         require(path.is_dir() or not path.exists(), f"{path}: is a file, not a folder")
-        require(set(path.glob("*")) <= {self.lock}, f"{path}: is not empty; choose another --out")
+        found = set(path.glob("*")) - {self.lock, self._staging, *path.glob(PARTIAL_FILES)}
+        require(not found, f"{path}: is not empty; choose another --out")
+
+    @contextmanager
+    def set_up(self) -> Iterator["RunFolder"]:
+        """Gives a hidden folder for a run's first files, of which `result.json` must be the last.
+        They then move here. Wherever a kill comes, this folder is still unused or holds a run."""
+        self.require_unused()
+        shutil.rmtree(self._staging, ignore_errors=True)
+        self._staging.mkdir(parents=True)
+        try:
+            yield RunFolder(self._staging)
+        except BaseException:
+            shutil.rmtree(self._staging, ignore_errors=True)
+            raise
+        self._finish_set_up()
+
+    def _finish_set_up(self) -> None:
+        result = self._staging / self.result.name
+        if result.exists():
+            for file in sorted(self._staging.glob("*"), key=lambda file: file == result):
+                with suppress(FileNotFoundError):  # Another process is finishing it too.
+                    file.replace(self.path / file.name)
+            shutil.rmtree(self._staging, ignore_errors=True)
 
     def locked(self) -> filelock.BaseFileLock:
-        """The folder's lock, already held."""
+        """The folder's lock, already held. What a killed process left half written is removed."""
         lock = filelock.FileLock(self.lock, thread_local=False)
         try:
             lock.acquire(timeout=0)
         except filelock.Timeout:
             raise InputError(f"{self.path}: another process is training in this folder") from None
+        for partial in *self.path.glob(PARTIAL_FILES), *self.frames.glob(PARTIAL_FILES):
+            if partial.suffix != ".mp4":  # `play` takes no lock, and may be writing it.
+                partial.unlink(missing_ok=True)
         return lock
 
     def write_scene(self, scene: Scene) -> None:
@@ -134,18 +181,28 @@ class RunFolder:
     def _frame_path(self, iteration: int) -> Path:
         return self.frames / f"{iteration:07d}.npz"
 
-    def read_frame(self, iteration: int) -> Frame:
-        return Frame(**load_snapshot(self._frame_path(iteration)))
+    def read_frame(self, iteration: int) -> Frame | None:
+        """None if it is missing or damaged: nothing but the report's maps rests on it."""
+        try:
+            return Frame(**load_snapshot(self._frame_path(iteration)))
+        except (InputError, TypeError):
+            return None
 
     def append_evaluation(self, row: ProgressRow, frame: Frame) -> None:
         """The frame goes first, so that every row has one."""
         self.frames.mkdir(exist_ok=True)
         save_snapshot(self._frame_path(row["iteration"]), vars(frame))
-        with self.progress.open("a", newline="", encoding="utf-8") as file:
-            writer = csv.DictWriter(file, list(row), lineterminator="\n")
-            if file.tell() == 0:
+        with self.progress.open("a+", newline="", encoding="utf-8") as file:
+            file.seek(0)
+            # A run keeps the columns that it began with, whichever release resumes it.
+            header = next(csv.reader(file), None)
+            file.seek(0, os.SEEK_END)
+            writer = csv.DictWriter(file, header or list(row), None, "ignore", lineterminator="\n")
+            if not header:
                 writer.writeheader()
             writer.writerow(row)
+            file.flush()
+            os.fsync(file.fileno())  # A checkpoint counts on the rows before it.
 
     def _progress_lines(self) -> list[str]:
         """Whole lines only: a kill may have cut the last one short."""
@@ -162,10 +219,14 @@ class RunFolder:
         except (ValueError, TypeError, KeyError):
             raise InputError(f"{self.progress}: the file is damaged") from None
 
-    def keep_evaluations(self, count: int) -> None:
-        """Forget the evaluations that came after a checkpoint, since they will be made again."""
+    def require_evaluations(self, count: int) -> list[ProgressRow]:
         rows = self.read_progress()
         require(len(rows) >= count, f"{self.progress}: rows are missing ({len(rows)} of {count})")
+        return rows
+
+    def keep_evaluations(self, count: int) -> None:
+        """Forget the evaluations that came after a checkpoint, once they have been made again."""
+        rows = self.require_evaluations(count)
         write_text(self.progress, "".join(self._progress_lines()[: count + 1 if count else 0]))
         for row in rows[count:]:
             self._frame_path(row["iteration"]).unlink(missing_ok=True)

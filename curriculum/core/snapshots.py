@@ -4,9 +4,11 @@ import hashlib
 import io
 import json
 import os
+import time
 import zipfile
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,16 +17,32 @@ import numpy as np
 from goal_curriculum.core.arrays import Snapshot
 from goal_curriculum.core.errors import InputError
 
+PARTIAL_FILES = ".*.partial.*"
+RETRY_SECONDS = 0.01, 0.05, 0.2, 0.7
+
 
 @contextmanager
 def replacing_path(path: Path) -> Iterator[Path]:
-    """Write beside `path`, then swap: a reader or a kill sees the old file or the new one."""
+    """Write beside `path`, then swap: a reader, a kill or a power cut sees the old file or the
+    new one."""
     partial = path.with_name(f".{path.stem}.{os.getpid()}.partial{path.suffix}")
     try:
         yield partial
-        partial.replace(path)
+        with partial.open("r+b") as file:
+            os.fsync(file.fileno())
+        _swap(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _swap(partial: Path, path: Path) -> None:
+    """Windows refuses while another program, such as a browser, is reading the old file."""
+    for seconds in RETRY_SECONDS:
+        with suppress(PermissionError):
+            partial.replace(path)
+            return
+        time.sleep(seconds)
+    partial.replace(path)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -77,5 +95,5 @@ def load_snapshot(path: Path) -> Snapshot:
             return read_snapshot(file)
     except FileNotFoundError:
         raise InputError(f"{path}: no such file") from None
-    except (zipfile.BadZipFile, ValueError, KeyError, EOFError, TypeError):
+    except (zipfile.BadZipFile, zlib.error, ValueError, KeyError, EOFError, TypeError):
         raise InputError(f"{path}: the file is damaged") from None

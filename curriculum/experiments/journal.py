@@ -15,11 +15,12 @@ from goal_curriculum.core.generator import StateGenerator
 from goal_curriculum.core.labels import Labelled
 from goal_curriculum.core.protocols import Learner, Policy, World
 from goal_curriculum.core.run_folder import Frame, ProgressRow, RunFolder
-from goal_curriculum.core.tasks import Episodes
-from goal_curriculum.experiments.board import Board
+from goal_curriculum.core.tasks import Episodes, Tasks
 from goal_curriculum.experiments.settings import Settings
 
 MIN_INTERVAL = 10
+MAX_INTERIM_TEST_STEPS = 2_000_000
+"""Where a test could take more, those before the last use an even sample of the test set."""
 FRAME_TASKS = 1000
 FRAME_PATHS = 12
 ARROW_PATH_POINT = 3
@@ -64,20 +65,19 @@ Kind = TypeVar("Kind", bound=Training)
 class Journal(Generic[Kind]):
     """Nothing here touches the generator, the normaliser or a random stream."""
 
-    def __init__(
-        self, experiment: Kind, folder: RunFolder, on_save: Callable[[], None] | None = None
-    ) -> None:
-        self.experiment, self.folder, self.on_save = experiment, folder, on_save
-        self._test_tasks = experiment.world.test_tasks()
+    def __init__(self, experiment: Kind, folder: RunFolder) -> None:
+        self.experiment, self.folder = experiment, folder
+        self.test_tasks = experiment.world.test_tasks()
+        affordable = MAX_INTERIM_TEST_STEPS // experiment.world.horizon
+        self.interim_tasks = self.test_tasks[evenly_spread(len(self.test_tasks), affordable)]
         self._scene = experiment.world.scene()
-        longest_test = len(self._test_tasks) * experiment.world.horizon
+        longest_test = len(self.interim_tasks) * experiment.world.horizon
         iterations_per_test = longest_test // experiment.learner.batch_steps
         self._interval = experiment.settings.run.evaluate_every or max(
             MIN_INTERVAL, iterations_per_test
         )
         self._tests_are_cheap = iterations_per_test <= MIN_INTERVAL
         self.rows = 0
-        self.board: Board | None = None
         self.last_row: ProgressRow = {}
         self._evaluation_steps, self._evaluation_seconds = 0, 0.0
         self._sums: Counter[str] = Counter()
@@ -110,22 +110,23 @@ class Journal(Generic[Kind]):
         )
 
     def evaluate(self) -> None:
+        """Test the policy on the whole test set, and add the row to the folder."""
+        self.folder.append_evaluation(*self.test(self.test_tasks))
+
+    def test(
+        self, tasks: Tasks, on_step: Callable[[int], None] | None = None
+    ) -> tuple[ProgressRow, Frame]:
+        """The next row and its frame. If `on_step` raises, the test leaves no trace."""
         experiment, began = self.experiment, time.perf_counter()
-        test = attempt(
-            experiment.world,
-            experiment.policy,
-            self._test_tasks,
-            discount=experiment.learner.discount,
-        )
+        world, discount = experiment.world, experiment.learner.discount
+        test = attempt(world, experiment.policy, tasks, discount=discount, on_step=on_step)
         self._evaluation_steps += int(test.episodes.lengths.sum())
         self._evaluation_seconds += time.perf_counter() - began
         labelled = experiment.generator.labelled()
         self.last_row = self._row(test, labelled)
-        self.folder.append_evaluation(self.last_row, self._frame(test, labelled))
-        if self.board:
-            self.board.add(self.last_row)
         self.rows += 1
         self._sums.clear()
+        return self.last_row, self._frame(test, labelled)
 
     def _row(self, test: Attempts, labelled: Labelled) -> ProgressRow:
         experiment, sums = self.experiment, self._sums
@@ -160,7 +161,7 @@ class Journal(Generic[Kind]):
         places = shown.goals
         if shown.starts.size and (paired or not goals_vary or not places.size):
             places = world.achieved_goals(shown.starts)
-        test_places = self._test_tasks.goals if goals_vary else test.paths[:, 0]
+        test_places = test.episodes.goals if goals_vary else test.paths[:, 0]
         first_move = test.paths[:, ARROW_PATH_POINT] - test.paths[:, 0]
         arrows = np.clip(test.first_actions, -1, 1) if self._scene.planar_actions else first_move
         # A few failures are always among the paths, because they are what a reader looks for.
@@ -191,24 +192,24 @@ class Journal(Generic[Kind]):
             details=details,
         )
 
-    def write_result(self, status: str, **more: object) -> None:
+    def result(self, status: str) -> dict[str, object]:
         """`status` is running, finished, interrupted or failed. The figures are the last row's."""
         row = self.last_row
-        self.folder.write_result(
-            {
-                "success": row.get("success"),
-                **{key: value for key, value in row.items() if key.startswith("success_")},
-                **{key: row.get(key, 0) for key in ("iteration", "steps", "evaluation_steps")},
-                "step_seconds": self.experiment.world.step_seconds,
-                "seconds": row.get("seconds", 0.0),
-                "diverged": row.get("diverged", 0),
-                "finished": status == "finished",
-                "status": status,
-                **more,
-                "versions": {"python": platform.python_version()}
-                | {name: version(name) for name in PACKAGES},
-            }
-        )
+        return {
+            "success": row.get("success"),
+            **{key: value for key, value in row.items() if key.startswith("success_")},
+            **{key: row.get(key, 0) for key in ("iteration", "steps", "evaluation_steps")},
+            "step_seconds": self.experiment.world.step_seconds,
+            "seconds": row.get("seconds", 0.0),
+            "diverged": row.get("diverged", 0),
+            "finished": status == "finished",
+            "status": status,
+            "versions": {"python": platform.python_version()}
+            | {name: version(name) for name in PACKAGES},
+        }
+
+    def write_result(self, status: str, **more: object) -> None:
+        self.folder.write_result(self.result(status) | more)
 
     def snapshot(self) -> Snapshot:
         return {

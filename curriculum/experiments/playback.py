@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import imageio.v2 as imageio
 import numpy as np
-from tqdm import tqdm
 
 from goal_curriculum.algos.networks import keep_torch_on_one_thread
 from goal_curriculum.core.arrays import evenly_spread
@@ -20,6 +19,7 @@ from goal_curriculum.core.snapshots import replacing_path
 from goal_curriculum.envs.opengl import INSTALL_HINT, can_open_window, choose_offscreen_opengl
 from goal_curriculum.experiments.fitting import saved_policy
 from goal_curriculum.experiments.pairing import world_for
+from goal_curriculum.experiments.progress import progress_bar
 from goal_curriculum.experiments.saved_settings import settings_of_run
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ def _write_video(stage: "Stage", clips: list["Clip"], out: Path) -> None:
         replacing_path(out) as partial,
         imageio.get_writer(partial, fps=FRAME_RATE) as writer,
     ):
-        for frame in tqdm(stage.frames(renderer, clips), unit=" frames", mininterval=1.0):
+        for frame in progress_bar(iterable=stage.frames(renderer, clips), unit=" frames"):
             writer.append_data(frame)
 
 

@@ -2,60 +2,73 @@
 
 import signal
 import threading
-import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    closing,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
 from pathlib import Path
+from time import monotonic
 
 from tqdm import tqdm
 
-from goal_curriculum.core.errors import InputError, TrainingError, require
+from goal_curriculum.core.errors import InputError, require
 from goal_curriculum.core.protocols import World
 from goal_curriculum.core.run_folder import RunFolder
-from goal_curriculum.core.snapshots import save_snapshot
-from goal_curriculum.core.tasks import Episodes
+from goal_curriculum.core.tasks import Episodes, Tasks
 from goal_curriculum.envs.env_world import is_own_env
-from goal_curriculum.experiments.board import Board, require_tensorboard
+from goal_curriculum.experiments.board import require_tensorboard
 from goal_curriculum.experiments.cluster import connected
 from goal_curriculum.experiments.experiment import Experiment
 from goal_curriculum.experiments.journal import Journal
+from goal_curriculum.experiments.progress import progress_bar
 from goal_curriculum.experiments.run_inputs import copy_inputs, write_settings
+from goal_curriculum.experiments.run_settings import RunSettings
 from goal_curriculum.experiments.saved_settings import settings_of_run
+from goal_curriculum.experiments.saving import OnSave, RunSaver, save_checkpoint
 from goal_curriculum.experiments.settings import Settings
-from goal_curriculum.reports.page import write_report
 
-SAVE_SECONDS = 10.0
-"""The checkpoint and the report are written after an iteration, once this long has passed."""
-SAVE_SHARE = 0.02
-"""They are written less often where that would take more of the time, as a replay buffer can."""
-
-OnSave = Callable[[], None] | None
-"""Called whenever the checkpoint and the report have been written."""
+STOP_SECONDS = 5.0
+"""Once a stop is requested, a test that has taken longer than this is given up."""
 
 
 def start_run(
-    settings: Settings, out: Path | str, address: str = "", on_save: OnSave = None
+    settings: Settings, out: Path | str | None = None, address: str = "", on_save: OnSave = None
 ) -> RunFolder:
-    """Train into a new or empty folder. Every check comes before the first write."""
-    folder = RunFolder(out)
-    folder.require_unused()
+    """Train into a new or empty folder, by default in `runs/`. Every check comes before the first
+    write."""
+    if out:
+        RunFolder(out).require_unused()
     with _services(settings, address):
         experiment = Experiment(settings)
         if settings.run.init_from:
             experiment.start_from(Path(settings.run.init_from))
-        journal = Journal(experiment, folder, on_save)
+        journal = Journal(experiment, RunFolder(out or ""))
+        folder = journal.folder = RunFolder(out) if out else _free_folder(settings.run)
         folder.path.mkdir(parents=True, exist_ok=True)
         with _locked(folder), _stop_requests() as stop:
-            folder.require_unused()  # Another process may have taken it meanwhile.
-            _lay_out(folder, settings, experiment.world)
-            _save_checkpoint(journal)
-            _train(journal, stop)
+            with folder.set_up() as first:
+                copy_inputs(first, settings)
+                _describe(first, experiment.world)
+                save_checkpoint(journal, first)
+                experiment.policy.save(first.policy)
+                first.write_result(journal.result("running"))
+            _train(RunSaver(journal, on_save), stop)
     return folder
 
 
-def _lay_out(folder: RunFolder, settings: Settings, world: World) -> None:
-    """Write the files that a run begins with."""
-    copy_inputs(folder, settings)
+def _free_folder(run: RunSettings) -> RunFolder:
+    generator = run.generator.rpartition(":")[2]
+    name = "-".join(filter(None, [run.task, generator, run.goal_generator, f"seed{run.seed}"]))
+    return RunFolder.claim_free(Path("runs", name))
+
+
+def _describe(folder: RunFolder, world: World) -> None:
+    """Write what lets the report and the policy do without the simulator."""
     folder.write_scene(world.scene())
     if is_own_env(world):
         folder.write_codec(world.codec)
@@ -81,7 +94,7 @@ def resume_run(
         stack.enter_context(_services(settings, address))
         stop = stack.enter_context(_stop_requests())
         experiment = Experiment(settings)
-        journal = Journal(experiment, folder, on_save)
+        journal = Journal(experiment, folder)
         checkpoint = folder.read_checkpoint()
         try:
             experiment.restore(checkpoint["experiment"])
@@ -91,9 +104,10 @@ def resume_run(
         del checkpoint  # It may hold a copy of the replay buffer.
         taken = max(experiment.steps, folder.read_result()["steps"])
         require(settings.run.steps >= taken, f"steps is the new total; this run has taken {taken}")
-        folder.keep_evaluations(journal.rows)
+        folder.require_evaluations(journal.rows)
         write_settings(folder, settings)
-        _train(journal, stop)
+        _describe(folder, experiment.world)
+        _train(RunSaver(journal, on_save), stop)
     return folder
 
 
@@ -106,91 +120,103 @@ def _services(settings: Settings, address: str) -> AbstractContextManager[object
     return connected(address, run.workers * (run.threads or 1)) if run.workers else nullcontext()
 
 
-def _logged(journal: Journal[Experiment]) -> AbstractContextManager[object]:
-    if not journal.experiment.settings.run.tensorboard:
-        return nullcontext()
-    journal.board = Board(journal.folder)
-    return closing(journal.board)
+class _Stopped(Exception):
+    """A long test was given up."""
 
 
-def _train(journal: Journal[Experiment], stop: threading.Event) -> None:
-    experiment, save_at = journal.experiment, 0.0
-    journal.write_result("running")
-    with _logged(journal), _progress_bar(experiment) as bar:
-        while True:
-            if journal.is_due():
-                journal.evaluate()
-            if (began := time.monotonic()) >= save_at:
-                _save_checkpoint(journal)
-                _publish(journal, "running")
-                save_at = began + max(SAVE_SECONDS, (time.monotonic() - began) / SAVE_SHARE)
-            _show(bar, journal)
-            if stop.is_set() or not experiment.has_budget():
-                break
-            _advance(journal, experiment.iterate)
-        _save_checkpoint(journal)
-        finished = not experiment.has_budget() and _spend_the_rest(journal, stop, bar)
-        if not journal.is_current:
-            journal.evaluate()
-        _show(bar, journal)
-    _publish(journal, "finished" if finished else "interrupted")
-
-
-def _advance(
-    journal: Journal[Experiment], step: Callable[[], tuple[Episodes, dict[str, float]]]
-) -> None:
-    try:
-        journal.note(*step())
-    except TrainingError:
-        _publish(journal, "failed")
-        raise
-
-
-def _spend_the_rest(journal: Journal[Experiment], stop: threading.Event, bar: tqdm) -> bool:
-    """Train on the batches that fit where the generator's work might not. False if stopped.
-
-    A longer run would not do this, nor test the policy here. Both therefore come after the last
-    checkpoint, so that a resume drops them and leaves the same folder as a run that never stopped.
-    """
-    experiment = journal.experiment
-    if experiment.steps == 0:
-        experiment.start_briefly()
-    while (more := experiment.batch_fits() or experiment.iteration == 0) and not stop.is_set():
-        _advance(journal, experiment.train)
-        _show(bar, journal)
-    experiment.policy.save(journal.folder.policy)
-    return not more
-
-
-def _show(bar: tqdm, journal: Journal[Experiment]) -> None:
-    bar.set_description_str(f"success {journal.last_row['success']:.2f}", refresh=False)
-    bar.update(journal.experiment.steps - bar.n)
-
-
-def _progress_bar(experiment: Experiment) -> tqdm:
-    return tqdm(
+def _train(saver: RunSaver, stop: threading.Event) -> None:
+    """Train until the budget is spent or a stop is requested. The status says how it ended."""
+    experiment = saver.journal.experiment
+    bar = progress_bar(
         total=experiment.settings.run.steps,
         initial=experiment.steps,
         unit=" steps",
         unit_scale=True,
-        mininterval=1.0,
         smoothing=0.05,
         bar_format="{desc} |{bar}| {n_fmt}/{total_fmt}, {rate_fmt}, {remaining} left",
     )
+    with closing(saver):
+        try:
+            with bar:
+                finished = _TrainingLoop(saver, stop, bar).run()
+        except BaseException as error:
+            with suppress(OSError):  # The disk may be what failed.
+                if isinstance(error, Exception):
+                    saver.publish("failed", error=f"{type(error).__name__}: {error}".split("\n")[0])
+                else:
+                    saver.publish("interrupted")
+            raise
+        saver.publish("finished" if finished else "interrupted")
 
 
-def _save_checkpoint(journal: Journal[Experiment]) -> None:
-    experiment, folder = journal.experiment, journal.folder
-    parts = {"experiment": experiment.snapshot(), "journal": journal.snapshot()}
-    save_snapshot(folder.checkpoint, parts)
-    experiment.policy.save(folder.policy)
+class _TrainingLoop:
+    def __init__(self, saver: RunSaver, stop: threading.Event, bar: tqdm) -> None:
+        self.saver, self.stop, self.bar = saver, stop, bar
+        self.journal, self.experiment = saver.journal, saver.journal.experiment
+        self._gave_up = False
 
+    def run(self) -> bool:
+        """True if the budget is spent and the last policy has been tested.
 
-def _publish(journal: Journal[Experiment], status: str) -> None:
-    journal.write_result(status)
-    write_report(journal.folder)
-    if journal.on_save:
-        journal.on_save()
+        A longer run would not spend the rest, nor test the policy there. Both therefore come after
+        the last checkpoint, so that a resume leaves the same folder as a run that never stopped.
+        """
+        saver, journal, experiment = self.saver, self.journal, self.experiment
+        while experiment.has_budget() and not self.stop.is_set():
+            if journal.is_due():
+                self._test(journal.interim_tasks)
+            saver.save_if_due()
+            if not self.stop.is_set():
+                self._advance(experiment.iterate)
+        if journal.is_due():
+            self._test(journal.interim_tasks)
+        saver.save_checkpoint()
+        if experiment.has_budget() or not self._spend_the_rest():
+            if not journal.is_current and not saver.is_behind:
+                self._test(journal.interim_tasks)
+            return False
+        if not journal.is_current or len(journal.interim_tasks) < len(journal.test_tasks):
+            self._test(journal.test_tasks)
+        return not self._gave_up
+
+    def _spend_the_rest(self) -> bool:
+        """Train on the batches that fit where the generator's work might not. False if stopped."""
+        experiment = self.experiment
+        if experiment.steps == 0:
+            experiment.start_briefly()
+        while experiment.batch_fits() or experiment.iteration == 0:
+            if self.stop.is_set():
+                return False
+            self._advance(experiment.train)
+        return True
+
+    def _advance(self, step: Callable[[], tuple[Episodes, dict[str, float]]]) -> None:
+        self.journal.note(*step())
+        self._show()
+
+    def _test(self, tasks: Tasks) -> None:
+        began, most, taken = monotonic(), len(tasks) * self.experiment.world.horizon, 0
+
+        def on_step(steps: int) -> None:
+            nonlocal taken
+            taken += steps
+            if (seconds := monotonic() - began) > 1:
+                self._show(f"testing, {taken:,} of up to {most:,} steps")
+            if self.stop.is_set() and seconds > STOP_SECONDS:
+                raise _Stopped
+
+        if not self._gave_up:
+            try:
+                self.saver.test(tasks, on_step)
+            except _Stopped:
+                self._gave_up = True
+        self._show()
+
+    def _show(self, doing: str = "") -> None:
+        success = self.journal.last_row.get("success")
+        text = doing or ("untested" if success is None else f"success {success:.2f}")
+        self.bar.set_description_str(text, refresh=False)
+        self.bar.update(self.experiment.steps - self.bar.n)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ import goal_curriculum as gc
 from goal_curriculum.core.demonstrations import read_demonstrations
 from goal_curriculum.core.run_folder import FORMAT, RunFolder
 from goal_curriculum.core.snapshots import load_snapshot
+from goal_curriculum.envs import MazeSettings
 from goal_curriculum.integrations.sb3 import CurriculumCallback, CurriculumVecEnv
 
 TESTS = Path(__file__).parents[1]
@@ -74,8 +75,9 @@ def test_its_settings_start_a_new_run(succeed, name):
     assert new["policy"].items() >= old["policy"].items()
 
 
-def test_demonstrations_are_read_whole(u_maze):
-    read = read_demonstrations(RELEASED / "shown.npz", u_maze, True)
+def test_demonstrations_are_read_whole():
+    world = gc.make_world("point-maze", MazeSettings(maze=str(RELEASED / "trpo-frontier/maze.txt")))
+    read = read_demonstrations(RELEASED / "shown.npz", world, True)
     with np.load(RELEASED / "shown.npz") as shown:
         for name in "states", "actions":
             np.testing.assert_array_equal(read.columns[name], shown[name])

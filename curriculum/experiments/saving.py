@@ -1,0 +1,111 @@
+"""Writing a running experiment into its folder, so that no moment loses a result."""
+
+import copy
+import sys
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+
+from goal_curriculum.core.run_folder import Frame, ProgressRow, RunFolder
+from goal_curriculum.core.snapshots import save_snapshot
+from goal_curriculum.core.tasks import Tasks
+from goal_curriculum.experiments.board import Board
+from goal_curriculum.experiments.experiment import Experiment
+from goal_curriculum.experiments.journal import Journal
+from goal_curriculum.reports.page import write_report
+
+SAVE_SECONDS = 10.0
+"""The checkpoint and the report are written after an iteration, once this long has passed."""
+SAVE_SHARE = 0.02
+"""They are written less often where that would take more of the time, as a replay buffer can."""
+
+OnSave = Callable[[], None] | None
+"""Called whenever the checkpoint and the report have been written."""
+
+
+def save_checkpoint(journal: Journal[Experiment], folder: RunFolder) -> None:
+    parts = {"experiment": journal.experiment.snapshot(), "journal": journal.snapshot()}
+    save_snapshot(folder.checkpoint, parts)
+
+
+class RunSaver:
+    """Keeps two rules. `result.json` has the score of the policy in `policy.npz`. And a run that
+    resumes from a checkpoint older than those files replaces them only once it has caught up."""
+
+    def __init__(self, journal: Journal[Experiment], on_save: OnSave = None) -> None:
+        self.journal, self._on_save = journal, on_save
+        self._experiment, self._folder = journal.experiment, journal.folder
+        self._result = self._folder.read_result()
+        self._saved_iteration = self._result.get("iteration", 0)
+        self._tested_policy = copy.deepcopy(self._experiment.policy) if journal.is_current else None
+        self._rows_to_keep: int | None = journal.rows
+        self._unwritten: deque[tuple[ProgressRow, Frame]] = deque()
+        self._board: Board | None = None
+        self._save_at = 0.0
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether the policy in the folder has had more updates than the one in training."""
+        return self._experiment.iteration < self._saved_iteration
+
+    def test(self, tasks: Tasks, on_step: Callable[[int], None]) -> None:
+        self._unwritten.append(self.journal.test(tasks, on_step))
+        self._tested_policy = copy.deepcopy(self._experiment.policy)
+        if self._may_replace:
+            with suppress(PermissionError):  # A spreadsheet has the file open. The row can wait.
+                self._write_rows()
+
+    def save_if_due(self) -> None:
+        if (began := time.monotonic()) >= self._save_at:
+            with suppress(PermissionError):  # Windows refuses while a file is open. Next time.
+                self.save_checkpoint()
+                self.publish("running")
+            self._save_at = began + max(SAVE_SECONDS, (time.monotonic() - began) / SAVE_SHARE)
+
+    def save_checkpoint(self) -> None:
+        """A checkpoint counts on the rows before it, so there is none while rows are held back."""
+        if self._may_replace:
+            self._write_rows()
+        if not self._unwritten:
+            save_checkpoint(self.journal, self._folder)
+
+    @property
+    def _may_replace(self) -> bool:
+        tested_at = self.journal.last_row.get("iteration", 0)
+        return self._tested_policy is not None and tested_at >= self._saved_iteration
+
+    def publish(self, status: str, **more: str) -> None:
+        """Write the last tested policy, its result and the report."""
+        if status == "finished":  # Its result stands, however few updates the budget allowed.
+            self._saved_iteration = 0
+        if self._may_replace and self._tested_policy:
+            self._write_rows()
+            self._tested_policy.save(self._folder.policy)
+            self.journal.write_result(status, **more)
+        else:
+            kept = {key: value for key, value in self._result.items() if key != "error"}
+            self._folder.write_result(kept | {"finished": False, "status": status, **more})
+        try:
+            if self._folder.read_progress():
+                write_report(self._folder)
+        except PermissionError as error:
+            print(f"The report was not replaced: {error.strerror}", file=sys.stderr)
+        if self._on_save:
+            self._on_save()
+
+    def _write_rows(self) -> None:
+        if self._rows_to_keep is not None:
+            self._folder.keep_evaluations(self._rows_to_keep)
+            self._rows_to_keep = None
+            if self._experiment.settings.run.tensorboard:
+                self._board = Board(self._folder)
+        while self._unwritten:
+            self._folder.append_evaluation(*self._unwritten[0])
+            row, _ = self._unwritten.popleft()
+            if self._board:
+                self._board.add(row)
+
+    def close(self) -> None:
+        if self._board:
+            self._board.close()
