@@ -1,12 +1,14 @@
 """The `curriculum` command."""
 
 import argparse
+import io
 import json
+import os
 import re
 import shlex
 import sys
+import traceback
 from collections.abc import Sequence
-from itertools import count
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -21,7 +23,6 @@ from goal_curriculum.experiments.grids import read_grid
 from goal_curriculum.experiments.playback import play_run
 from goal_curriculum.experiments.recording import record_run
 from goal_curriculum.experiments.registry import GENERATORS
-from goal_curriculum.experiments.run_settings import RunSettings
 from goal_curriculum.experiments.saved_settings import as_flags, code_named_in, require_repeated
 from goal_curriculum.experiments.settings import (
     CHOICES,
@@ -36,7 +37,18 @@ from goal_curriculum.experiments.training import resume_run, start_run
 from goal_curriculum.reports.groups import run_folders
 from goal_curriculum.reports.page import write_report
 
-INTERRUPTED = 130
+INTERRUPTED, PIPE_CLOSED = 130, 141
+FILE_HANDLERS = sys.stdlib_module_names | {
+    "goal_curriculum",
+    "numpy",
+    "filelock",
+    "tqdm",
+    "imageio",
+    "imageio_ffmpeg",
+    "torch",
+    "tensorboard",
+}
+"""The packages through which we read and write files. One line explains an OSError of theirs."""
 COMPARISON = "comparison.html"
 THRESHOLD = 0.9
 
@@ -57,24 +69,17 @@ def run(arguments: argparse.Namespace) -> int:
         print(
             f"Generator {settings.run.generator}, learner {settings.run.learner}", file=sys.stderr
         )
-    out = arguments.out or _free_folder(settings.run)
-    return _conclude(start_run(settings, out, arguments.address))
+    return _conclude(start_run(settings, arguments.out, arguments.address))
 
 
 def _task_of_body(body: str, source: str | None, flag: str | None) -> str:
     """`--body` swaps the body of a file's maze task. A preset or `--task` must agree with it."""
-    named = flag or task_in(source)
-    task = f"{body}-maze" + "-goals" * named.endswith("-goals")
-    may_swap = "maze" in named and not flag and str(source).lower() not in PRESETS
-    require(named == task or may_swap, f"--body {body} contradicts the task {named}")
+    named = flag.lower() if flag else task_in(source)
+    task = re.sub("^(point|ant)-", f"{body}-", named)
+    fits = task in TASKS and task.startswith(f"{body}-")
+    may_swap = not flag and str(source).lower() not in PRESETS
+    require(fits and (named == task or may_swap), f"--body {body} contradicts the task {named}")
     return task
-
-
-def _free_folder(run: RunSettings) -> Path:
-    generator = run.generator.rpartition(":")[2]
-    name = "-".join(filter(None, [run.task, generator, run.goal_generator, f"seed{run.seed}"]))
-    paths = (Path("runs", name if n == 1 else f"{name}-{n}") for n in count(1))
-    return next(path for path in paths if not path.exists())
 
 
 def resume(arguments: argparse.Namespace) -> int:
@@ -87,8 +92,14 @@ def _conclude(folder: RunFolder) -> int:
     if not result["finished"]:
         words = shlex.quote(str(folder.path)) + as_flags(code_named_in(folder.settings))
         print(f"Interrupted. Continue with: curriculum resume {words}")
-    print(f"Test success: {result['success']:.3f} after {result['steps']:,} steps{_parts(result)}")
-    print(f"Report: {folder.report.absolute()}")
+    if diverged := result.get("diverged"):
+        print(f"The simulation diverged in {diverged:,} episodes or walks, which ended there.")
+    if result["success"] is not None:  # A stop may come before the first test has ended.
+        print(
+            f"Test success: {result['success']:.3f} after {result['steps']:,} steps{_parts(result)}"
+        )
+    if folder.report.exists():
+        print(f"Report: {folder.report.absolute()}")
     return 0 if result["finished"] else INTERRUPTED
 
 
@@ -282,18 +293,35 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # On Windows a pipe has a narrow code page.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        arguments = _parse(sys.argv[1:] if argv is None else argv)
-        return arguments.action(arguments)
+        try:
+            arguments = _parse(sys.argv[1:] if argv is None else argv)
+            return arguments.action(arguments)
+        finally:
+            sys.stdout.flush()
     except InputError as error:
         return _fail(str(error), 2)
     except TrainingError as error:
         return _fail(f"{error}; the last checkpoint is intact", 1)
     except OSError as error:
+        if _passed_through_users_code(error):
+            raise
+        if isinstance(error, BrokenPipeError):  # The reader has seen enough, as `head` has.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return PIPE_CLOSED
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
     except KeyboardInterrupt:
         print("Stopped. A run can be resumed from its last checkpoint.", file=sys.stderr)
         return INTERRUPTED
+
+
+def _passed_through_users_code(error: BaseException) -> bool:
+    """Then its traceback is needed to find the cause."""
+    frames = traceback.walk_tb(error.__traceback__)
+    packages = {frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in frames}
+    return not packages <= FILE_HANDLERS
 
 
 def _fail(message: str, status: int) -> int:
