@@ -11,7 +11,7 @@ import numpy as np
 
 from goal_curriculum.core.arrays import Floats, Ints
 from goal_curriculum.core.errors import InputError, require
-from goal_curriculum.core.protocols import TaskSpace, policy_inputs
+from goal_curriculum.core.protocols import TaskSpace, World, policy_inputs
 from goal_curriculum.core.sandbox import Sandbox
 
 MAX_BYTES = 1_000_000_000
@@ -57,7 +57,7 @@ class Demonstrations:
         return policy_inputs(seen[0], seen[1], self.columns["goals"])
 
 
-def read_demonstrations(path: Path, space: TaskSpace, has_one_goal: bool) -> Demonstrations:
+def read_demonstrations(path: Path, space: World, has_one_goal: bool) -> Demonstrations:
     """Arrays may also be [episode, step, value]. A goal may serve an episode, or all."""
     require(path.is_file(), f"{path}: no such file")
     try:
@@ -76,7 +76,7 @@ def read_demonstrations(path: Path, space: TaskSpace, has_one_goal: bool) -> Dem
         }
         goals = columns["goals"]
         is_own = np.linalg.norm(goals - nominal.goals, axis=1) <= 2 * space.goal_radius
-        fits = space.feasible_goals(goals) & (is_own | (not has_one_goal))
+        fits = space.settable_goals(goals) & (is_own | (not has_one_goal))
         require(fits.all(), f"goals: that of step {fits.argmin()} is no goal of this task")
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Iterable
 from pathlib import Path
 
+MAX_LISTED = 60
+
 
 class InputError(ValueError):
     """A setting, file or folder cannot be used. The message names the cause."""
@@ -26,10 +28,11 @@ def require_between(low: float, high: float, settings: object, *names: str) -> N
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
-    """The error for a name that is not in `known`, with the nearest one or all of them."""
+    """The error for a name that is not in `known`, with the nearest one, or all if they are few."""
     choices = sorted(known)
     nearest = difflib.get_close_matches(name.lower(), choices, n=1)
-    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"
+    listed = f"choose from {', '.join(choices)}" if len(choices) <= MAX_LISTED else "see --help"
+    hint = f"did you mean {nearest[0]!r}?" if nearest else listed
     return InputError(f"unknown {kind} {name!r}; {hint}")
 
 

@@ -58,7 +58,7 @@ def read_tasks(world: World, starts: str = "", goals: str = "") -> tuple[Tasks, 
         listing = read_listing(Path(goals), world.goal_columns)
         goal_rows = listing.values
         listing.require_all(
-            world.feasible_goals(goal_rows), f"is no feasible goal: {world.no_goal}"
+            world.settable_goals(goal_rows), f"is no feasible goal: {world.no_goal}"
         )
         weights.append(listing.weights)
     if world.own_starts_vary and not (starts and goals):

@@ -3,6 +3,7 @@
 import argparse
 import ast
 import inspect
+import textwrap
 from dataclasses import Field, fields
 from functools import cache
 from itertools import pairwise
@@ -19,11 +20,17 @@ def field_docs(kind: type) -> dict[str, str]:
     return {
         ast.unparse(item.target): ast.literal_eval(below.value)
         for owner in reversed(kind.__mro__[:-1])
-        for item, below in pairwise(
-            ast.iter_child_nodes(ast.parse(inspect.getsource(owner)).body[0])
-        )
+        for item, below in pairwise(_statements(owner))
         if isinstance(item, ast.AnnAssign) and isinstance(below, ast.Expr)
     }
+
+
+def _statements(kind: type) -> list[ast.AST]:
+    try:
+        source = textwrap.dedent(inspect.getsource(kind))
+    except (OSError, TypeError):  # A class from a notebook has no source file.
+        return []
+    return list(ast.iter_child_nodes(ast.parse(source).body[0]))
 
 
 def add_setting_flags(parser: argparse.ArgumentParser, only: str | None = None) -> None:
@@ -38,7 +45,11 @@ def add_setting_flags(parser: argparse.ArgumentParser, only: str | None = None) 
             options: dict[str, Any] = {"default": argparse.SUPPRESS, "metavar": _metavar(item)}
             if item.type is bool:
                 options |= {"nargs": "?", "const": "true"}
-            texts = {item.name: argparse.SUPPRESS, full_name(section, item.name): docs[item.name]}
+            doc = argparse.SUPPRESS if "if_absent" in item.metadata else docs.get(item.name, "")
+            texts = {
+                item.name: argparse.SUPPRESS,
+                full_name(section, item.name): doc,
+            }
             for name, text in texts.items():
                 if name not in added:
                     added.add(name)

@@ -3,10 +3,7 @@
 from dataclasses import dataclass, field
 
 from goal_curriculum.algos.schedules import Schedule
-from goal_curriculum.core.errors import (
-    require,
-    require_between,
-)
+from goal_curriculum.core.errors import require_between
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,9 +59,5 @@ class RunSettings:
         require_between(self.simulations, 10**12, self, "steps")
         require_between(0, 10**12, self, "evaluate_every", "schedule_steps", "averaged_updates")
         require_between(1e-6, 1, self, "final_pace")
-        require(
-            self.schedule != "constant" or self.final_pace == RunSettings.final_pace,
-            "final_pace has no effect without a schedule",
-        )
         require_between(0, 256, self, "threads")
         require_between(0, min(self.simulations, 1024), self, "workers")

@@ -1,11 +1,14 @@
 """A run's settings: their sections, and how presets, files and flags combine into them."""
 
+import json
 import math
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections import ChainMap, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import Field, asdict, dataclass, fields
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 import msgspec
 
@@ -23,6 +26,13 @@ from goal_curriculum.core.rules import RewardSettings
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.envs import OWN_TASKS, TASKS, make_world
 from goal_curriculum.envs.senses import SenseSettings
+from goal_curriculum.experiments.effects import (
+    Context,
+    Given,
+    no_effect,
+    require_effect,
+    unmet_need,
+)
 from goal_curriculum.experiments.own_tasks import scaled_defaults
 from goal_curriculum.experiments.registry import (
     ADDED_REWARDS,
@@ -37,13 +47,15 @@ PRESETS = {path.stem: path for path in sorted(_PRESET_FOLDER.glob("*.toml"))}
 PUBLISHED_BASE = _PRESET_FOLDER / "shared" / "published.toml"
 OWN_BASE = _PRESET_FOLDER / "shared" / "own.toml"
 MAX_BYTES = 1_000_000
+JSON_OBJECTS = "env_kwargs", "reset_options"
+"""Settings that a file may write as a table."""
 
 Layer = dict[str, Any]
 """Values by name: `seed`, `trpo.max_kl`, or just `max_kl` where only one section in use has it."""
 
 
 CHOICES: dict[str, Mapping[str, Any]] = {
-    "task": TASKS | OWN_TASKS,
+    "task": ChainMap(OWN_TASKS, TASKS),  # A view, since tasks can be registered at any time.
     "generator": GENERATORS,
     "learner": LEARNERS,
     "added_reward": ADDED_REWARDS,
@@ -62,8 +74,9 @@ def section_types() -> dict[str, type]:
 
 
 def plain_defaults() -> dict[str, Layer]:
+    """What a run had, if its folder is older than a setting: the default, or the `if_absent`."""
     return {
-        section: {item.name: item.default for item in fields(kind)}
+        section: {item.name: item.metadata.get("if_absent", item.default) for item in fields(kind)}
         for section, kind in section_types().items()
     }
 
@@ -111,6 +124,13 @@ class Settings:
         return table.pop("") | {name: values for name, values in table.items() if values}
 
 
+class Source(NamedTuple):
+    """A layer, and the file that it came from. Flags come from none."""
+
+    layer: Layer
+    origin: Path | None = None
+
+
 def load_settings(
     source: str | Path | None,
     flags: Layer | None = None,
@@ -118,75 +138,204 @@ def load_settings(
     world: World | None = None,
     flags_from: Path | None = None,
 ) -> Settings:
+    """`resolve_settings` for one run, in which every value that the user gave must count."""
+    settings, given = resolve_settings(source, flags, resolved, world, flags_from)
+    if flags_from is None:
+        require_effect(given)
+    return settings
+
+
+def resolve_settings(
+    source: str | Path | None,
+    flags: Layer | None = None,
+    resolved: bool = False,
+    world: World | None = None,
+    flags_from: Path | None = None,
+) -> tuple[Settings, list[Given]]:
     """Resolve a preset's name or a file: defaults < task < learner < preset or file < flags.
+    Also gives the values that are the user's own, for `require_effect`.
 
     A run folder's file is `resolved` already. Settings that are newer than it keep their plain
     defaults, which change nothing, whatever the task's preset has made of them since.
     A user's own task is opened to scale the defaults to it, unless its `world` is given.
-    Flags that came from a file are read as that file's settings would be.
+    Flags that came from a sweep file have their paths relative to it.
     """
-    flags = {_tidy(name): value for name, value in (flags or {}).items()}
-    path = _settings_file(source)
-    chosen = {} if path is None else read_layer(path)
-    if (
-        path is not None
-        and (folder := RunFolder(path.parent)).result.exists()
-        and path == folder.settings
-    ):
-        chosen = _with_newer_settings_off(chosen)
-    base = str(chosen.pop("base", "tuned")).strip().lower()
+    flagged = Source({_tidy(name): value for name, value in (flags or {}).items()}, flags_from)
+    file = _read_source(source, resolved)
+    base = str(file.layer.pop("base", "tuned")).strip().lower()
     require(
-        base in ("tuned", "published"), f"{path}: base must be tuned or published, got {base!r}"
+        base in ("tuned", "published"),
+        f"{file.origin}: base must be tuned or published, got {base!r}",
     )
-    if path is not None and path == PRESETS.get(path.stem) and path.stem in TASKS:
-        chosen = {"task": path.stem}  # The rest is the task's layer, which the learner's may cover.
-    task = _chosen_task(chosen | flags)
+    task = _chosen_task(file.layer, flagged.layer)
     # A task's tuned settings are the preset of its name.
     base_path = PUBLISHED_BASE if base == "published" else PRESETS.get(task)
-    base_layer = read_layer(base_path) if base_path and not resolved else {}
+    tuned = Source(read_layer(base_path) if base_path and not resolved else {}, base_path)
     if task in OWN_TASKS and not resolved:
-        world = world or make_world(task, task_section(task, [(chosen, path), (flags, flags_from)]))
-        base_path, base_layer = OWN_BASE, _own_layer(world) | base_layer
-    tuned = asdict(RunSettings()) | base_layer
-    names = tuned | chosen | flags | {"task": task}
+        world = world or make_world(task, task_section(task, [file, flagged]))
+        tuned = Source(_own_layer(world) | tuned.layer, OWN_BASE)
+    names = _chosen_names(tuned.layer | file.layer | flagged.layer | {"task": task})
+    tuned_for = _chosen_names(tuned.layer | (file.layer if base == "published" else {}))
+    of_learner = {} if resolved else _learner_layer(names["learner"], tuned_for["learner"], tuned)
+
+    values: dict[str, Layer] = {section: {} for section in section_types()}
+    values[task] |= CHOICES["task"][task].defaults
+    is_typed = file.origin and not (
+        resolved or file.origin in PRESETS.values() or _is_of_run(file.origin)
+    )
+    given: list[Given] = []
+    for each in tuned, Source(of_learner, _PRESET_FOLDER), file, flagged:
+        found = _values_of(each, names, follows_task=each is file or each.origin is None)
+        if each is file and is_typed:
+            given += _spared_in_file(found, values, names, {*file.layer, *flagged.layer})
+        elif each is flagged:
+            given += found
+        for value in found:
+            values[value.section][value.key] = value.value
+    settings = _built(values, names)
+    given = [_judged(value, settings, world) for value in given]
+    if set(flagged.layer) - {"task"} and any(e.needs and e.origin == file.origin for e in given):
+        given = _spared_by_flags(given, file, task, world)
+    return settings, given
+
+
+def _read_source(source: str | Path | None, resolved: bool = False) -> Source:
+    if source is None:
+        return Source({})
+    if task := _spellings(TASKS).get(_spelling(source)):
+        # Its preset is the task's layer, which the learner's may cover.
+        return Source({"task": task}, PRESETS.get(task))
+    path = _settings_file(source)
+    layer = read_layer(path)
+    return Source(_with_newer_settings_off(layer) if resolved or _is_of_run(path) else layer, path)
+
+
+def _is_of_run(path: Path) -> bool:
+    folder = RunFolder(path.parent)
+    return path == folder.settings and folder.result.exists()
+
+
+def _chosen_names(layer: Layer) -> dict[str, str]:
+    """The task, the generators, the learner and the added reward."""
+    names = {}
     for kind, known in (CHOICES | OPTIONAL).items():
-        if kind == "generator" and names_code(str(names[kind])):
-            continue
-        if kind not in OPTIONAL or names[kind]:
-            names[kind] = _chosen_name(kind, names[kind], known)
-    roles = _sections_in_use(names)
-    in_use, learner = list(roles.values()), LEARNERS[names["learner"]]
-    own_learner = (tuned | chosen if base == "published" else tuned)["learner"]
-    is_tuned = LEARNERS[_chosen_name("learner", own_learner, LEARNERS)].family == learner.family
-    learner_layer = {
-        name: value
-        for name, value in ({} if is_tuned else FAMILY_DEFAULTS[learner.family]).items()
-        if not (name in base_layer and name.startswith(f"{learner.family}."))
+        name = layer.get(kind, getattr(RunSettings, kind))
+        is_own = kind == "generator" and names_code(str(name))
+        is_off = kind in OPTIONAL and not name
+        names[kind] = name if is_own or is_off else _chosen_name(kind, name, known)
+    return names
+
+
+def _learner_layer(name: str, tuned_for: str, tuned: Source) -> Layer:
+    learner = LEARNERS[name]
+    is_tuned = LEARNERS[tuned_for].family == learner.family
+    return {
+        key: value
+        for key, value in ({} if is_tuned else FAMILY_DEFAULTS[learner.family]).items()
+        if not (key in tuned.layer and key.startswith(f"{learner.family}."))
     } | dict(learner.defaults)
 
-    values: dict[str, dict[str, Any]] = {section: {} for section in section_types()}
-    values[task] |= CHOICES["task"][task].defaults
-    for layer, origin in (
-        (base_layer, base_path),
-        ({} if resolved else learner_layer, _PRESET_FOLDER),
-        (chosen, path),
-        (flags, flags_from),
-    ):
-        for name, value in layer.items():
-            try:
-                section, item = _locate(name, in_use, may_be_unused=origin is not None)
-                values[section][item.name] = _convert(name, value, item, origin)
-            except InputError as error:
-                raise InputError(f"{origin}: {error}" if origin else str(error)) from None
-    values[""] |= {"task": task, "generator": names["generator"]}
-    if values[""].get("schedule", "constant") != "constant" and not values[""].get(
-        "schedule_steps"
-    ):
-        values[""]["schedule_steps"] = values[""].get("steps", RunSettings.steps)
-    values[names["learner"]] = _inherited(names["learner"], values) | values[names["learner"]]
-    built: dict[str, Any] = {section: _build(section, given) for section, given in values.items()}
-    built.setdefault(names["generator"], None)  # One of the user's own has no settings.
-    return Settings(**{role: built[section] for role, section in roles.items()})
+
+def _values_of(source: Source, names: Mapping[str, str], follows_task: bool) -> list[Given]:
+    """A layer's values in their types and sections. Of two for one setting, the later wins.
+
+    What is set for the head of a learner's family holds for that learner, where it means the same.
+    If the layer `follows_task` and has no section for the task, another task's serves likewise.
+    """
+    in_use, task, learner = list(_sections_in_use(names).values()), names["task"], names["learner"]
+    known, found, passed_on = _fields_by_name(), [], []
+    has_own = any(name.startswith(_tidy(f"{task}.")) for name in source.layer)
+    of_task = fields(section_types()[task]) if follows_task and not has_own else ()
+    for name, value in source.layer.items():
+        try:
+            section, item = _locate(name, known, in_use)
+            value = _convert(name, value, item, source.origin)
+        except InputError as error:
+            raise InputError(f"{source.origin}: {error}" if source.origin else str(error)) from None
+        each = Given(source.origin, name, section, item.name, value)
+        if section not in in_use and item in of_task:
+            passed_on.append(each._replace(section=task))
+        elif section == LEARNERS[learner].family != learner and item.name in _inherited(learner):
+            passed_on.append(each._replace(section=learner))
+        else:
+            found.append(each)
+    _require_agreement(passed_on, f"give {task} a section of its own")
+    return passed_on + found
+
+
+def _require_agreement(values: list[Given], problem: str) -> None:
+    first: dict[tuple[str, str], Given] = {}
+    for each in values:
+        other = first.setdefault((each.section, each.key), each)
+        where = f"{each.origin}: " if each.origin else ""
+        require(other.value == each.value, f"{where}{other.name} and {each.name} differ; {problem}")
+
+
+def _spared_in_file(
+    found: list[Given], beneath: dict[str, Layer], names: Mapping[str, str], named: set[str]
+) -> list[Given]:
+    """A file may repeat what holds anyway, as a copy of a preset or of a run's settings does.
+    Beside a section for the task or learner that is `named`, it may keep sections for others."""
+    as_written = [e for e in found if e.name in (e.key, _tidy(full_name(e.section, e.key)))]
+    _require_agreement(as_written, "keep one")
+    written = {each.section for each in as_written if each.name != each.key}
+    kept = {
+        section
+        for kind in {"task", "learner"} & named
+        for section in CHOICES[kind]
+        if names[kind] in written and section != names[kind]
+    }
+    defaults = plain_defaults()
+    usual = beneath | {
+        s: defaults[s] | beneath[s] for s in _sections_in_use(names).values() if s in beneath
+    }
+    return [
+        each._replace(
+            is_spare=each.section in kept or each.value == usual[each.section].get(each.key)
+        )
+        for each in found
+    ]
+
+
+def _judged(value: Given, settings: Settings, world: World | None) -> Given:
+    """With what it needs to have an effect. To switch off what is off anyway misleads no one, and
+    a file may keep sections for generators that it does not use, ready for `--generator`."""
+    section = settings.sections().get(value.section)
+    if section is None:
+        is_kept = value.origin is not None and value.section in GENERATORS
+        return value._replace(
+            needs=_choices_of({value.section}), is_spare=value.is_spare or is_kept
+        )
+    context = Context(section, settings, lambda: world or _opened(settings.run.task, settings.task))
+    needs = unmet_need(value.key, context)
+    return value._replace(needs=needs, is_spare=value.is_spare or not value.value)
+
+
+@lru_cache(maxsize=1)
+def _opened(task: str, settings: Any) -> World:
+    """The runs of a sweep mostly share theirs."""
+    return make_world(task, settings)
+
+
+def _spared_by_flags(
+    given: list[Given], file: Source, task: str, world: World | None
+) -> list[Given]:
+    """Flags may switch off a part that the file sets up, as `--learner` does the file's learner."""
+    try:
+        _, alone = resolve_settings(file.origin, {"task": task}, world=world)
+    except InputError:  # The file is incomplete without its flags.
+        return given
+    used = {(each.origin, each.name) for each in alone if each.origin and not each.needs}
+    return [e._replace(is_spare=e.is_spare or (e.origin, e.name) in used) for e in given]
+
+
+def _built(values: dict[str, Layer], names: Mapping[str, str]) -> Settings:
+    run = values[""] | dict(names)
+    if run.get("schedule", "constant") != "constant" and not run.get("schedule_steps"):
+        run["schedule_steps"] = run.get("steps", RunSettings.steps)
+    built = {section: _build(section, given) for section, given in (values | {"": run}).items()}
+    # A generator of the user's own has no settings.
+    return Settings(**{role: built.get(name) for role, name in _sections_in_use(names).items()})
 
 
 def _with_newer_settings_off(saved: Layer) -> Layer:
@@ -201,26 +350,29 @@ def _with_newer_settings_off(saved: Layer) -> Layer:
     } | saved
 
 
-def _inherited(name: str, values: dict[str, Layer]) -> Layer:
-    """What was set for the head of a learner's family holds for it too, where it means the same."""
+def _inherited(name: str) -> set[str]:
+    """The settings that mean the same for a learner as for the head of its family."""
     entry = LEARNERS[name]
     shared = {item.name for item in fields(entry.settings)}
     if entry.family == "trpo" and not issubclass(entry.settings, LEARNERS["trpo"].settings):
         shared &= {item.name for item in fields(FittedSettings)}
-    return {key: value for key, value in values[entry.family].items() if key in shared}
+    return shared
 
 
-def _chosen_task(given: Layer) -> str:
-    """Naming an env or a model is enough to choose that kind of task."""
+def _chosen_task(file: Layer, flags: Layer) -> str:
+    """An env, a model, or a file's section for one task is enough to choose that task."""
+    given = file | flags
     own = [name for name in OWN_TASKS if {name, f"{name}.{name}"} & set(given)]
-    return _chosen_name("task", given.get("task", (*own, RunSettings.task)[0]), CHOICES["task"])
+    written = list({name.rpartition(".")[0] for name in file} & set(_spellings(TASKS)))
+    implied = *own, *written * (len(written) == 1), RunSettings.task
+    return _chosen_name("task", given.get("task", implied[0]), CHOICES["task"])
 
 
-def task_section(task: str, layers: list[tuple[Layer, Path | None]]) -> Any:
-    """The task's settings alone, from layers and the files that they came from."""
+def task_section(task: str, layers: Iterable[tuple[Layer, Path | None]]) -> Any:
+    """An own task's settings alone, from layers and the files that they came from."""
     values = {
         item.name: _convert(name, layer[name], item, origin)
-        for layer, origin in layers
+        for layer, origin in [(read_layer(OWN_BASE), OWN_BASE), *layers]
         for item in fields(section_types()[task])
         for name in (item.name, full_name(task, item.name))
         if name in layer
@@ -235,16 +387,22 @@ def _own_layer(world: World) -> Layer:
     return layer
 
 
+def _spelling(name: Any) -> str:
+    return str(name).strip().lower().replace("_", "-")
+
+
+def _spellings(names: Iterable[str]) -> dict[str, str]:
+    return {_spelling(name): name for name in names}
+
+
 def _chosen_name(kind: str, given: Any, known: Mapping[str, Any]) -> str:
-    name = str(given).strip().lower()
-    if name not in known:
-        raise unknown_name(kind.replace("_", " "), name, known)
+    if (name := _spellings(known).get(_spelling(given))) is None:
+        raise unknown_name(kind.replace("_", " "), str(given).strip().lower(), known)
     return name
 
 
 def task_in(source: str | Path | None) -> str:
-    path = _settings_file(source)
-    return str((read_layer(path) if path else {}).get("task", RunSettings.task)).lower()
+    return _chosen_task(_read_source(source).layer, {})
 
 
 def _sections_in_use(names: Mapping[str, Any]) -> dict[str, str]:
@@ -253,8 +411,8 @@ def _sections_in_use(names: Mapping[str, Any]) -> dict[str, str]:
     return {"run": "", **chosen} | {name: name for name in COMMON}
 
 
-def _settings_file(source: str | Path | None) -> Path | None:
-    if source is None or isinstance(source, Path):
+def _settings_file(source: str | Path) -> Path:
+    if isinstance(source, Path):
         return source
     if source.lower() in PRESETS:
         return PRESETS[source.lower()]
@@ -279,7 +437,7 @@ def read_layer(path: Path) -> Layer:
 def flat_layer(table: dict[str, Any], path: Path) -> Layer:
     def flatten(table: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
         for key, value in table.items():
-            if isinstance(value, dict):
+            if isinstance(value, dict) and _tidy(key) not in JSON_OBJECTS:
                 yield from flatten(value, f"{prefix}{key}.")
             else:
                 yield _tidy(prefix + key), value
@@ -305,29 +463,38 @@ def _tidy(name: str) -> str:
     return full_name(section.replace("_", "-"), key.replace("-", "_"))
 
 
-def _locate(name: str, in_use: list[str], may_be_unused: bool) -> tuple[str, Field[Any]]:
-    """The section and field that a name means.
+def _fields_by_name() -> dict[str, list[tuple[str, Field[Any]]]]:
+    """The sections and fields that a name can mean, with its section or without."""
+    known = defaultdict(list)
+    for section, kind in section_types().items():
+        for item in fields(kind):
+            for name in {item.name, full_name(section, item.name)}:
+                known[_tidy(name)].append((section, item))
+    return dict(known)
 
-    A file may keep sections for generators that it does not use, ready for `--generator`. A flag
-    for one would be silently ignored, so it is refused.
-    """
-    known = [(section, item) for section, kind in section_types().items() for item in fields(kind)]
-    matches = [(s, item) for s, item in known if name in (item.name, full_name(s, item.name))]
-    if not matches:
-        bare = [item.name for section, item in known if section in in_use]
-        raise unknown_name("setting", name, {*bare, *(full_name(s, i.name) for s, i in known)})
+
+def _locate(
+    name: str, known: dict[str, list[tuple[str, Field[Any]]]], in_use: list[str]
+) -> tuple[str, Field[Any]]:
+    """The section and field that a name means. Without its section, it must be of one in use."""
+    if name not in known:
+        usable = (n for n, each in known.items() if "." in n or any(s in in_use for s, _ in each))
+        raise unknown_name("setting", name, usable)
+    matches = known[name]
     used = [match for match in matches if match[0] in in_use]
-    if not used and not (may_be_unused and "." in name):
-        sections = {section for section, _ in matches}
-        choices = [
-            f"--{kind.replace('_', '-')} {' or '.join(sorted(sections & set(entries)))}"
-            for kind, entries in reversed(CHOICES.items())
-            if sections & set(entries)
-        ]
-        raise InputError(f"{name} has no effect here; it needs {', or '.join(choices)}")
+    if not used and "." not in name:
+        raise InputError(no_effect(name, _choices_of({section for section, _ in matches})))
     options = " or ".join(full_name(section, item.name) for section, item in used)
     require(len(used) < 2, f"{name} is ambiguous; write {options}")
     return (used or matches)[0]
+
+
+def _choices_of(sections: set[str]) -> str:
+    return ", or ".join(
+        f"--{kind.replace('_', '-')} {' or '.join(sorted(sections & set(entries)))}"
+        for kind, entries in reversed(CHOICES.items())
+        if sections & set(entries)
+    )
 
 
 def _names_a_file(item: Field[Any], value: Any) -> bool:
@@ -348,6 +515,8 @@ def _convert(name: str, value: Any, item: Field[Any], origin: Path | None) -> An
             path /= item.metadata["in_folder"]
         return str(path.absolute())
     given = value
+    if isinstance(value, dict) and item.name in JSON_OBJECTS:
+        value = json.dumps(value, default=str)
     if isinstance(value, str):
         value = value.strip() if "as_typed" in item.metadata else value.strip().lower()
         if get_origin(item.type) is Literal and value.replace("-", "_") in get_args(item.type):
