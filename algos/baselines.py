@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from goal_curriculum.algos.networks import (
     Activation,
+    in_float64,
     load_optimiser_state,
     load_weights,
     mlp,
@@ -49,7 +50,7 @@ class ConstantBaseline:
 
 def linear_features(inputs: Tensor, clock: Tensor) -> Tensor:
     """[o, o², t, t², t³, 1], with o clipped to ±10 and t = step / 100 (Duan et al. 2016)."""
-    clipped, time = inputs.double().clamp(-10, 10), clock.double()[:, None] / 100
+    clipped, time = in_float64(inputs).clamp(-10, 10), in_float64(clock)[:, None] / 100
     return torch.hstack([clipped, clipped**2, time, time**2, time**3, torch.ones_like(time)])
 
 
@@ -63,13 +64,13 @@ class LinearBaseline:
         self.weights = torch.zeros(2 * inputs + 4, dtype=torch.float64)
 
     def predict(self, inputs: Tensor, clock: Tensor) -> Tensor:
-        return (linear_features(inputs, clock) @ self.weights.to(inputs.device)).float()
+        return (linear_features(inputs, clock) @ self.weights).float().to(inputs.device)
 
     def fit(self, inputs: Tensor, clock: Tensor, returns: Tensor, pace: float = 1.0) -> None:
         features = linear_features(inputs, clock)
-        gram = features.T @ features + 1e-5 * torch.eye(len(self.weights), device=inputs.device)
+        gram = features.T @ features + 1e-5 * torch.eye(len(self.weights))
         # Repeated and constant inputs make the matrix singular to rounding.
-        self.weights = torch.linalg.pinv(gram, hermitian=True) @ (features.T @ returns.double())
+        self.weights = torch.linalg.pinv(gram, hermitian=True) @ (features.T @ in_float64(returns))
 
     def snapshot(self) -> Snapshot:
         return {"weights": self.weights.cpu().numpy().copy()}

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from goal_curriculum.algos.distributions import Categorical, Distribution
+from goal_curriculum.algos.networks import in_float64
 
 HALVINGS = 24
 MOST_DEVIATIONS = 5.0
@@ -24,7 +25,7 @@ def _edge(kl: Callable[[Tensor], Tensor], bound: float, inside: Tensor, outside:
 
 def categorical_range(chances: Tensor, max_kl: float) -> Tensor:
     """[2, sample]: the roots x of (1 − p) log((1 − p) / (1 − px)) − p log x = δ."""
-    p = chances.double().clamp(1e-4, 1 - 1e-9)
+    p = in_float64(chances).clamp(1e-4, 1 - 1e-9)
 
     def kl(ratio: Tensor) -> Tensor:
         return (1 - p) * torch.log((1 - p) / (1 - p * ratio)) - p * ratio.log()
@@ -39,7 +40,7 @@ def gaussian_range(deviations: Tensor, actions: int, max_kl: float) -> Tensor:
     The extremes have the mean m = tz and the variance v = (1 − t) (1 + t (1 − t) z²), at the two t
     with ½ (v + m² − 1 − log v) = δ / d. The ratio there is exp(½ d (z² − log v − (z − m)² / v)).
     """
-    z = deviations.double().clamp(1e-6, MOST_DEVIATIONS)
+    z = in_float64(deviations).clamp(1e-6, MOST_DEVIATIONS)
 
     def moments(t: Tensor) -> tuple[Tensor, Tensor]:
         return t * z, (1 - t) * (1 + t * (1 - t) * z**2)
@@ -61,6 +62,6 @@ def kl_for_clip(clip: float, actions: int) -> float:
 
 def clip_range(old: Distribution, actions: Tensor, max_kl: float) -> Tensor:
     if isinstance(old, Categorical):
-        return categorical_range(old.log_prob(actions).exp(), max_kl)
+        return categorical_range(old.log_prob(actions).exp(), max_kl).to(actions.device)
     deviations = ((actions - old.mean) / old.log_std.exp()).square().mean(dim=-1).sqrt()
-    return gaussian_range(deviations, actions.shape[-1], max_kl)
+    return gaussian_range(deviations, actions.shape[-1], max_kl).to(actions.device)

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from goal_curriculum.algos.distributions import Categorical, Distribution, Gaussian
 from goal_curriculum.algos.natural_gradient import assign, flatten, output_change, unflatten
+from goal_curriculum.algos.networks import in_float64
 from goal_curriculum.algos.on_policy import spread_of
 from goal_curriculum.algos.trpo import Trpo, TrpoSettings
 from goal_curriculum.core.errors import require, require_between
@@ -113,7 +114,7 @@ class Copos(Trpo):
         sampled = self.policy(inputs[sample])
         rates = output_change(sampled.flat(), self.weights, direction)
         with torch.no_grad():
-            before, change = (sampled.from_flat(x.double()) for x in (sampled.flat(), rates))
+            before, change = (sampled.from_flat(in_float64(x)) for x in (sampled.flat(), rates))
             start = flatten(self.weights)
             best, weights = {"kl": 0.0, "surrogate_gain": 0.0, "eta": 0.0, "omega": 0.0}, start
             least = least_eta(change)
@@ -125,7 +126,7 @@ class Copos(Trpo):
                 eta = least + centre * SEARCH_FACTOR**middle
                 if isinstance(before, Categorical):  # Its entropy rests on the hidden layers too.
                     self._step(start, direction, eta, 0.0)
-                    real = self.policy(inputs[sample]).flat() - before.flat()
+                    real = in_float64(self.policy(inputs[sample]).flat()) - before.flat()
                     change = before.from_flat(eta * real)
                 omega = entropy_multiplier(before, change, eta, loss)
                 self._step(start, direction, eta, omega)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from itertools import accumulate, pairwise
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 import torch
@@ -33,6 +33,11 @@ def helper_thread() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(
         1, initializer=torch.set_num_threads, initargs=(torch.get_num_threads(),)
     )
+
+
+def in_float64(values: Tensor) -> Tensor:
+    """On the CPU, since not every device has that type."""
+    return values.cpu().double()
 
 
 class WideLinear(nn.Linear):
@@ -68,7 +73,7 @@ def mlp(
         kind = WideLinear if is_wide else nn.Linear
         layer = kind(fan_in, fan_out, device="meta")  # Spares torch's global generator.
         layer.weight = nn.Parameter(torch.tensor(weight, dtype=torch.float32))
-        layer.bias = nn.Parameter(torch.zeros(fan_out))
+        layer.bias = nn.Parameter(torch.zeros(fan_out, dtype=torch.float32))
         layers.append(layer)
         if layer_norm and not is_last:
             layers.append(nn.LayerNorm(fan_out))
@@ -109,8 +114,13 @@ class Normaliser(nn.Module):
         self.register_buffer("count", torch.zeros((), dtype=torch.float64))
         self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
         self.register_buffer("variance", torch.zeros(size, dtype=torch.float64))
-        self.register_buffer("shift", torch.zeros(size))
-        self.register_buffer("scale", torch.ones(size))
+        self.register_buffer("shift", torch.zeros(size, dtype=torch.float32))
+        self.register_buffer("scale", torch.ones(size, dtype=torch.float32))
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """What `to` and `cpu` call. The moments stay behind, since Apple's GPUs have no float64."""
+        self.shift, self.scale = fn(self.shift), fn(self.scale)
+        return self
 
     def forward(self, inputs: Tensor) -> Tensor:
         return ((inputs - self.shift) * self.scale).clamp_(-self.clip, self.clip)
@@ -120,15 +130,15 @@ class Normaliser(nn.Module):
 
         mean ← mean + w d        variance ← (1 − w) variance + w Var(batch) + w (1 − w) d²
         """
-        batch = inputs.double()
+        batch = in_float64(inputs)
         batch_mean = batch.mean(dim=0)
         batch_variance = (batch - batch_mean).square_().mean(dim=0)
         self.count += len(batch)
         share, gap = len(batch) / self.count, batch_mean - self.mean
         self.mean += share * gap
         self.variance += share * (batch_variance - self.variance + (1 - share) * gap**2)
-        self.shift.copy_(self.mean)
-        self.scale.copy_(~self.constant() / self.variance.sqrt().clamp(min=self.min_std))
+        self.shift.copy_(self.mean.float())
+        self.scale.copy_((~self.constant() / self.variance.sqrt().clamp(min=self.min_std)).float())
 
     def constant(self) -> Tensor:
         """The inputs that have never varied. Nothing was learned of them, so they scale to 0."""
@@ -170,6 +180,7 @@ def set_pace(optimiser: torch.optim.Optimizer, pace: float) -> None:
         group["lr"] = pace * group.setdefault("initial_lr", group["lr"])
 
 
+@torch.inference_mode(False)
 def load_optimiser_state(optimiser: torch.optim.Optimizer, snapshot: Snapshot) -> None:
     state = {
         int(index): {name: torch.tensor(array) for name, array in moments.items()}

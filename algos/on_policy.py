@@ -193,6 +193,7 @@ class FittedLearner(StochasticLearner):
 
     settings: FittedSettings
 
+    @torch.inference_mode(False)  # Self-play's Alice learns within a user's rollout.
     def update(self, batch: Transitions) -> dict[str, float]:
         kept, policy, tensor = ~batch.diverged, self.policy, self.policy.tensor
         if kept.sum() < 2:

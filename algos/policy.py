@@ -147,7 +147,7 @@ class PolicyNetwork(nn.Module):
             self.mean.append(nn.Tanh())
         std = "fixed" if self.choices else settings.std
         self.log_std = nn.Parameter(
-            torch.full((sizes.action,), math.log(settings.initial_std)),
+            torch.full((sizes.action,), math.log(settings.initial_std), dtype=torch.float32),
             requires_grad=std == "learned",
         )
         self.std_network = network(STD_NETWORK, 0.0) if std == "state" else None

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from goal_curriculum.algos.step_ring import with_room
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
 from goal_curriculum.core.interface import Bytes, packed_pixels, unpacked_pixels
 from goal_curriculum.core.protocols import Sizes, Transitions
@@ -64,12 +65,12 @@ class HindsightReplay:
         self._achieved, self._desired = self._plain.achieved, self._plain.desired
         self._actions = slice(self._plain.inputs, -2)
         width = self._plain.inputs + sizes.action + 2
-        self._images = np.zeros((self.capacity, pixels, 3), dtype=np.uint8)
+        self._images = np.zeros((0, pixels, 3), dtype=np.uint8)
         self._running_images = np.zeros((simulations, horizon + 1, pixels, 3), dtype=np.uint8)
-        self._rows = np.zeros((self.capacity, width), dtype=np.float32)
+        self._rows = np.zeros((0, width), dtype=np.float32)
         """Policy inputs, action, inner reward, and whether the step failed."""
-        self._remaining = np.zeros(self.capacity, dtype=np.int32)
-        self._weights = np.zeros(self.capacity, dtype=np.float32)
+        self._remaining = np.zeros(0, dtype=np.int32)
+        self._weights = np.zeros(0, dtype=np.float32)
         self._running = np.zeros((simulations, horizon + 1, width), dtype=np.float32)
         self._written = 0
         self._cumulative: Floats | None = None
@@ -100,6 +101,10 @@ class HindsightReplay:
 
     def _store(self, episode: Floats, images: Bytes) -> None:
         rows, steps = (self._written + np.arange(len(episode))) % self.capacity, len(episode) - 1
+        if len(self._rows) < (needed := min(self._written + len(episode), self.capacity)):
+            for name in _RING:
+                larger = with_room(getattr(self, f"_{name}"), needed, self.capacity)
+                setattr(self, f"_{name}", larger)
         weight: Floats | float = 1.0
         if self._priority:
             observations = episode[:, : self._plain.observation]
@@ -185,10 +190,7 @@ class HindsightReplay:
         self._running[:], self._written = snapshot["running"], snapshot["written"]
         self._running_images[:], self._cumulative = snapshot["running_images"], None
         for name in _RING:
-            if np.shape(snapshot[name])[:1] == (self.capacity,):
-                setattr(self, f"_{name}", snapshot[name])
-            else:
-                getattr(self, f"_{name}")[: len(self)] = snapshot[name]
+            setattr(self, f"_{name}", snapshot[name])
 
 
 _RING = ("rows", "images", "remaining", "weights")

@@ -11,6 +11,16 @@ from goal_curriculum.core.errors import require
 MAX_BYTES = 16 * 2**30
 
 
+def with_room(ring: NDArray[Any], rows: int, most: int) -> NDArray[Any]:
+    """`ring`, or a copy with room for `rows`. A buffer doubles as it fills, up to `most` rows, so
+    one that is larger than the run costs no memory."""
+    if len(ring) >= min(rows, most):
+        return ring
+    larger = np.zeros((min(2 * rows, most), *ring.shape[1:]), ring.dtype)
+    larger[: len(ring)] = ring
+    return larger
+
+
 class StepRing:
     """Named columns, each [slot, simulation, ...]. Time t is in slot t mod `slots`."""
 
@@ -26,9 +36,10 @@ class StepRing:
 
     def add(self, **columns: NDArray[Any]) -> None:
         for name, column in columns.items():
-            if name not in self.columns:
-                self.columns[name] = np.zeros((self.slots, *column.shape[1:]), column.dtype)
-            self.columns[name][(self.written + np.arange(len(column))) % self.slots] = column
+            times = self.written + np.arange(len(column))
+            ring = self.columns.get(name, column[:0])
+            self.columns[name] = with_room(ring, self.written + len(column), self.slots)
+            self.columns[name][times % self.slots] = column
         self.written += len(column)
 
     def slots_in_order(self) -> Ints:

@@ -20,7 +20,7 @@ MAX_BATCH_BYTES = 8 * 2**30
 
 def usable_device(name: str) -> torch.device:
     try:
-        return torch.zeros(1, dtype=torch.float64, device=name).cpu().to(name).device
+        return torch.zeros(1, device=name).cpu().to(name).device
     except (RuntimeError, AssertionError, ImportError, TypeError) as error:
         raise InputError(
             f"device {name!r} cannot be used: {str(error).splitlines()[0][:80]}"

@@ -76,7 +76,7 @@ def test_achieved_goals_count_as_reached_in_float32_and_pay_in_hindsight(name):
     generator = UniformGenerator(lambda count, _: world.test_tasks()[:count], seed=0)
     exploration = BatchedGoalStartExploration(world, generator, 2)
     pushes = np.sign(random_actions(world, 1, 2)[0])  # Held, so that they run into the limits.
-    batch, _ = exploration.collect(SimpleNamespace(act=lambda *_: pushes), rng, 25)
+    batch, _ = exploration.collect(SimpleNamespace(act=lambda *_: pushes), rng, 35)
     batch.truncated[-1] = True
     buffer = HindsightReplay(world.sizes, 200, 2, world.horizon)
     buffer.add(batch)
