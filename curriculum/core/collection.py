@@ -54,17 +54,27 @@ class StateCollection:
         return len(self.tasks)
 
     def append(self, tasks: Tasks) -> None:
-        """Store the tasks that are new, by id, and far enough from the others."""
-        first_of_each_id = np.sort(np.unique(tasks.ids, return_index=True)[1])
-        new = tasks[first_of_each_id]
-        new = new[~np.isin(new.ids, self.tasks.ids)]
+        """Store the tasks that are new, and far enough from the others."""
+        firsts = np.unique(tasks.keys(), return_index=True)[1]
+        new = tasks[np.setdiff1d(firsts, self._match(tasks)[1])]
         if len(new) == 0:
             return
         points = self.locate(new)
         keep = spaced_apart(points, self._points, self.spacing)
+        self._store(new[keep], points[keep])
+
+    def _store(self, tasks: Tasks, points: Floats) -> None:
         stored_points = self._points.reshape(len(self), points.shape[1])
-        self.tasks = Tasks.join([self.tasks, new[keep]])[-self.capacity :]
-        self._points = np.vstack([stored_points, points[keep]])[-self.capacity :]
+        self.tasks = Tasks.join([self.tasks, tasks])[-self.capacity :]
+        self._points = np.vstack([stored_points, points])[-self.capacity :]
+
+    def _match(self, tasks: Tasks) -> tuple[Ints, Ints]:
+        """Rows of the collection, and the first rows of `tasks` that hold the same task."""
+        rows = np.flatnonzero(np.isin(self.tasks.ids, tasks.ids))
+        if len(rows) == 0:
+            return rows, rows
+        _, own, other = np.intersect1d(self.tasks[rows].keys(), tasks.keys(), return_indices=True)
+        return rows[own], other
 
     def update(self, labelled: Labelled) -> None:
         """Learn from a round of labels: the good tasks are stored."""
@@ -106,22 +116,17 @@ class ProgressCollection(StateCollection):
         self.progress: Floats = np.empty(0)
         self._rates: Floats = np.empty(0)
 
-    def _match(self, ids: Ints) -> tuple[Ints, Ints]:
-        """Rows of the collection and of `ids` that hold the same task."""
-        return np.intersect1d(self.tasks.ids, ids, return_indices=True)[1:]
-
-    def append(self, tasks: Tasks) -> None:
-        ids_before = self.tasks.ids
-        super().append(tasks)
-        rows, rows_before = self._match(ids_before)
-        progress, rates = np.zeros((2, len(self)))
-        progress[rows], rates[rows] = self.progress[rows_before], self._rates[rows_before]
-        self.progress, self._rates = progress, rates
+    def _store(self, tasks: Tasks, points: Floats) -> None:
+        super()._store(tasks, points)
+        self.progress, self._rates = (
+            np.append(each, np.zeros(len(tasks)))[-self.capacity :]
+            for each in (self.progress, self._rates)
+        )
 
     def update(self, labelled: Labelled) -> None:
         super().update(labelled)
         tried = labelled[labelled.labels != Label.UNTRIED]
-        rows, seen = self._match(tried.ids)
+        rows, seen = self._match(tried.tasks)
         change = tried.rates[seen] - self._rates[rows]
         self.progress[rows] += self.smoothing * (change - self.progress[rows])
         self._rates[rows] = tried.rates[seen]

@@ -57,9 +57,9 @@ def label_rates(tasks: Tasks, rates: Floats, band: tuple[float, float] = SUCCESS
 def label_episodes(
     episodes: Episodes, band: tuple[float, float] = SUCCESS_BAND, min_episodes: int = 1
 ) -> Labelled:
-    """Group episodes by task id and label each task. One with too few episodes is untried."""
+    """Group episodes by their task and label each task. One with too few episodes is untried."""
     _, first, group, counts = np.unique(
-        episodes.ids, return_index=True, return_inverse=True, return_counts=True
+        episodes.tasks.keys(), return_index=True, return_inverse=True, return_counts=True
     )
     rates = np.bincount(group, weights=episodes.success, minlength=len(counts)) / counts
     return label_rates(episodes.tasks[first], np.where(counts >= min_episodes, rates, np.nan), band)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Table
 from goal_curriculum.core.errors import require
@@ -17,7 +17,7 @@ Part = Literal["starts", "goals"]
 class Tasks(Table):
     """A start state and a goal in each row.
 
-    A generator gives each task an id and knows it again by that id alone. Starts or goals of
+    A generator gives each task an id, which comes back with its episodes. Starts or goals of
     width zero mean "whatever the env's own reset chooses".
     """
 
@@ -45,6 +45,13 @@ class Tasks(Table):
     @classmethod
     def none(cls) -> Self:
         return cls.of()[:0]
+
+    def keys(self) -> NDArray[np.void]:
+        """For each row a value that only copies of that row share. Ids alone do not tell tasks
+        apart where a generator numbers every batch from 0, as `of` does by default."""
+        # Big-endian, so that keys sort as their ids do.
+        rows = np.column_stack([self.ids, self.starts, self.goals]).astype(">f8", order="C")
+        return rows.view(f"V{rows.itemsize * rows.shape[1]}")[:, 0]
 
     def completed_by(self, own: "Tasks") -> "Tasks":
         """These tasks, with the start or the goal of the single task `own` where they have none."""

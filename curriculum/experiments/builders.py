@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from goal_curriculum.algos.policy import PolicyNetwork, PolicySettings
 from goal_curriculum.algos.trpo import Trpo, TrpoSettings
@@ -162,6 +163,7 @@ def oracle(sandbox: Sandbox[World], settings: OracleSettings, seed: Seed) -> Sta
     return OracleGenerator(sandbox, sample, world.varies, settings, seed)
 
 
+@torch.inference_mode(False)
 def self_play(sandbox: Sandbox[World], settings: SelfPlaySettings, seed: Seed) -> StateGenerator:
     """Alice is a plain TRPO agent whatever Bob is: her stop action needs noise of scale 1."""
     world = sandbox.space

@@ -1,7 +1,6 @@
 """Which generators suit a task, alone or as one for starts with one for goals."""
 
 import inspect
-import os
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from goal_curriculum.core.tasks import Part
 from goal_curriculum.envs import make_world
 from goal_curriculum.envs.env_world import EnvWorld, is_own_env
 from goal_curriculum.envs.senses import with_senses
+from goal_curriculum.experiments.cores import usable_cores
 from goal_curriculum.experiments.own_tasks import chosen_part, lacks
 from goal_curriculum.experiments.registry import GENERATORS
 from goal_curriculum.experiments.settings import Settings
@@ -39,7 +39,7 @@ def as_practised(world: World, settings: Settings) -> World:
 
 def world_for(settings: Settings) -> World:
     run = settings.run
-    spare_cores = 1 if run.workers else min(os.cpu_count() or 1, MAX_DEFAULT_THREADS)
+    spare_cores = 1 if run.workers else min(usable_cores(), MAX_DEFAULT_THREADS)
     world = as_practised(make_world(run.task, settings.task, run.threads or spare_cores), settings)
     return with_senses(world.for_discount(settings.learner.discount), settings.senses)
 

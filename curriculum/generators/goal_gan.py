@@ -68,6 +68,7 @@ class Network:
     torch starts m at 0, which makes the first steps three times the rate whatever g is.
     """
 
+    @torch.inference_mode(False)
     def __init__(self, sizes: list[int], leak: float, rng: np.random.Generator) -> None:
         self.leak = leak
         self.weights: list[Tensor] = []
@@ -174,6 +175,7 @@ class GoalGanGenerator(RoundGenerator):
         goals = self._centre + self._width * self._generate(count).detach().numpy()
         return self.rng.normal(goals, self.settings.goal_noise).clip(*self.box)
 
+    @torch.inference_mode(False)  # It also turns gradients on, within a user's no_grad rollout.
     def train(self, goals: Floats, wanted: Bools) -> None:
         real = torch.tensor((goals - self._centre) / self._width, dtype=torch.float32)
         targets, score = torch.tensor(wanted, dtype=torch.float32)[:, None], self._discriminator

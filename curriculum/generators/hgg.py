@@ -27,6 +27,7 @@ Distance = Callable[[Floats, Floats], Floats]
 
 SPAN_TASKS = 200
 MIN_MOVE = 0.01
+"""As published, for a success radius of 0.05. It shrinks with a smaller one."""
 UNREACHABLE = 1e6
 LEAD_DIRECTIONS = 12
 SHORTLIST = 20
@@ -129,6 +130,7 @@ class HggGenerator(FreshGenerator):
         tasks = self.world.sample_tasks(SPAN_TASKS, np.random.default_rng(0))
         spans = self.distance(self.world.achieved_goals(tasks.starts), tasks.goals).diagonal()
         self.span = float(spans[np.isfinite(spans)].max(initial=0.0))
+        self._least_move = min(MIN_MOVE, self.world.goal_radius / 5)
         self._pool_parts = [blank_trajectories(self.world, self.watches or "goals", 0)]
         self._queue, self._cycles, self._stopped = Tasks.none(), 0, False
         self._figures: dict[str, float] = {}
@@ -140,7 +142,7 @@ class HggGenerator(FreshGenerator):
 
     def watch(self, episodes: Episodes, trajectories: Trajectories) -> None:
         moves = np.linalg.norm(trajectories.achieved[:, -1] - trajectories.achieved[:, 0], axis=1)
-        self._pool_parts.append(trajectories[moves > MIN_MOVE])
+        self._pool_parts.append(trajectories[moves > self._least_move])
 
     @property
     def pool(self) -> Trajectories:
@@ -216,7 +218,7 @@ class HggGenerator(FreshGenerator):
         settings, start_costs = self.settings, self.settings.start_weight * start_costs
         # An object lies still for most of an episode, and those points need no second look.
         moved = np.ones(pool.achieved.shape[:2], dtype=bool)
-        moved[:, 1:] = (np.abs(np.diff(pool.achieved, axis=1)) > 1e-4).any(axis=2)
+        moved[:, 1:] = (np.abs(np.diff(pool.achieved, axis=1)) > self._least_move / 100).any(axis=2)
         distances = self.distance(pool.achieved[moved], true.goals)
         rows, _ = np.nonzero(moved)
         nearest = np.minimum.reduceat(distances, np.flatnonzero(np.diff(rows, prepend=-1)))

@@ -15,9 +15,6 @@ from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.core.trajectories import Detail, Trajectories
 from goal_curriculum.generators.hgg import Choice, HggGenerator, HggSettings
 
-STILL = 1e-3
-"""Less than this is settling: an object that is set down sinks by a fraction of a millimetre."""
-
 
 @dataclass(frozen=True, kw_only=True)
 class HssggSettings(HggSettings):
@@ -36,10 +33,15 @@ class HssggSettings(HggSettings):
         require_between(0, 10**9, self, "anneal_cycles")
 
 
-def start_costs(observations: Floats, achieved: Floats, true_starts: Floats, beta: float) -> Floats:
-    """uᵢₜⱼ = (1 − β) |oᵢₜ − ôⱼ| + β |oᵢₜ − oᵢτ|, where τ is the last step before mᵢ moves."""
+def start_costs(
+    observations: Floats, achieved: Floats, true_starts: Floats, beta: float, still: float = 1e-3
+) -> Floats:
+    """uᵢₜⱼ = (1 − β) |oᵢₜ − ôⱼ| + β |oᵢₜ − oᵢτ|, where τ is the last step before mᵢ moves.
+
+    Less than `still` is settling: an object that is set down sinks by a fraction of a millimetre.
+    """
     count, points, size = observations.shape
-    has_moved = np.linalg.norm(achieved - achieved[:, :1], axis=2) > STILL
+    has_moved = np.linalg.norm(achieved - achieved[:, :1], axis=2) > still
     before_moving = observations[np.arange(count), np.maximum(has_moved.argmax(axis=1) - 1, 0)]
     to_contact = np.linalg.norm(observations - before_moving[:, None], axis=2)
     to_true = cdist(observations.reshape(-1, size), true_starts).reshape(count, points, -1)
@@ -59,7 +61,8 @@ class HssggGenerator(HggGenerator):
         if left == 0:  # Stored starts only ever come from true ones, so those must come back.
             return super()._matched(pool, true)
         observations, _ = self.sandbox.observe(true.starts)
-        costs = start_costs(pool.observations, pool.achieved, observations, settings.beta * left)
+        beta, still = settings.beta * left, self._least_move / 10
+        costs = start_costs(pool.observations, pool.achieved, observations, beta, still)
         best = Choice.cheapest(costs)
         chosen, goals = self._assign(pool, true, best.costs)
         return Tasks(
