@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -23,6 +24,11 @@ class Grid:
     walls: Bools
     origin: Cell
     goal: Cell
+
+    @classmethod
+    def starting_furthest_from(cls, goal: Cell, walls: Bools) -> Self:
+        origin = divmod(int(cls(walls, goal, goal).moves_to_goal.argmax()), walls.shape[1])
+        return cls(walls, origin, goal)
 
     def centres(self, cells: Ints | Floats | Cell) -> Floats:
         """(x, y) of each (row, column)."""

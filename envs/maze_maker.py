@@ -28,5 +28,4 @@ def generated_maze(size: int, seed: int) -> Grid:
         cell = fresh[int(len(fresh) * draws.random())]
         walls[cell] = walls[(row + cell[0]) // 2, (column + cell[1]) // 2] = False
         trail.append(cell)
-    origin = divmod(int(Grid(walls, goal, goal).moves_to_goal.argmax()), size)
-    return Grid(walls, origin, goal)
+    return Grid.starting_furthest_from(goal, walls)

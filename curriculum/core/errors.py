@@ -1,10 +1,17 @@
 """Errors that a user can mend. The command line prints each as one line."""
 
 import difflib
+import io
+import math
 from collections.abc import Iterable
 from pathlib import Path
 
+from charset_normalizer import from_bytes
+
 MAX_LISTED = 60
+ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
+"""As editors and spreadsheets save text. The first that fits counts: files of numbers have too few
+words for a guess by language."""
 
 
 class InputError(ValueError):
@@ -40,7 +47,9 @@ def read_user_text(path: Path, max_bytes: int) -> str:
     """The text of a file that a user typed or saved."""
     require(path.is_file(), f"{path}: no such file")
     require(path.stat().st_size <= max_bytes, f"{path}: over the limit of {max_bytes:,} bytes")
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    fits = from_bytes(
+        path.read_bytes(), cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    text = str(min(fits, key=lambda match: ENCODINGS.index(match.encoding)))
+    require("\0" not in text, f"{path}: not plain text; save it as UTF-8 text or CSV")
+    return io.StringIO(text, newline=None).read()  # Any system's line ends become "\n".

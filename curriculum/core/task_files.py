@@ -3,8 +3,10 @@
 import csv
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +19,24 @@ MAX_LIST_LENGTH = 100_000
 MAX_BYTES = 50_000_000
 HEADER_WITHIN_LINES = 50
 WEIGHT = "weight"
+DELIMITERS = ",;\t| "
+OWN_UNITS = {"", "m", "meter", "meters", "metre", "metres", "rad", "radian", "radians", "1", "_"}
+
+_COMMENT = re.compile(r"\s*(#|%|//)+")
+_NO_ROW = re.compile(r"\s*#(\s|$)|[\s|:=+-]{3,}$")
+"""A comment, or the rule under a header."""
+_WITH_UNIT = re.compile(
+    r"(.+?)(?:_?[(\[](.*)[)\]]|_?/_?(.+)|\.\.(.+)\.|_(?:in_)?([ckm]?m|rad|deg|degrees))"
+)
+"""x (m), x [m], x/m, R's x..m. and x_m"""
+
+
+class Header(NamedTuple):
+    line: int
+    delimiter: str
+    """That of the rows."""
+    names: list[str]
+    units: list[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,20 +93,28 @@ def read_listing(path: Path, columns: tuple[str, ...]) -> Listing:
     if path.suffix.lower() == ".npy":
         return _read_array(path, columns)
     columns = tuple(map(_tidy, columns))
-    lines = read_user_text(path, MAX_BYTES).splitlines()
-    header_line, delimiter, names = _find_header(path, lines, columns)
+    lines = read_user_text(path, MAX_BYTES).split("\n")
+    header_line, delimiter, names, units = _find_header(path, lines, columns)
     wanted = [*columns, WEIGHT] if WEIGHT in names else list(columns)
     for name in wanted:
         require(names.count(name) == 1, f"{path}: line {header_line}: two columns named {name}")
+        unit = units[names.index(name)]
+        require(
+            name == WEIGHT or unit in OWN_UNITS,
+            f"{path}: line {header_line}: {name} is in {unit}; give it in the task's own units, "
+            "such as m or rad, or without a unit",
+        )
 
     table: list[list[float]] = []
     numbers = []
-    reader = csv.reader(
-        lines[header_line:], delimiter=delimiter, skipinitialspace=True, strict=True
-    )
+    rows = ("" if _NO_ROW.match(line) else line for line in lines[header_line:])
+    reader = csv.reader(rows, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
-            if not "".join(cells).strip():
+            is_of_units = not table and {
+                _tidy(cell).strip("()[]") for cell in cells
+            } <= OWN_UNITS - {"1"}
+            if is_of_units or not "".join(cells).strip():
                 continue
             numbers.append(header_line + reader.line_num)
             where = f"{path}: line {numbers[-1]}"
@@ -135,19 +163,62 @@ def _tidy(name: str) -> str:
     return re.sub(r"[\s-]+", "_", name.strip().lower())
 
 
-def _find_header(
-    path: Path, lines: list[str], columns: tuple[str, ...]
-) -> tuple[int, str, list[str]]:
-    """The first line that names all the columns; its separator is the file's."""
-    allowed = {*columns, WEIGHT, ""}
-    for number, line in enumerate(lines[:HEADER_WITHIN_LINES], start=1):
-        for delimiter in ",;\t| ":
-            cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
-            names = [_tidy(cell) for cell in cells]
-            # A title such as "starts as x y" has the names too, but among other words.
-            if set(columns) <= set(names) and (delimiter != " " or {*names} <= allowed):
-                return number, delimiter, names
-    raise InputError(f"{path}: no header row naming the columns {','.join(columns)}")
+def _cells(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def _find_header(path: Path, lines: list[str], columns: tuple[str, ...]) -> Header:
+    """The first line that names all the columns and has numbers below them. A title such as
+    "starts as x y" has the names too."""
+    top = lines[: 2 * HEADER_WITHIN_LINES]
+    found = []
+    for number, line in enumerate(top[:HEADER_WITHIN_LINES], start=1):
+        below = next((row for row in top[number:] if row.strip() and not _NO_ROW.match(row)), "")
+        for header in _headers(number, line, below, columns):
+            row = dict(zip(header.names, _cells(below, header.delimiter), strict=False))
+            if all(math.isfinite(_value(row.get(name, ""))) for name in columns):
+                return header
+            if header.delimiter != " " or set(header.names) <= {*columns, WEIGHT, ""}:
+                found.append(header)
+    require(found, f"{path}: no header row naming the columns {','.join(columns)}")
+    return found[0]  # Reading its rows will name the fault.
+
+
+def _headers(number: int, line: str, below: str, columns: tuple[str, ...]) -> Iterator[Header]:
+    """The ways to read a line as a header, given the row `below` it."""
+    comment = _COMMENT.match(line)
+    for delimiter in DELIMITERS:
+        text = line[comment.end() :] if comment else line
+        if delimiter == " ":
+            text = re.sub(r" +(?=[(\[])", "", text)
+        names, units = _names_and_units(_cells(text, delimiter), columns)
+        if not set(columns) <= set(names):
+            continue
+        # numpy.savetxt writes a header as a comment, whatever separates the numbers.
+        for of_rows in delimiter + DELIMITERS * bool(comment):
+            width = len(_cells(below.rstrip(" "), of_rows))
+            # R's write.table gives no name to its first column, the rows' quoted names.
+            is_from_r = line[:1] == below[:1] == '"' and width == len(names) + 1
+            unnamed = [""] * is_from_r
+            if of_rows == delimiter or width == len(names):
+                yield Header(number, of_rows, unnamed + names, unnamed + units)
+
+
+def _names_and_units(cells: list[str], columns: tuple[str, ...]) -> tuple[list[str], list[str]]:
+    names, units = [_tidy(cell).strip("'") for cell in cells], [""] * len(cells)
+    exact = set(names) & {*columns, WEIGHT}
+    for number, name in enumerate(names):
+        if name not in exact and (parts := _WITH_UNIT.fullmatch(name)) and parts[1] not in exact:
+            name, units[number] = parts[1], "".join(filter(None, parts.groups()[1:]))
+        names[number] = WEIGHT if name == "weights" and name not in columns else name
+    return names, units
+
+
+def _value(cell: str) -> float:
+    try:
+        return float(cell.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        return math.nan
 
 
 def _number(cell: str, column: str, delimiter: str, where: str) -> float:
@@ -156,9 +227,6 @@ def _number(cell: str, column: str, delimiter: str, where: str) -> float:
     marks = ",." if delimiter == ";" else ","
     if column == WEIGHT and re.fullmatch(rf"[1-9]\d{{0,2}}[{marks}]\d{{3}}", cell.strip()):
         raise InputError(f"{where}: weight {cell!r} is ambiguous; drop the mark or add a digit")
-    try:
-        value = float(cell.replace(",", ".").replace("−", "-"))
-    except ValueError:
-        value = math.nan
+    value = _value(cell)
     require(math.isfinite(value), f"{where}: {column} must be a number, got {cell[:40]!r}")
     return value

@@ -1,6 +1,7 @@
 """The `curriculum` command."""
 
 import argparse
+import errno
 import io
 import json
 import os
@@ -306,7 +307,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except TrainingError as error:
         return _fail(f"{error}; the last checkpoint is intact", 1)
     except OSError as error:
-        if _passed_through_users_code(error):
+        if error.errno != errno.ENOSPC and _passed_through_users_code(error):
             raise
         if isinstance(error, BrokenPipeError):  # The reader has seen enough, as `head` has.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -23,6 +23,25 @@ def saved(text, name="tasks.csv"):
         "My starts as x y\n\n y \t x \tnote\n4\t0.5\tnear\n\t\t\n-0.5\t4\tfar",
         'sep=,\r,"x","y",\r0,"0,5",4,\r,,,\r1,4,−0.5,\r',
         "x  y \n0.5 4\n4   -5e-1\n",
+        "x;y;Bemerkung\r\n0,5;4;Tür\r\n4;-0,5;Größe\r\n".encode("cp1252"),
+        "x,y,note\n0.5,4,Ђ\n4,-0.5,\x85".encode("cp1251", "ignore"),
+        "x\ty\r\n0.5\t4\r\n4\t−0.5\r\n".encode("utf-16"),
+        "x,y\n0.5,4\n4,−0.5\n",
+        pytest.param("# x,y\n5.0e-01,4.0e+00\n4,-0.5\n# the end\n", id="savetxt"),
+        pytest.param("# x,y\n5.0e-01 4.0e+00\n4 -0.5\n", id="savetxt with spaces"),
+        pytest.param("# x y\n0.5,4\n4,-0.5\n", id="savetxt with commas"),
+        pytest.param("# y, x\nx,y\n0.5,4\n4,-0.5\n", id="names in a comment"),
+        pytest.param("#,x,y\n1,0.5,4\n2,4,-0.5\n", id="numbered"),
+        pytest.param(",x,y\n0,0.5,4\n1,4,-0.5\n", id="pandas"),
+        pytest.param('"","x","y"\n"1",0.5,4\n"2",4,-0.5\n', id="write.csv"),
+        pytest.param('"x" "y"\n"1" 0.5 4\n"2" 4 -0.5\n', id="write.table"),
+        pytest.param("| x | y |\n|---|--:|\n| 0.5 | 4 |\n| 4 | -0.5 |\n", id="markdown"),
+        "id x y\na 0.5 4\nb 4 -0.5\n",
+        "X (m),y [m],t (s)\n0.5,4,0\n4,-0.5,1\n",
+        "x (m) y (m)\n0.5 4\n4 -0.5\n",
+        "x_m,y..m.\n0.5,4\n4,-0.5\n",
+        "x,y,x (cm)\n0.5,4,50\n4,-0.5,400\n",
+        "x,y\nm,m\n0.5,4\n4,-0.5\n",
     ],
 )
 def test_lists_as_people_save_them(u_maze, text):
@@ -32,8 +51,9 @@ def test_lists_as_people_save_them(u_maze, text):
     assert weights.tolist() == [1, 1]
 
 
-def test_one_start_serves_weighted_goals(u_maze):
-    tasks, weights = read_tasks(u_maze, goals=saved("x,y,Weight\n4,4,3\n2,0,1\n"))
+@pytest.mark.parametrize("weight", ["Weight", "weights", "weight (%)"])
+def test_one_start_serves_weighted_goals(u_maze, weight):
+    tasks, weights = read_tasks(u_maze, goals=saved(f"x,y,{weight}\n4,4,3\n2,0,1\n"))
     assert tasks.starts.tolist() == [[0, 0, 0, 0]] * 2
     assert (tasks.goals.tolist(), weights.tolist()) == ([[4, 4], [2, 0]], [3, 1])
 
@@ -53,7 +73,9 @@ def test_one_start_serves_weighted_goals(u_maze):
         ("x,y,weight\n0,4,-1\n", "line 2: .* negative weight"),
         ('x,y,weight\n0,4,"1,000"\n', "line 2: weight '1,000' is ambiguous"),
         ("x;y;weight\n0,5;4;1.200\n", "line 2: weight '1.200' is ambiguous"),
-        ("x,y\n0,4\n".encode("utf-16"), "save it as UTF-8"),
+        (b"PK\x03\x04\x14\x00\x06\x00\x81\xff", "not plain text"),
+        ("x (cm),y (cm)\n0,4\n", "line 1: x is in cm"),
+        ("x,y,weight,weights\n0,4,1,2\n", "two columns named weight"),
         pytest.param("x,y\n" + "0,4\n" * (MAX_LIST_LENGTH + 1), "over 100,000 tasks", id="long"),
     ],
 )

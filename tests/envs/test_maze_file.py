@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from goal_curriculum import InputError
@@ -5,6 +7,7 @@ from goal_curriculum.envs.maze_file import load_maze
 from goal_curriculum.envs.maze_maker import generated_maze
 
 U = "#####\n#O..#\n###.#\n#G..#\n#####\n"
+MAP = [[{"#": 1, ".": 0, "O": "r", "G": "g"}[cell] for cell in row] for row in U.split()]
 
 
 def load(tmp_path, text):
@@ -21,6 +24,19 @@ def load(tmp_path, text):
         "\n\n  " + U.replace("\n", " \n\n  "),
         "My maze, no. 2\n# go left\n\n" + U,
         *("\n".join(separator.join(row) for row in U.split()) for separator in " ,;\t"),
+        U.replace(".", " "),
+        *("\n".join(gap.join(row) for row in U.split()).replace(".", " ") for gap in " ,"),
+        "\n".join("\t".join(row) for row in U.split()).replace(".", ""),
+        U.replace("#", "1").replace(".", "0"),
+        "Cross\n11 x 11\n" + U.replace("O", "S"),
+        pytest.param(U.replace(".", "O"), id="D4RL"),
+        pytest.param(
+            'U = \\\n  "' + '\\\\"+\\\n  "'.join(U.replace(".", "O").split()) + '"', id="its source"
+        ),
+        pytest.param("\\".join(U.replace(".", "O").split()), id="its string"),
+        pytest.param(f"U_MAZE = {MAP}", id="maze_map"),
+        pytest.param(str(MAP).replace("], ", "],\n").replace("'r'", "0"), id="no reset cell"),
+        pytest.param(json.dumps({"maze_map": MAP})[1:-1], id="JSON"),
     ],
 )
 def test_mazes_as_people_type_them(tmp_path, text):
@@ -33,7 +49,8 @@ def test_mazes_as_people_type_them(tmp_path, text):
     [
         ("\n" + U.replace("###.#", "###.##"), "line 4: ragged"),
         (U[1:], "line 1: ragged"),
-        (U.replace("#O..#", "#O  #"), "line 2: ragged.*not a space"),
+        (U.replace("#O..#", "#O #"), "line 2: ragged"),
+        (U.replace("#O..#", "#O.O#"), "line 2, cell 4: a second origin"),
         (U.replace("#G..#", "#G..."), "line 4, cell 5: the maze is open"),
         (U.replace("###.#", "#####"), "line 2, cell 2: disconnected"),
         (U.replace("#G..#", "#G.x#"), "line 4: unknown symbol 'X'"),
