@@ -6,7 +6,7 @@ from goal_curriculum.core.protocols import World
 from goal_curriculum.experiments.registry import GENERATORS
 
 USUAL_RADII = 0.3, 1.0
-LEAST_USUAL_HORIZON = 200
+LEAST_USUAL_HORIZON = 140
 """The plain defaults were chosen on the mazes, whose success radii and horizons these are."""
 NOISE_PER_WIDTH = 0.1
 SCALED = {
