@@ -1,6 +1,7 @@
 """The page that compares runs: for each task, curves, a table, and who is likely to beat whom."""
 
 import os
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -8,14 +9,25 @@ from urllib.parse import quote
 import numpy as np
 
 from goal_curriculum.core.arrays import Floats, evenly_spread
-from goal_curriculum.core.errors import require
+from goal_curriculum.core.errors import InputError, require
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.snapshots import write_text
-from goal_curriculum.reports.groups import Defaults, Run, grouped, read_run
+from goal_curriculum.reports.groups import (
+    AXES,
+    Defaults,
+    Run,
+    by_task,
+    grouped,
+    read_run,
+    without_repeats,
+)
 from goal_curriculum.reports.page import TEMPLATES
 from goal_curriculum.reports.statistics import (
-    bootstrap_interval,
+    MIN_RUNS,
+    differences,
     first_at,
+    improvement_interval,
+    interquartile_interval,
     interquartile_mean,
     probability_of_improvement,
 )
@@ -29,16 +41,25 @@ SAME_END = 0.02
 
 
 def success_at(run: Run, axis: str, positions: Floats) -> Floats:
-    """Between two tests it is interpolated. Before the first and beyond the last it is NaN."""
+    """Between two tests it is interpolated. Before the first and beyond the last it is NaN.
+    A run that failed has no policy to show, and scores 0 from its last test on."""
     known = getattr(run, axis)
     scores = np.interp(positions, known, run.success, left=np.nan)
-    return np.where(positions <= (1 + SAME_END) * known[-1], scores, np.nan)
+    if run.status == "failed":
+        return np.where((1 + SAME_END) * positions < known[-1], scores, 0.0)
+    return np.where(run.is_tested & (positions <= (1 + SAME_END) * known[-1]), scores, np.nan)
 
 
 def curve(runs: list[Run], axis: str) -> list[dict[str, Any]]:
-    """The interquartile mean and its interval, in a piece for each set of runs that get so far."""
+    """The interquartile mean and its interval, in a piece for each set of runs that get so far.
+    Those that get further than others are no random sample, and have no interval."""
     positions = np.linspace(0, max(getattr(run, axis)[-1] for run in runs), CURVE_POINTS)
     scores = np.array([success_at(run, axis, positions) for run in runs])
+    if axis == "seconds":  # Or the slowest and the failed would make up the end of the curve.
+        longest = max(run.steps[-1] for run in runs)
+        for run, row in zip(runs, scores, strict=True):
+            if run.status == "finished" and (1 + SAME_END) * run.steps[-1] >= longest:
+                row[positions > run.seconds[-1]] = run.success[-1]
     known, pieces = np.isfinite(scores), []
     changes = 1 + np.flatnonzero(np.diff(known, axis=1).any(axis=0))
     for columns in np.split(np.arange(CURVE_POINTS), changes):
@@ -48,7 +69,7 @@ def curve(runs: list[Run], axis: str) -> list[dict[str, Any]]:
         if columns[0] and known[present, columns[0] - 1].all():  # So that pieces meet.
             columns = np.append(columns[0] - 1, columns)
         part = scores[present][:, columns]
-        band = bootstrap_interval(interquartile_mean, part)
+        band = interquartile_interval(part) if present.all() else None
         pieces.append(
             {
                 "x": positions[columns].round(2).tolist(),
@@ -60,27 +81,32 @@ def curve(runs: list[Run], axis: str) -> list[dict[str, Any]]:
     return pieces
 
 
-def common_steps(runs: list[Run]) -> float:
-    """The budget at which runs can be compared: the furthest that all of them reach."""
-    ends = np.array([run.steps[-1] for run in runs])
-    return float(ends[ends <= (1 + SAME_END) * ends.min()].max())
+def common_steps(*groups: list[Run]) -> float:
+    """The budget at which groups are compared: the furthest that all their finished runs reach.
+    In a group that has none, the runs that are at least half as long as its longest stand in."""
+    ends: list[float] = []
+    for runs in groups:
+        alive = [run.steps[-1] for run in runs if run.is_tested and run.status != "failed"]
+        finished = [run.steps[-1] for run in runs if run.status == "finished"]
+        ends += finished or [end for end in alive if end >= max(alive) / 2]
+    ends = ends or [max(run.steps[-1] for runs in groups for run in runs)]
+    return float(max(end for end in ends if end <= (1 + SAME_END) * min(ends)))
 
 
-def counted(runs: list[Run]) -> list[Run]:
-    """Without unfinished runs that are far behind, which would drag all back to their steps."""
-    longest = max(run.steps[-1] for run in runs)
-    return [run for run in runs if run.status == "finished" or run.steps[-1] >= longest / 2]
-
-
-def _scores(runs: list[Run], steps: float) -> Floats:
+def scores_at(runs: list[Run], steps: float) -> tuple[Floats, bool]:
+    """Every run's success, and whether all of them got so far or failed. One that has not counts
+    with the last test it had, since leaving it out would flatter a method whose runs get killed."""
     scores = np.array([success_at(run, "steps", np.array(steps)) for run in runs])
-    return scores[np.isfinite(scores)]
+    latest = [np.interp(steps, run.steps, run.success, left=0.0) for run in runs]
+    return np.where(np.isfinite(scores), scores, latest), bool(np.isfinite(scores).all())
 
 
-def _estimate(statistic: Any, *samples: Floats) -> str:
-    interval = bootstrap_interval(statistic, *samples)
-    spread = "" if interval is None else " [{:.2f}, {:.2f}]".format(*interval)
-    return f"{statistic(*samples):.2f}{spread}"
+def _estimate(value: float, interval: Floats | None) -> str:
+    """The interval is rounded outwards, so that it covers no less."""
+    if interval is None:
+        return f"{value:.2f}"
+    low, high = (100 * interval).round(6)
+    return f"{value:.2f} [{np.floor(low) / 100:.2f}, {np.ceil(high) / 100:.2f}]"
 
 
 def _reached(runs: list[Run], threshold: float) -> dict[str, str]:
@@ -97,23 +123,48 @@ def _reached(runs: list[Run], threshold: float) -> dict[str, str]:
     }
 
 
-def _group(label: str, runs: list[Run], threshold: float, page: Path) -> dict[str, Any]:
-    kept = counted(runs)
-    steps, seeds = common_steps(kept), [run.seed for run in runs]
+def _name(run: Run) -> str:
+    return run.folder.path.resolve().name
+
+
+def _last_test(run: Run) -> str:
+    if run.status == "failed" or not run.is_tested:
+        return run.status
+    return f"{run.success[-1]:.2f}" + f" ({run.status})" * (run.status != "finished")
+
+
+def _remark(run: Run, steps: float) -> str:
+    """Why a run has no final result, and what counts in its place."""
+    tested = f"last tested at {compact(run.steps[-1])} steps" if run.is_tested else "no test"
+    (score,), _ = scores_at([run], steps)
+    reason = f" {run.error}" if run.error else ""
+    return f"{_name(run)}: {run.status}, {tested}; counts as {score:.2f}.{reason}"
+
+
+def _group(label: str, members: list[Run], threshold: float, page: Path) -> dict[str, Any]:
+    runs, repeats = without_repeats(members)
+    steps = common_steps(runs)
+    scores, is_whole = scores_at(runs, steps)
+    mean, interval = float(interquartile_mean(scores)), interquartile_interval(scores)
+    has_result = any(run.is_tested or run.status == "failed" for run in runs)
+    remarks = [_remark(run, steps) for run in runs if run.status != "finished"]
+    remarks += [f"{_name(run)}: repeats {_name(repeats[run])}; counts once." for run in repeats]
     return {
         "label": label,
+        "independent": runs,
+        "mean": mean,
         "steps": compact(steps),
-        "success": _estimate(interquartile_mean, _scores(kept, steps)),
-        "left_out": len(runs) - len(kept),
-        "repeats_seeds": len(set(seeds)) < len(seeds),
-        **_reached(kept, threshold),
+        "success": _estimate(mean, interval if is_whole else None) if has_result else "–",
+        "remarks": remarks,
+        **_reached(runs, threshold),
         "runs": [
             {
-                "name": run.folder.path.resolve().name,
-                "link": quote(Path(os.path.relpath(run.folder.report, page.parent)).as_posix()),
+                "name": _name(run),
+                "link": run.folder.report.exists()
+                and quote(Path(os.path.relpath(run.folder.report, page.parent)).as_posix()),
                 "seed": run.seed,
                 "status": run.status,
-                "success": run.success[-1],
+                "text": _last_test(run),
                 "steps": compact(run.steps[-1]),
             }
             for run in runs
@@ -124,44 +175,45 @@ def _group(label: str, runs: list[Run], threshold: float, page: Path) -> dict[st
 def _lines(label: str, runs: list[Run]) -> dict[str, Any]:
     def thinned(run: Run) -> dict[str, Any]:
         rows = evenly_spread(len(run.steps), CURVE_POINTS)
-        names = "steps", "seconds", "success"
-        return {"seed": run.seed} | {n: getattr(run, n)[rows].round(3).tolist() for n in names}
+        columns = {name: getattr(run, name)[rows].round(3).tolist() for name in AXES}
+        return {"seed": run.seed, "failed": run.status == "failed", **columns}
 
     curves = {axis: curve(runs, axis) for axis in ("steps", "seconds")}
     return {"label": label, "runs": [thinned(run) for run in runs], **curves}
 
 
-def _improvement(ours: list[Run], theirs: list[Run]) -> dict[str, Any] | None:
-    steps = common_steps(ours + theirs)
-    samples = _scores(ours, steps), _scores(theirs, steps)
-    if not all(map(len, samples)):
-        return None
-    return {
-        "chance": float(probability_of_improvement(*samples)),
-        "text": _estimate(probability_of_improvement, *samples),
-        "steps": compact(steps),
-    }
+def improvements(groups: dict[str, list[Run]]) -> dict[tuple[str, str], dict[str, Any]]:
+    """For each ordered pair of groups in which enough runs, and all runs, have a result."""
+    samples, steps = {}, {}
+    for pair in combinations([label for label in groups if len(groups[label]) >= MIN_RUNS], 2):
+        steps[pair] = common_steps(*(groups[label] for label in pair))
+        (ours, is_whole), (theirs, too) = (scores_at(groups[label], steps[pair]) for label in pair)
+        if is_whole and too:
+            samples[pair] = ours, theirs
+    cells = {}
+    for pair, differs in zip(samples, differences(list(samples.values())), strict=True):
+        for key, sides in (pair, samples[pair]), (pair[::-1], samples[pair][::-1]):
+            chance = probability_of_improvement(*sides)
+            cells[key] = {
+                "verdict": ("better" if chance > 0.5 else "worse") if differs else "",
+                "text": _estimate(chance, improvement_interval(*sides)),
+                "steps": compact(steps[pair]),
+            }
+    return cells
 
 
 def _section(title: str, runs: list[Run], threshold: float, page: Path) -> dict[str, Any]:
-    groups = grouped(runs, lambda run: run.settings, "generator")
-    kept = {label: counted(members) for label, members in groups.items()}
-    finals = {
-        label: float(interquartile_mean(_scores(members, common_steps(members))))
-        for label, members in kept.items()
-    }
-    best = sorted(groups, key=lambda label: -finals[label])[:MAX_RIVALS]
-    rivals = [label for label in groups if label in best]
+    methods = grouped(runs, lambda run: run.settings, "generator")
+    groups = [_group(label, members, threshold, page) for label, members in methods.items()]
+    enough = [group for group in groups if len(group["independent"]) >= MIN_RUNS]
+    best = [group["label"] for group in sorted(enough, key=lambda group: -group["mean"])]
+    rivals = {g["label"]: g["independent"] for g in enough if g["label"] in best[:MAX_RIVALS]}
     return {
         "title": title,
-        "groups": [_group(label, members, threshold, page) for label, members in groups.items()],
-        "lines": [_lines(label, members) for label, members in groups.items()],
-        "pairs": {
-            ours: [
-                None if ours == other else _improvement(kept[ours], kept[other]) for other in rivals
-            ]
-            for ours in rivals
-        },
+        "groups": groups,
+        "lines": [_lines(group["label"], group["independent"]) for group in groups],
+        "rivals": list(rivals),
+        "pairs": improvements(rivals),
     }
 
 
@@ -170,28 +222,35 @@ def write_comparison(
 ) -> str:
     """Write the page. Returns its tables as Markdown."""
     require(0 < threshold <= 1, f"the threshold is a success above 0 and up to 1, got {threshold}")
-    read = {folder: read_run(folder, defaults) for folder in folders}
-    runs = [run for run in read.values() if run]
-    require(runs, "none of these runs has a test result yet")
-    tasks = grouped(runs, lambda run: run.task, "task")
-    sections = [_section(title, members, threshold, out) for title, members in tasks.items()]
+    runs, unknown = [], []
+    for folder in folders:
+        try:
+            runs.append(read_run(folder, defaults))
+        except (InputError, OSError) as error:
+            unknown.append(f"{folder.path.name}: its method is unknown; not counted. {error}")
+    require(runs, f"none of these runs can be read. {' '.join(unknown[:1])}")
+    sections = [_section(title, each, threshold, out) for title, each in by_task(runs).items()]
     page = TEMPLATES.get_template("comparison.html").render(
         sections=sections,
-        count=len(runs),
+        count=sum(len(group["runs"]) for section in sections for group in section["groups"]),
         threshold=threshold,
-        untested=[folder.path.name for folder, run in read.items() if not run],
+        min_runs=MIN_RUNS,
+        unknown=unknown,
         data={"threshold": threshold, "sections": [section["lines"] for section in sections]},
     )
     write_text(out, page)
-    return _markdown(sections, threshold)
+    return _markdown(sections, threshold, unknown)
 
 
-def _markdown(sections: list[dict[str, Any]], threshold: float) -> str:
+def _markdown(sections: list[dict[str, Any]], threshold: float, unknown: list[str]) -> str:
     heads = "Task", "Method", "Steps", "Success", f"Runs at {threshold:g}", "Steps to it", "Seeds"
     rows: list[tuple[str, ...]] = [heads, ("---",) * len(heads)]
+    remarks = []
     for section in sections:
         for group in section["groups"]:
             cells = (group[key] for key in ("label", "steps", "success", "reached", "steps_to"))
-            seeds = ", ".join(f"{run['success']:.2f}" for run in group["runs"])
+            seeds = ", ".join(run["text"] for run in group["runs"])
             rows.append((section["title"], *cells, seeds))
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+            remarks += group["remarks"]
+    table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return "\n\n".join(filter(None, [table, "\n".join(f"- {each}" for each in remarks + unknown)]))

@@ -13,16 +13,29 @@ MAX_FRAMES = 100
 MAX_CURVE_POINTS = 1000
 
 
-def page_data(folder: RunFolder, rows: list[ProgressRow]) -> dict[str, Any]:
+def shown_rows(rows: list[ProgressRow]) -> list[ProgressRow]:
+    """Evenly spread tests. Of two at one iteration, the later has the frame."""
+    latest = list({row["iteration"]: row for row in rows}.values())
+    return [latest[index] for index in evenly_spread(len(latest), MAX_FRAMES)]
+
+
+def shown_frames(folder: RunFolder, rows: list[ProgressRow]) -> list[tuple[ProgressRow, Frame]]:
+    """Without the tests whose frame is missing or damaged."""
+    return [
+        (row, frame) for row in shown_rows(rows) if (frame := folder.read_frame(row["iteration"]))
+    ]
+
+
+def page_data(
+    scene: Scene, rows: list[ProgressRow], frames: list[tuple[ProgressRow, Frame]]
+) -> dict[str, Any]:
     curve_rows = [rows[index] for index in evenly_spread(len(rows), MAX_CURVE_POINTS)]
-    frame_rows = [rows[index] for index in evenly_spread(len(rows), MAX_FRAMES)]
-    frames = [folder.read_frame(row["iteration"]) for row in frame_rows]
-    scene = folder.read_scene()
+    places = frames[0][1].test_places if frames else np.empty((0, 2))
     return {
         "scene": asdict(scene),
         "curves": {name: [_short(row[name]) for row in curve_rows] for name in rows[0]},
-        "testPlaces": _drawn(frames[0].test_places, scene),
-        "frames": [_frame(*pair, scene) for pair in zip(frame_rows, frames, strict=True)],
+        "testPlaces": _drawn(places, scene),
+        "frames": [_frame(*pair, scene, places) for pair in frames],
     }
 
 
@@ -31,9 +44,11 @@ def has_arrows(scene: Scene) -> bool:
     return scene.varies == "starts" and scene.test_spacing > 0
 
 
-def views(scene: Scene, frame: Frame) -> tuple[str, str]:
+def views(scene: Scene, frame: Frame | None) -> tuple[str, str]:
     """The side view comes first, unless the task is played on one level, as pushing is."""
-    rises = scene.side and np.abs(frame.test_places[:, 2] - scene.goal[2]).max() > scene.goal_radius
+    if not scene.side or not frame:
+        return "above", "side"
+    rises = np.abs(frame.test_places[:, 2] - scene.goal[2]).max() > scene.goal_radius
     return ("side", "above") if rises else ("above", "side")
 
 
@@ -58,8 +73,11 @@ def _drawn(points: Floats, scene: Scene) -> list[Any]:
     return _rounded(points[..., : 3 if scene.side else 2], 2 if width > 3 else 3)
 
 
-def _frame(row: ProgressRow, frame: Frame, scene: Scene) -> dict[str, Any]:
+def _frame(row: ProgressRow, frame: Frame, scene: Scene, usual_places: Floats) -> dict[str, Any]:
+    is_usual = np.array_equal(frame.test_places, usual_places)
     return {
+        # A huge test set is sampled until the last test.
+        **({} if is_usual else {"testPlaces": _drawn(frame.test_places, scene)}),
         "iteration": row["iteration"],
         "steps": row["steps"],
         "success": row["success"],

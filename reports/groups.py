@@ -1,22 +1,27 @@
 """Sorting runs by task, and within a task by the settings in which they differ."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from goal_curriculum.core.arrays import Floats
-from goal_curriculum.core.errors import require
-from goal_curriculum.core.run_folder import RunFolder
+from goal_curriculum.core.errors import InputError, require
+from goal_curriculum.core.run_folder import ProgressRow, RunFolder
 from goal_curriculum.core.snapshots import fingerprint
 
 MAX_RUNS = 2000
 SAME_METHOD = "seed", "steps", "evaluate_every", "threads", "tensorboard"
 """Runs that differ only in these are repeats of one thing."""
-NAMED_BY_VALUE = "task", "generator", "learner"
+NAMED_BY_VALUE = "task", "env.env", "generator", "learner"
+NOT_STARTED = "not-started"
+"""The folder in which a sweep keeps the settings of entries that could not start, and why."""
+AXES = "steps", "seconds", "success"
 
 Defaults = dict[str, dict[str, Any]]
 """By section. The run's own settings have the empty name."""
@@ -28,9 +33,17 @@ class Run:
     settings: dict[str, str]
     seed: int
     status: str
+    """That of its result, or "not started" or "unreadable"."""
     steps: Floats
     seconds: Floats
     success: Floats
+    """A run without a test has a success of 0 at step 0."""
+    is_tested: bool = True
+    error: str = ""
+    env_marks: dict[str, str] = field(default_factory=dict)
+    """What is known of a user's env besides its name, which different envs may share."""
+    run_marks: frozenset[object] = frozenset()
+    """Runs of one method that share any of these are the same run."""
 
     @property
     def task(self) -> dict[str, str]:
@@ -38,45 +51,142 @@ class Run:
         return {k: v for k, v in self.settings.items() if k == "task" or k.startswith(prefix)}
 
 
-def run_folders(paths: Iterable[Path]) -> list[RunFolder]:
+def run_folders(paths: Sequence[Path]) -> list[RunFolder]:
     """Each path is a run, or a folder of runs such as a sweep leaves."""
     found: dict[Path, RunFolder] = {}
     for path in paths:
-        inside = sorted(result.parent for result in path.glob("*/result.json"))
-        for each in [path] if RunFolder(path).result.exists() or not inside else inside:
-            found.setdefault(each.resolve(), RunFolder.open(each))
-            require(len(found) <= MAX_RUNS, f"over the limit of {MAX_RUNS:,} runs to compare")
+        inside = sorted(filter(_is_run, [*path.glob("*/"), *path.glob(f"{NOT_STARTED}/*/")]))
+        if _is_run(path) or not inside:
+            # In a comparison a damaged run is named, and stops nothing.
+            inside = [path if len(paths) > 1 and _is_run(path) else RunFolder.open(path).path]
+        for each in inside:
+            found.setdefault(each.resolve(), RunFolder(each))
+        require(len(found) <= MAX_RUNS, f"over the limit of {MAX_RUNS:,} runs to compare")
     return list(found.values())
 
 
-def read_run(folder: RunFolder, defaults: Defaults) -> Run | None:
-    """None for a run that has not been tested yet. Settings newer than it take their defaults."""
-    rows, table, result = folder.read_progress(), folder.read_settings(), folder.read_result()
-    if not rows:
-        return None
-    trainer = result.get("outside_trainer")
-    table = table | {"learner": trainer} if trainer else defaults.get("", {}) | table
+def _is_run(path: Path) -> bool:
+    return RunFolder(path).result.exists() or RunFolder(path).scene.exists()
+
+
+def read_run(folder: RunFolder, defaults: Defaults) -> Run:
+    """Only its settings must be readable. Those that are newer than it take their defaults."""
+    table = folder.read_settings()
+    require({"task", "generator", "seed"} <= set(table), f"{folder.settings}: the file is damaged")
+    result, rows = _outcome(folder)
+    is_outside = "outside_trainer" in result or "learner" not in table
+    if is_outside:
+        table["learner"] = result.get("outside_trainer", "another trainer")
+        table["trainer"] = result.get("trainer_settings", {})
+    else:
+        table = defaults.get("", {}) | table
     flat = {key: value for key, value in table.items() if not isinstance(value, dict)}
     for section, values in table.items():
         if isinstance(values, dict):
             values = defaults.get(section, {}) | values
             flat |= {f"{section}.{key}": value for key, value in values.items()}
-    settings = {key: _text(value, folder) for key, value in flat.items() if key not in SAME_METHOD}
-    columns = (np.array([row[name] for row in rows]) for name in ("steps", "seconds", "success"))
-    return Run(folder, settings, table["seed"], result["status"], *columns)
+    files = sorted(path for path in folder.path.glob("*.*") if path.is_file())
+    settings = {key: _text(value, files) for key, value in flat.items() if key not in SAME_METHOD}
+    steps, seconds, success = np.array([[row[n] for n in AXES] for row in rows] or [[0.0] * 3]).T
+    env_marks, run_marks = {}, {table["seed"]}
+    if table["task"] == "env":
+        env_marks, own_marks = _marks(folder, result, rows)
+        # The seed of an outside run is its curriculum's. Its trainer has one of its own.
+        run_marks = own_marks if is_outside else run_marks
+    return Run(
+        folder,
+        settings,
+        table["seed"],
+        result["status"],
+        steps,
+        seconds,
+        success,
+        is_tested=bool(rows),
+        error=result.get("error") or "",
+        env_marks=env_marks,
+        run_marks=frozenset(run_marks),
+    )
 
 
-def _text(value: Any, folder: RunFolder) -> str:
+def _outcome(folder: RunFolder) -> tuple[dict[str, Any], list[ProgressRow]]:
+    """The result and the tests, as far as they can be read."""
+    result: dict[str, Any] = {}
+    rows: list[ProgressRow] = []
+    try:
+        rows = [row for row in folder.read_progress() if None not in map(row.get, AXES)]
+        result = RunFolder.open(folder.path).read_result()
+        require("status" in result, f"{folder.result}: the file is damaged")
+        require(rows or result["status"] != "finished", f"{folder.progress}: it has no test")
+    except (InputError, OSError) as error:
+        result |= {"status": "unreadable", "error": str(error)}
+    return result, rows
+
+
+def _marks(
+    folder: RunFolder, result: dict[str, Any], rows: list[ProgressRow]
+) -> tuple[dict[str, str], set[str]]:
+    """What tells a run's env from others, and what tells the run from others."""
+    env, run = {"identity": result.get("env_identity")}, {result.get("identity")}
+    with suppress(InputError, OSError):
+        scene = folder.read_scene()
+        env["scene"] = _digest([*scene.goal, scene.goal_radius, *np.ravel(scene.walls)])
+    for row in reversed(rows):
+        if frame := folder.read_frame(row["iteration"]):
+            # A huge test set is sampled until the last test.
+            env[f"{len(frame.test_places)} tests"] = _digest(frame.test_places)
+            run.add(_digest([row["steps"], *frame.paths.ravel(), *frame.places.ravel()]))
+            break
+    return {key: mark for key, mark in env.items() if mark}, set(filter(None, run))
+
+
+def _digest(numbers: ArrayLike) -> str:
+    return fingerprint((np.asarray(numbers, dtype=float).round(4) + 0.0).tobytes())
+
+
+def _text(value: Any, files: list[Path]) -> str:
     """Copies of users' files all have the same few names, so their contents tell them apart."""
-    if isinstance(value, str) and value in (path.name for path in folder.path.glob("*.*")):
-        return f"{value} ({fingerprint((folder.path / value).read_bytes())[:6]})"
+    if isinstance(value, str) and (named := [path for path in files if path.name in value]):
+        return f"{value} ({fingerprint(b''.join(map(Path.read_bytes, named)))[:6]})"
     if isinstance(value, list | tuple):
         return ",".join(map(str, value))
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def by_task(runs: list[Run]) -> dict[str, list[Run]]:
+    """Different envs of one name are numbered as its variants. A run that lacks some marks, as one
+    that ended before its first test does, joins the first variant that it fits."""
+    tasks = {}
+    for title, members in grouped(runs, lambda run: run.task, "task", "env.env").items():
+        variants: list[list[Run]] = []
+        for run in sorted(members, key=lambda run: -len(run.env_marks)):
+            fitting = [each for each in variants if _agree(run.env_marks, each[0].env_marks)]
+            if fitting:
+                fitting[0].append(run)
+            else:
+                variants.append([run])
+        for number, variant in enumerate(variants, 1):
+            tasks[f"{title}, variant {number}" if len(variants) > 1 else title] = variant
+    return tasks
+
+
+def _agree(marks: dict[str, str], others: dict[str, str]) -> bool:
+    return all(others.get(key, mark) == mark for key, mark in marks.items())
+
+
+def without_repeats(runs: list[Run]) -> tuple[list[Run], dict[Run, Run]]:
+    """One method's independent runs, and for each copy or rerun the one that counts in its place:
+    the one that got furthest."""
+    owners: dict[object, Run] = {}
+    repeats = {}
+    for run in sorted(runs, key=lambda run: (-run.steps[-1], run.status != "finished")):
+        if shared := owners.keys() & run.run_marks:
+            repeats[run] = owners[shared.pop()]
+        owners |= dict.fromkeys(run.run_marks, repeats.get(run, run))
+    return [run for run in runs if run not in repeats], repeats
+
+
 def grouped(
-    runs: list[Run], of: Callable[[Run], dict[str, str]], first: str
+    runs: list[Run], of: Callable[[Run], dict[str, str]], *first: str
 ) -> dict[str, list[Run]]:
     """Runs under labels that name `first`, and whatever else differs among them.
 
@@ -87,7 +197,7 @@ def grouped(
     for run in runs:
         for key, value in of(run).items():
             values[key].add(value)
-    differing = [first, *(key for key in values if len(values[key]) > 1 and key != first)]
+    differing = [*first, *(key for key in values if len(values[key]) > 1 and key not in first)]
     groups = defaultdict(list)
     for run in sorted(runs, key=lambda run: run.seed):
         own = of(run)

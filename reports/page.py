@@ -9,7 +9,7 @@ from goal_curriculum.core.errors import require
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.snapshots import write_text
 from goal_curriculum.reports import summary
-from goal_curriculum.reports.data import has_arrows, page_data, views
+from goal_curriculum.reports.data import has_arrows, page_data, shown_frames, shown_rows, views
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent / "assets"),
@@ -26,7 +26,10 @@ def write_report(folder: RunFolder, out: Path | None = None) -> Path:
     """Build the page from the folder alone, and return where it was written."""
     rows = folder.read_progress()
     require(rows, f"{folder.path}: the run has no test result yet")
-    scene, last_frame = folder.read_scene(), folder.read_frame(rows[-1]["iteration"])
+    scene, frames = folder.read_scene(), shown_frames(folder, rows)
+    row, frame = frames[-1] if frames else (None, None)
+    # An earlier frame can be drawn, but says nothing of the last policy.
+    final = frame if row is rows[-1] else None
     page = TEMPLATES.get_template("report.html").render(
         name=folder.path.resolve().name,
         settings=folder.read_settings(),
@@ -34,16 +37,17 @@ def write_report(folder: RunFolder, out: Path | None = None) -> Path:
         first=rows[0],
         last=rows[-1],
         scene=scene,
-        details=last_frame.details,
-        views=views(scene, last_frame),
+        details=frame.details if frame else {},
+        views=views(scene, frame),
         has_arrows=has_arrows(scene),
         has_generator_figures=any(name.startswith("generator_") for name in rows[0]),
         projection=summary.projection(scene),
-        solved=int(last_frame.test_success.sum()),
-        tests=len(last_frame.test_success),
-        failures=summary.failures(last_frame, scene),
+        solved=final and int(final.test_success.sum()),
+        tests=len(frame.test_success) if frame else 0,
+        failures=summary.failures(final, scene) if final else "",
+        lost_frames=len(shown_rows(rows)) - len(frames),
         spending={unit: summary.spending(rows[-1], unit) for unit in ("steps", "seconds")},
-        data=page_data(folder, rows) | {"writtenAt": time.time()},
+        data=page_data(scene, rows, frames) | {"writtenAt": time.time()},
     )
     write_text(out or folder.report, page)
     return out or folder.report

@@ -10,7 +10,7 @@ const hue = (group) => hueOf(labels.indexOf(group.label));
 function drawCurves(container, groups) {
   const { axis } = container.dataset, width = container.clientWidth, height = container.clientHeight;
   const svg = canvasIn(container, [0, 0, width, height]);
-  const end = Math.max(...groups.map((group) => group[axis].at(-1).x.at(-1))) || 1;
+  const end = Math.max(...groups.map((group) => group[axis].at(-1)?.x.at(-1) ?? 0)) || 1;
   const x = (value) => 40 + (value / end) * (width - 56), y = (value) => 6 + (1 - value) * (height - 28);
   const points = (xs, ys) => xs.map((value, row) => `${x(value)},${y(ys[row])}`);
   const level = (value, style) => draw(svg, "line", { x1: x(0), x2: x(end), y1: y(value), y2: y(value), ...style });
@@ -28,6 +28,10 @@ function drawCurves(container, groups) {
     for (const run of group.runs) {
       const line = draw(layer, "polyline", { class: "seed", points: points(run[axis], run.success).join(" "), opacity: 0.35, "stroke-width": 0.8 });
       draw(line, "title", {}, `${group.label}, seed ${run.seed}`);
+      if (run.failed) {
+        const place = { x: x(run[axis].at(-1)), y: y(run.success.at(-1)), "text-anchor": "middle", "dominant-baseline": "central" };
+        draw(layer, "text", { class: "failure", ...place, style: `fill: ${hue(group)}` }, "×");
+      }
     }
     for (const { x: xs, mean, band, whole } of group[axis]) {
       if (band) {

@@ -3,7 +3,7 @@
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const { curves, frames } = data;
-const slider = byId("slider"), lastFrame = frames.length - 1;
+const slider = byId("slider"), lastFrame = Math.max(frames.length - 1, 0);
 
 const DIAGNOSTICS = {
   episode_length: ["Episode length", "Mean steps of a training episode."],
@@ -60,13 +60,15 @@ const diagnostics = Object.entries(curves).flatMap(([column, values]) => {
   return [addChart(ofGenerator ? "method" : "diagnostics", title + suffix, caption, series)];
 });
 
+const placesOf = (frame) => frame.testPlaces ?? data.testPlaces;
+
 function drawStrips() {
   const steps = frames.map((frame) => frame.steps), named = (place) => place.join(", ");
   const last = frames[lastFrame], count = last.teacher?.scores.length;
   const taught = [last, last.paired_goals].find((tasks) => tasks?.places.length === count)?.places;
   const most = Math.max(...frames.map((frame) => Math.max(...(frame.teacher?.probabilities ?? []))));
   const strips = {
-    fixed: [data.testPlaces, (frame) => frame.solvedIn.map((solved) => colour(solved ? "easy" : "hard"))],
+    fixed: [placesOf(last), (frame) => frame.solvedIn.length === last.solvedIn.length ? frame.solvedIn.map((solved) => colour(solved ? "easy" : "hard")) : []],
     choices: [taught, (frame) => frame.teacher.probabilities.map((p) => mix("rule", "good", p / most))],
     scores: [taught, (frame) => frame.teacher.scores.map((p) => p !== null && mix("hard", "easy", p))],
   };
@@ -91,9 +93,9 @@ function drawCharts() {
     chart(byId("curve"), curves.steps, success, { range: [0, 1] }),
     chart(byId("shares"), curves.steps, shares, { range: [0, 1], stacked: true }),
     ...diagnostics.map(([box, series]) => chart(box, curves.steps, series)),
-    ...drawStrips(),
+    ...(frames.length ? drawStrips() : []),
   ];
-  show(slider.valueAsNumber);
+  if (frames.length) show(slider.valueAsNumber);
 }
 
 function show(index) {
@@ -104,7 +106,7 @@ function show(index) {
   markers.forEach((mark) => mark(frame.steps));
   if (byId("values")) calibration(byId("values"), frame.values ?? { real: [] }, returnRange);
   for (const box of document.querySelectorAll(".map")) {
-    map(box, data.scene, (marks, view) => PAINTERS[box.dataset.paint](marks, view, frame, data));
+    map(box, data.scene, (marks, view) => PAINTERS[box.dataset.paint](marks, view, frame, { ...data, testPlaces: placesOf(frame) }));
   }
 }
 

@@ -10,9 +10,12 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from goal_curriculum.core.run_folder import RunFolder
+from goal_curriculum.experiments import journal
 from goal_curriculum.reports import summary
 from goal_curriculum.reports.data import ellipses
 from goal_curriculum.reports.page import write_report
+
+RELEASED = Path(__file__).parents[1] / "fixtures/format-5"
 
 
 @pytest.fixture(scope="module")
@@ -149,6 +152,34 @@ def test_each_kind_of_task_and_generator_has_its_figures(page, cli, words, drawn
     assert "NaN" not in page.inner_html("section")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("lost", [slice(1), slice(-1, None), slice(None)], ids=str)
+def test_missing_and_cut_frames_cost_only_their_maps(page, cli, lost):
+    folder = copy_of(RELEASED / "acer-tscl")
+    frames, success = sorted(folder.frames.iterdir()), folder.read_progress()[-1]["success"]
+    cut, *missing = frames[lost]
+    cut.write_bytes(cut.read_bytes()[:100])
+    for path in missing:
+        path.unlink()
+    assert cli("report", folder.path).status == 0
+    page.goto(folder.report.as_uri())
+    assert f"to {success:.2f}" in page.inner_text("#verdict")
+    assert f"lack {len(frames[lost])} of the tests" in page.inner_text("#verdict")
+    assert ("%" in page.inner_text("h1")) == (frames[-1] in frames[lost])
+    assert page.locator("#curve polyline").count() == 2
+    assert page.locator("#heat > svg").count() == (frames != frames[lost])
+
+
+@pytest.mark.slow
+def test_each_frame_is_drawn_at_its_own_test_tasks(page, cli, monkeypatch):
+    monkeypatch.setattr(journal, "MAX_INTERIM_TEST_STEPS", 2000)
+    assert cli("run", "--maze", "u", "--simulations", 8, "--steps", 2000, "--out", "r").status == 0
+    page.goto(Path("r/report.html").absolute().as_uri())
+    assert page.locator("#heat :is(.solved, .failed)").count() == 112
+    page.fill("#slider", "0")
+    assert page.locator("#heat :is(.solved, .failed)").count() == 10
+
+
 def test_an_ellipse_lies_along_its_covariance():
     x, y, short, long, degrees = ellipses(np.array([[1, 2, 0]]), np.array([[[5, 4], [4, 5]]]))[0]
     assert (x, y, short, long, degrees % 180) == pytest.approx((1, 2, 2, 6, 135))
@@ -213,29 +244,31 @@ def test_numbers_are_short():
 @pytest.mark.slow
 @pytest.mark.parametrize("width", [1280, 390])
 def test_the_comparison_shows_every_run_by_task_and_method(cli, page, trained_run, width):
-    for name, seed in ("a", 0), ("b <i>#1", 1), ("short", 2), ("other", 0), ("untested", 3):
-        folder = copy_of(trained_run, f"all/{name}")
-        text = folder.settings.read_text().replace("seed = 0", f"seed = {seed}", 1)
-        folder.settings.write_text(
-            text.replace('"frontier"', '"<b>x"') if name == "other" else text
-        )
-    RunFolder("all/short").keep_evaluations(3)
-    RunFolder("all/untested").keep_evaluations(0)
-    shutil.copytree(Path(__file__).parents[1] / "experiments/format-2-ddpg", "all/old")
+    for method in "frontier", "<b>x":
+        for seed in range(5):
+            folder = copy_of(trained_run, f"all/{method} #{seed}")
+            text = folder.settings.read_text().replace("seed = 0", f"seed = {seed}", 1)
+            folder.settings.write_text(text.replace('"frontier"', f'"{method}"'))
+            if method != "frontier":
+                folder.write_result(folder.read_result() | {"status": "failed", "error": "<i>NaN"})
+    old = copy_of(RELEASED / "ddpg-hgg", "all/untested")
+    old.progress.unlink()
     result = cli("report", "all", "--threshold", 0.01)
     assert result.status == 0, result.err
-    assert "3 of 3" in result.out
+    assert "5 of 5" in result.out
 
     page.set_viewport_size({"width": width, "height": 800})
     page.goto(Path("all/comparison.html").absolute().as_uri())
-    assert page.inner_text("h1") == "5 runs on 2 tasks"
-    assert "no test yet: untested" in page.inner_text("header")
-    assert page.locator("[data-axis=steps] .seed").count() == 5
-    assert page.locator("[data-axis=steps] .mean[stroke-dasharray='5 4']").count() == 1
+    assert page.inner_text("h1") == "11 runs on 2 tasks"
+    assert "untested: unreadable, no test" in page.inner_text("body")
+    assert "counts as 0.00. <i>NaN" in page.inner_text("body")
+    assert page.locator("[data-axis=steps] .seed").count() == 11
+    assert page.locator("[data-axis=steps] .failure").count() == 5
+    assert page.locator("[data-axis=steps] polygon").count() == 2
     assert "<b>x" in page.inner_text(".pairs")
-    assert "0.50" in page.inner_text(".pairs")
+    assert page.inner_text(".pairs .better").startswith("1.00 [0.54, 1.00] better")
     assert page.evaluate("document.documentElement.scrollWidth") <= width
-    page.click("a[title^='b <i>#1']")
+    page.click("a[title^='<b>x #1']")
     assert "of 112" in page.inner_text("h1")
 
 
