@@ -4,20 +4,22 @@ import hashlib
 import math
 import re
 from collections import Counter
+from dataclasses import asdict
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from goal_curriculum.core.errors import InputError, require
 from goal_curriculum.core.run_folder import RunFolder
+from goal_curriculum.experiments.effects import Given, require_effect
 from goal_curriculum.experiments.saved_settings import require_repeated
 from goal_curriculum.experiments.settings import (
     PRESETS,
     Layer,
     Settings,
     flat_layer,
-    load_settings,
     read_toml,
+    resolve_settings,
     takes_a_list,
 )
 
@@ -46,15 +48,29 @@ def read_grid(path: Path) -> list[GridEntry]:
     all_axes = [_axes(table, path) | _axes(grid, path) for grid in grids]
     count = sum(math.prod(map(len, axes.values())) for axes in all_axes)
     require(count <= MAX_RUNS, f"{path}: {count:,} runs are over the limit of {MAX_RUNS:,}")
-    entries: dict[Settings, GridEntry] = {}
+    entries: dict[frozenset[object], GridEntry] = {}
+    all_given: list[Given] = []
     for axes in all_axes:
         keys = sorted(axes, key=lambda key: key == "seed")
         for values in product(*(axes[key] for key in keys)):
-            entry = _entry(dict(zip(keys, values, strict=True)), path)
-            entries.setdefault(entry.settings, entry)
+            entry, given = _entry(dict(zip(keys, values, strict=True)), path)
+            entries.setdefault(_in_effect(entry.settings, given), entry)
+            all_given += given
+    require_effect(all_given)
     name, uses = Counter(entry.name for entry in entries.values()).most_common(1)[0]
     require(uses == 1, f"{path}: {uses} different runs would share the folder {name}")
     return list(entries.values())
+
+
+def _in_effect(settings: Settings, given: list[Given]) -> frozenset[object]:
+    """Entries that differ only in values without an effect are the same run."""
+    idle = {(each.section, each.key) for each in given if each.needs}
+    return frozenset(
+        (name, key, value)
+        for name, section in settings.sections().items()
+        for key, value in asdict(section).items()
+        if (name, key) not in idle
+    )
 
 
 def _axes(table: dict[str, Any], path: Path) -> dict[str, list[Any]]:
@@ -71,7 +87,7 @@ def _axes(table: dict[str, Any], path: Path) -> dict[str, list[Any]]:
     return axes
 
 
-def _entry(layer: Layer, path: Path) -> GridEntry:
+def _entry(layer: Layer, path: Path) -> tuple[GridEntry, list[Given]]:
     given = {key: value for key, value in layer.items() if key != "preset"}
     preset = str(layer.get("preset", "")).strip()
     source: str | Path | None = preset or None
@@ -84,10 +100,10 @@ def _entry(layer: Layer, path: Path) -> GridEntry:
         f'{path}: name a preset, such as preset = "point-maze"',
     )
     try:
-        settings = load_settings(source, {"threads": 1} | given, flags_from=path)
+        settings, values = resolve_settings(source, {"threads": 1} | given, flags_from=path)
     except InputError as error:
         raise InputError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from None
-    return GridEntry(_folder_name(preset, given, settings), settings)
+    return GridEntry(_folder_name(preset, given, settings), settings), values
 
 
 def _plain(value: Any) -> str:
