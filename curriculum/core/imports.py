@@ -1,44 +1,86 @@
 """Finding what a user names as `module:name` or `file.py:name`."""
 
 import importlib
+import importlib.machinery
+import importlib.util
 import sys
+import zlib
 from functools import reduce
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from goal_curriculum.core.errors import InputError, require
+
+MOVED: dict[str, Path] = {}
+"""On a cluster's node: the folder that holds the copy of each name's code."""
 
 
 def names_code(name: str) -> bool:
     return ":" in name
 
 
-def import_module_of(name: str) -> Any:
-    """The working directory is searched too, as `python -m` would."""
+def is_python_file(where: str) -> bool:
+    return where.lower().endswith(".py")
+
+
+def folder_of(name: str) -> Path:
+    """Where a name's code is looked for first: beside its file, or in the working directory."""
     where = name.rpartition(":")[0]
-    folder, module = Path.cwd(), where
-    if where.endswith(".py"):
-        require(Path(where).is_file(), f"{where}: no such file")
-        folder, module = Path(where).resolve().parent, Path(where).stem
+    folder = Path(where).expanduser().resolve().parent if is_python_file(where) else Path.cwd()
+    return MOVED.get(name, folder)
+
+
+def import_module_of(name: str) -> ModuleType:
+    """The working directory is searched too, as `python -m` would."""
+    where, _, member = name.rpartition(":")
     require(
-        all(map(str.isidentifier, module.split("."))), f"{name}: write module:name or file.py:name"
+        (is_python_file(where) or (all(where.split(".")) and not {*where} & {*"/\\"}))
+        and "\\" not in member
+        and not is_python_file(member),
+        f"{name}: write module:name or file.py:name",
     )
+    folder = folder_of(name)
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
     importlib.invalidate_caches()
     try:
-        found = importlib.import_module(module)
+        if not is_python_file(where):
+            return importlib.import_module(where)
+        path = folder / Path(where).expanduser().resolve().name
+        require(path.is_file(), f"{where}: no such file")
+        return _import_file(path)
     except ImportError as error:
         hint = "; name it as package.module:name" * ("relative import" in str(error))
         raise InputError(f"{name}: {error}{hint}") from None
-    is_that_file = not where.endswith(".py") or Path(where).samefile(found.__file__ or ".")
-    require(is_that_file, f"{where}: another module is called {module}; rename the file")
-    return found
+
+
+def _import_file(path: Path) -> ModuleType:
+    """Under its own name, so that `import` gives the same module, unless that means another."""
+    if "." not in path.stem:
+        if path.stem in sys.modules:
+            origin = getattr(sys.modules[path.stem], "__file__", None)
+        else:
+            origin = getattr(importlib.util.find_spec(path.stem), "origin", None)
+        if origin and Path(origin).resolve() == path:
+            return importlib.import_module(path.stem)
+    alias = f"{path.stem.replace('.', '_')}_{zlib.crc32(bytes(path)):08x}"
+    if alias not in sys.modules:
+        loader = importlib.machinery.SourceFileLoader(alias, str(path))
+        spec = importlib.util.spec_from_file_location(alias, path, loader=loader)
+        assert spec is not None
+        sys.modules[alias] = importlib.util.module_from_spec(spec)
+        try:
+            loader.exec_module(sys.modules[alias])
+        except BaseException:
+            del sys.modules[alias]
+            raise
+    return sys.modules[alias]
 
 
 def import_named(name: str) -> Any:
-    module, member = import_module_of(name), name.rpartition(":")[2]
+    module, (where, _, member) = import_module_of(name), name.rpartition(":")
     try:
         return reduce(getattr, member.split("."), module)
     except AttributeError:
-        raise InputError(f"{name}: {module.__name__} has no {member}") from None
+        raise InputError(f"{name}: {where} has no {member}") from None
