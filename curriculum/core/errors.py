@@ -3,6 +3,7 @@
 import difflib
 import io
 import math
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -52,4 +53,6 @@ def read_user_text(path: Path, max_bytes: int) -> str:
     )
     text = str(min(fits, key=lambda match: ENCODINGS.index(match.encoding)))
     require("\0" not in text, f"{path}: not plain text; save it as UTF-8 text or CSV")
-    return io.StringIO(text, newline=None).read()  # Any system's line ends become "\n".
+    text = io.StringIO(text, newline=None).read()  # Any system's line ends become "\n".
+    # Text pasted from a page brings its no-break spaces, and the fence around it.
+    return re.sub(r"(?m)^```\w*$", "", text.replace("\xa0", " "))

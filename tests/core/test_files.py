@@ -41,6 +41,7 @@ def saved(text, name="tasks.csv"):
         "x (m) y (m)\n0.5 4\n4 -0.5\n",
         "x_m,y..m.\n0.5,4\n4,-0.5\n",
         "x,y,x (cm)\n0.5,4,50\n4,-0.5,400\n",
+        "```csv\nx\xa0y\n0.5 4\n4 -0.5\n```\n",
         "x,y\nm,m\n0.5,4\n4,-0.5\n",
     ],
 )
