@@ -306,6 +306,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(str(error), 2)
     except TrainingError as error:
         return _fail(f"{error}; the last checkpoint is intact", 1)
+    except MemoryError as error:
+        return _fail(f"out of memory ({error}); lower buffer_steps, batch_steps or simulations", 1)
     except OSError as error:
         if error.errno != errno.ENOSPC and _passed_through_users_code(error):
             raise

@@ -41,6 +41,7 @@ from goal_curriculum.experiments.registry import (
     LEARNERS,
 )
 from goal_curriculum.experiments.run_settings import RunSettings
+from goal_curriculum.experiments.scaling import SCALED, scaled_settings
 
 _PRESET_FOLDER = Path(__file__).parent / "presets"
 PRESETS = {path.stem: path for path in sorted(_PRESET_FOLDER.glob("*.toml"))}
@@ -136,12 +137,10 @@ def load_settings(
     flags: Layer | None = None,
     resolved: bool = False,
     world: World | None = None,
-    flags_from: Path | None = None,
 ) -> Settings:
     """`resolve_settings` for one run, in which every value that the user gave must count."""
-    settings, given = resolve_settings(source, flags, resolved, world, flags_from)
-    if flags_from is None:
-        require_effect(given)
+    settings, given = resolve_settings(source, flags, resolved, world)
+    require_effect(given)
     return settings
 
 
@@ -192,6 +191,9 @@ def resolve_settings(
             given += found
         for value in found:
             values[value.section][value.key] = value.value
+    if not resolved and SCALED.keys() & names.values():
+        scaled = scaled_settings(world or _opened(task, _build(task, values[task])))
+        values |= {name: scaled[name] | values[name] for name in scaled}
     settings = _built(values, names)
     given = [_judged(value, settings, world) for value in given]
     if set(flagged.layer) - {"task"} and any(e.needs and e.origin == file.origin for e in given):
@@ -372,7 +374,7 @@ def task_section(task: str, layers: Iterable[tuple[Layer, Path | None]]) -> Any:
     """An own task's settings alone, from layers and the files that they came from."""
     values = {
         item.name: _convert(name, layer[name], item, origin)
-        for layer, origin in [(read_layer(OWN_BASE), OWN_BASE), *layers]
+        for layer, origin in layers
         for item in fields(section_types()[task])
         for name in (item.name, full_name(task, item.name))
         if name in layer
