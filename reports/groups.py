@@ -77,7 +77,6 @@ def read_run(folder: RunFolder, defaults: Defaults) -> Run:
     is_outside = "outside_trainer" in result or "learner" not in table
     if is_outside:
         table["learner"] = result.get("outside_trainer", "another trainer")
-        table["trainer"] = result.get("trainer_settings", {})
     else:
         table = defaults.get("", {}) | table
     flat = {key: value for key, value in table.items() if not isinstance(value, dict)}
@@ -88,7 +87,8 @@ def read_run(folder: RunFolder, defaults: Defaults) -> Run:
     files = sorted(path for path in folder.path.glob("*.*") if path.is_file())
     settings = {key: _text(value, files) for key, value in flat.items() if key not in SAME_METHOD}
     steps, seconds, success = np.array([[row[n] for n in AXES] for row in rows] or [[0.0] * 3]).T
-    env_marks, run_marks = {}, {table["seed"]}
+    env_marks: dict[str, str] = {}
+    run_marks = {table["seed"]}
     if table["task"] == "env":
         env_marks, own_marks = _marks(folder, result, rows)
         # The seed of an outside run is its curriculum's. Its trainer has one of its own.

@@ -96,6 +96,7 @@ function drawCharts() {
     ...(frames.length ? drawStrips() : []),
   ];
   if (frames.length) show(slider.valueAsNumber);
+  else markers.forEach((mark) => mark(curves.steps.at(-1)));
 }
 
 function show(index) {

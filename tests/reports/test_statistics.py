@@ -233,7 +233,8 @@ def test_outside_runs_are_told_apart_by_more_than_their_seed(cli):
 
 def test_methods_of_one_name_with_other_hyperparameters_are_not_pooled(cli):
     for rate in "0.1", "0.2":
-        copy(rate, "sb3-run", trainer_settings={"learning_rate": rate})
+        with copy(rate, "sb3-run").settings.open("a") as file:
+            file.write(f'[trainer]\nlearning_rate = "{rate}"\n')
     assert [row[1] for row in table_rows(cli)] == [
         f"archive, learning_rate = 0.{n}" for n in (1, 2)
     ]
