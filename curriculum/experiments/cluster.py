@@ -72,7 +72,7 @@ def _connect(address: str, cpus: int | None, stack: ExitStack) -> None:
     from ray._private.utils import get_num_cpus
 
     # Ray counts a container's quota, but not the cores that the process is confined to.
-    cpus = cpus or min(usable_cores(), get_num_cpus(override_docker_cpu_warning=True))
+    cpus = cpus or min(usable_cores(), int(get_num_cpus(override_docker_cpu_warning=True)))
     local = {"address": "local", "num_cpus": cpus, "include_dashboard": False}
     options: dict[str, Any] = {"address": address} if address else local
     head = None if "://" in address else parse_address(address)
@@ -96,9 +96,8 @@ def _as_a_node(address: str) -> Iterator[None]:
     """A program can reach a cluster only through a node on its own machine. Where there is none,
     one with no CPUs joins for the while, as by `ray start --address ADDRESS --num-cpus 0`."""
     from ray._private import node, parameter, services
-    from ray._raylet import GcsClient
 
-    members = GcsClient(address=address).get_all_node_info(timeout=CONNECT_SECONDS)
+    members = services.GcsClient(address=address).get_all_node_info(timeout=CONNECT_SECONDS)
     if {member.hex() for member in members} & services.find_node_ids():
         yield
         return
@@ -108,7 +107,6 @@ def _as_a_node(address: str) -> Iterator[None]:
         num_cpus=0,
         num_gpus=0,
         object_store_memory=GUEST_STORE_BYTES,
-        include_log_monitor=False,
     )
     guest = node.Node(options, head=False, shutdown_at_exit=False)
     try:

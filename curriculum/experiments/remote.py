@@ -13,6 +13,7 @@ from goal_curriculum.core.tasks import Episodes, Tasks
 from goal_curriculum.core.trajectories import Trajectories
 from goal_curriculum.experiments.rollout_worker import Delivery, Order, RolloutWorker
 from goal_curriculum.experiments.run_inputs import packed
+from goal_curriculum.experiments.sent_code import code_of, names_in
 from goal_curriculum.experiments.settings import Settings
 
 MAX_DEATHS_IN_A_ROW = 3
@@ -54,6 +55,7 @@ class RemoteExploration:
 
         self._ray, self.generator, run = ray, generator, settings.run
         self._files, self._cpus = packed(settings), run.threads or 1
+        self._code = code_of(names_in(settings))
         nodes = [node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]]
         room = int(sum(cpus // self._cpus for cpus in nodes))
         require(
@@ -93,7 +95,7 @@ class RemoteExploration:
         seat.actor = kind.options(num_cpus=cpus, scheduling_strategy="SPREAD").remote()
         generator, twin = self.generator, policy.twin(seat.simulations)
         seat.opening = seat.actor.open.remote(
-            self._files, twin, seat.simulations, generator.watches, generator.reviews
+            self._files, self._code, twin, seat.simulations, generator.watches, generator.reviews
         )
 
     def _top_up(self, seat: _Seat, steps: int) -> None:

@@ -16,6 +16,7 @@ from goal_curriculum.core.tasks import Episodes, Running, Tasks
 from goal_curriculum.core.trajectories import Detail, Trajectories
 from goal_curriculum.experiments.pairing import world_for
 from goal_curriculum.experiments.run_inputs import Files, unpacked
+from goal_curriculum.experiments.sent_code import Code
 
 
 class Order(NamedTuple):
@@ -67,10 +68,17 @@ class _Relay(StateGenerator):
 
 class RolloutWorker:
     def open(
-        self, files: Files, policy: SharedPolicy, count: int, watches: Detail | None, reviews: bool
+        self,
+        files: Files,
+        code: Code,
+        policy: SharedPolicy,
+        count: int,
+        watches: Detail | None,
+        reviews: bool,
     ) -> None:
         """Not the constructor, whose errors Ray would report as the worker's death."""
         keep_torch_on_one_thread()
+        code.install()
         self._place = tempfile.TemporaryDirectory()
         settings = unpacked(files, Path(self._place.name))
         # Arrays that come through Ray are read-only.

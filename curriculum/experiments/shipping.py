@@ -4,13 +4,16 @@ import queue
 import tempfile
 import threading
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.experiments.run_inputs import Files, unpacked, write_files
 from goal_curriculum.experiments.saved_settings import code_named_in
-from goal_curriculum.experiments.training import OnSave, resume_run, start_run
+from goal_curriculum.experiments.saving import OnSave
+from goal_curriculum.experiments.sent_code import Code
+from goal_curriculum.experiments.training import resume_run, start_run
 
 WRITTEN_LAST = "progress.csv", "policy.npz", "checkpoint.npz", "report.html", "result.json"
 """Each counts on those before it, so in this order a copy is whole wherever it is cut off."""
@@ -23,7 +26,8 @@ class Parcel(NamedTuple):
     removed: list[str]
 
     def apply(self, folder: RunFolder) -> None:
-        write_files(self.written, folder.path)
+        with nullcontext(folder) if folder.result.exists() else folder.set_up() as target:
+            write_files(self.written, target.path)
         for name in set(self.removed) & set(stamps_of(folder.path)):
             (folder.path / name).unlink()
 
@@ -52,9 +56,10 @@ def resume_entry(folder: RunFolder, address: str = "", on_save: OnSave = None) -
     return resume_run(folder.path, env=env, generator=generator, address=address, on_save=on_save)
 
 
-def train_away(files: Files, resumes: bool) -> Iterator[Parcel]:
+def train_away(files: Files, code: Code, resumes: bool) -> Iterator[Parcel]:
     """Start a run from its packed settings, or resume it from its folder's contents, and give a
     parcel after each checkpoint."""
+    code.install()
     with tempfile.TemporaryDirectory() as scratch:
         place, parcels = Path(scratch, "run"), queue.Queue[Parcel | BaseException | None](1)
         settings = unpacked(files, place if resumes else Path(scratch, "inputs"))

@@ -1,7 +1,9 @@
 """Sweeps and rollout workers, on two Ray nodes that are bound to 127.0.0.1."""
 
 import os
+import shutil
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -13,7 +15,10 @@ import numpy as np
 import pytest
 
 from goal_curriculum.algos.minibatches import Minibatches
+from goal_curriculum.core.errors import InputError
 from goal_curriculum.core.run_folder import RunFolder
+from goal_curriculum.experiments import cluster as cluster_module
+from goal_curriculum.experiments import sweeps
 from goal_curriculum.experiments.cluster import connected, private_instance
 from goal_curriculum.experiments.experiment import Experiment
 from goal_curriculum.experiments.settings import load_settings
@@ -124,6 +129,67 @@ def test_an_off_policy_run_on_workers_goes_on_without_them(cli, cluster):
     assert "room for 2 workers of 1 CPU, not 3" in result.err
 
 
+def test_a_machine_that_is_no_node_sweeps_with_its_own_code(cli, cluster, monkeypatch):
+    import ray
+    from ray._private import services
+
+    members = {node.node_id for node in cluster.list_all_nodes()}
+    find_node_ids, code_of = services.find_node_ids, sweeps.code_of
+    monkeypatch.setattr(services, "find_node_ids", lambda: find_node_ids() - members)
+    Path("code").mkdir()
+    Path("code/away.py").write_text(
+        (Path(__file__).parents[2] / "examples/own_generator.py").read_text("utf-8")
+        + "class Breaks(Widening):\n    def update(self, episodes):\n        1 / 0\n"
+    )
+    read = {(name,): code_of([name]) for name in ("code/away.py:Widening", "code/away.py:Breaks")}
+    monkeypatch.setattr(sweeps, "code_of", read.get)
+    shutil.rmtree("code")  # The nodes share this machine's disk.
+    Path("g.toml").write_text(
+        'preset = "point-maze-goals"\nmaze = "u"\nsimulations = 4\nbatch_steps = 1024\n'
+        f"steps = 3000\ngenerator = {[name for (name,) in read]}"
+    )
+    with connected(cluster.address):
+        assert (guest := ray.get_runtime_context().get_node_id()) not in members
+        result = cli("sweep", "g.toml", "--address", cluster.address)
+    assert result.status == 1
+    results = [RunFolder(path).read_result() for path in sorted(Path("runs/g").glob("*/"))]
+    assert [each["status"] for each in results] == ["failed", "finished"], result.err
+    assert "ZeroDivisionError" in Path("runs/g/comparison.html").read_text("utf-8")
+    assert guest not in find_node_ids(), "the node that joined for the while has left"
+
+
+def test_a_local_instance_stays_on_loopback_and_on_our_cores_and_uploads_nothing(monkeypatch):
+    import ray
+    from ray._private import ray_constants, services, worker
+    from ray._private.runtime_env import uv_runtime_env_hook
+
+    seen = {}
+
+    def init(num_cpus, **options):
+        uploaded = worker._maybe_modify_runtime_env(None, False)
+        seen.update(host=services.get_node_ip_address(), cpus=num_cpus, uploaded=uploaded)
+
+    monkeypatch.setattr(ray_constants, "ENABLE_RAY_CLUSTER", True)  # As after a plain import.
+    monkeypatch.setattr(services, "node_ip_address_from_perspective", lambda address: "public")
+    monkeypatch.setattr(uv_runtime_env_hook, "_get_uv_run_cmdline", lambda: ["uv", "run", "x.py"])
+    monkeypatch.setattr(cluster_module, "usable_cores", lambda: 1)
+    monkeypatch.setattr(ray, "init", init)
+    with connected():
+        assert seen == {"host": "127.0.0.1", "cpus": 1, "uploaded": None}
+    assert ray_constants.ENABLE_RAY_CLUSTER, "a later cluster is reached as usual"
+
+
+def test_a_dead_address_and_another_release_of_ray_are_refused(monkeypatch):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = "{}:{}".format(*deaf.getsockname())
+        with pytest.raises(InputError, match=f"could not join {address}"), connected(address):
+            pass
+    monkeypatch.setattr("ray.__version__", "2.610.0")
+    with pytest.raises(InputError, match=r"needs Ray 2\.61, not"), connected():
+        pass
+
+
 def test_a_sweep_survives_the_loss_of_a_node_and_a_run_that_fails(cli, cluster):
     Path("mine.txt").write_text(MAZE)
     grids = "[[grid]]\nseed = [0, 1]\n[[grid]]\ngenerator = 'goal-gan'\n"
@@ -147,7 +213,7 @@ def test_a_sweep_survives_the_loss_of_a_node_and_a_run_that_fails(cli, cluster):
     assert "lost its worker" in result.err
     assert result.status == 1
     assert "goal-gan chooses goals" in result.err
-    assert (results / "comparison.html").exists()
+    assert "goal-gan chooses goals" in (results / "comparison.html").read_text("utf-8")
 
     for index, folder in enumerate(sorted(results.glob("*frontier*"))):
         assert cli("sweep", "g.toml", "--index", index, "--out", "alone").status == 0

@@ -1,18 +1,22 @@
 """Sweep files, and all of a sweep that needs no Ray."""
 
+import sys
 from pathlib import Path
 
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from goal_curriculum.core.errors import InputError
+from goal_curriculum.core.imports import MOVED, import_named
 from goal_curriculum.core.run_folder import RunFolder
-from goal_curriculum.experiments import training
+from goal_curriculum.experiments import saving
 from goal_curriculum.experiments.grids import read_grid
 from goal_curriculum.experiments.run_inputs import packed, write_files
+from goal_curriculum.experiments.sent_code import code_of
 from goal_curriculum.experiments.shipping import contents_of, train_away
 
 TINY = 'preset = "point-maze"\nmaze = "u"\nsteps = 6000\nsimulations = 16\nbatch_steps = 1024\n'
+OWN_GENERATOR = (Path(__file__).parents[2] / "examples/own_generator.py").read_text("utf-8")
 
 
 def grid(text):
@@ -31,6 +35,11 @@ def test_lists_are_axes_with_the_seed_fastest_and_repeats_dropped():
         for seed in (0, 1)
     ]
     assert entries[3].settings.generator.patience == 0
+
+
+def test_an_entry_runs_once_for_an_axis_that_only_others_use():
+    entries = grid(TINY + 'learner = "ppo"\nrecurrence = ["none", "lstm"]\nlstm_units = [8, 16]')
+    assert [each.settings.policy.recurrence for each in entries] == ["none", "lstm", "lstm"]
 
 
 def test_a_setting_that_is_a_list_varies_by_a_list_of_lists_and_grids_inherit():
@@ -67,6 +76,9 @@ def test_files_are_found_beside_the_sweep_file_and_never_share_a_folder():
         (TINY + "seed = 1\nseeds = [2]", "seed is set twice"),
         (TINY + "max_lk = [0.1]", "did you mean 'max_kl'"),
         (TINY + "max_kl = [0.1, -1]", "max_kl must be from"),
+        (TINY + "ppo.epochs = [1, 2]", "ppo.epochs has no effect"),
+        (TINY + "lstm_units = [8, 16]", "lstm_units has no effect"),
+        (TINY + "generator = 'uniform'\nfrontier.patience = [0, 9]", "patience has no effect"),
         (TINY + "grid = 3", r"\[\[grid\]\]"),
         (TINY + f"seed = {list(range(101))}\nwaves = {list(range(100))}", "over the limit"),
     ],
@@ -91,17 +103,53 @@ def test_an_index_trains_one_entry_once_and_refuses_another_runs_folder(cli):
     assert "another maze.txt" in cli("sweep", "g.toml", "--index", 1).err
 
 
+def test_an_entry_that_cannot_start_is_in_the_comparison_until_it_does(cli):
+    (entry,) = grid(TINY.replace('maze"', 'maze-goals"') + "generator = 'late.py:Widening'")
+    assert cli("sweep", "g.toml", "--index", 0).status == 2
+    assert f"{entry.name}: not started, no test" in cli("report", "runs/g").out
+    assert "late.py: no such file" in Path("runs/g/comparison.html").read_text("utf-8")
+    Path("late.py").write_text(OWN_GENERATOR)
+    assert cli("sweep", "g.toml", "--index", 0).status == 0
+    assert "not started" not in cli("report", "runs/g").out
+
+
+@pytest.mark.parametrize("name", ["{folder}/sent.py:VALUE", "code/a.b-c.py:VALUE", "sent:VALUE"])
+def test_named_code_and_what_it_imports_reach_a_machine_that_has_another_version(name, monkeypatch):
+    folder = Path("code" if ".py" in name else "").absolute()
+    main = "a.b-c.py" if "-c.py" in name else "sent.py"
+    sources = {main: "from sent_parts.one import VALUE", "sent_parts/one.py": "VALUE = 7"}
+    write_files({key: text.encode() for key, text in sources.items()} | {"other.py": b""}, folder)
+    name, path = name.format(folder=folder), sys.path.copy()
+
+    def forget():
+        monkeypatch.setattr(sys, "path", path.copy())
+        MOVED.clear()
+        for module in "sent", "sent_parts", "sent_parts.one":
+            sys.modules.pop(module, None)
+
+    forget()
+    try:
+        code = code_of([name])
+        assert set(code.files[str(folder)]) == set(sources)
+        forget()
+        (folder / main).write_text("VALUE = 'stale'")
+        code.install()
+        assert import_named(name) == 7
+    finally:
+        forget()
+
+
 def test_a_copy_that_is_cut_off_goes_on_from_its_last_checkpoint(monkeypatch):
-    monkeypatch.setattr(training, "SAVE_SECONDS", 0)
-    monkeypatch.setattr(training, "SAVE_SHARE", 1e9)
+    monkeypatch.setattr(saving, "SAVE_SECONDS", 0)
+    monkeypatch.setattr(saving, "SAVE_SHARE", 1e9)
     (entry,) = grid(TINY)
     whole, cut = RunFolder("whole"), RunFolder("cut")
-    for number, parcel in enumerate(train_away(packed(entry.settings), resumes=False)):
+    for number, parcel in enumerate(train_away(packed(entry.settings), code_of([]), resumes=False)):
         parcel.apply(whole)
         if number < 3:
             parcel.apply(cut)
     assert cut.read_checkpoint()["experiment"]["iteration"] == 2
-    first, *rest = train_away(contents_of(cut), resumes=True)
+    first, *rest = train_away(contents_of(cut), code_of([]), resumes=True)
     assert "frames/0000000.npz" not in first.written
     for parcel in first, *rest:
         parcel.apply(cut)
