@@ -15,6 +15,11 @@ def model_spec(name: str) -> mujoco.MjSpec:
     return mujoco.MjSpec.from_file(str(Path(__file__).parent / "models" / f"{name}.xml"))
 
 
+def whole_view(model: mujoco.MjModel) -> tuple[tuple[float, float, float], float]:
+    """The centre and the width of a video that shows all of the model."""
+    return tuple(model.stat.center), 0.8 * model.stat.extent
+
+
 class MujocoWorld(BaseWorld):
     """A state is all joint positions, then all velocities."""
 

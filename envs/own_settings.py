@@ -88,8 +88,11 @@ class MjcfSettings:
     """Steps in an episode."""
     action_repeat: int = 0
     """Physics steps per action. 0 makes an action last about 0.02 s."""
+    task_version: int = field(default=2, metadata={"if_absent": 1})
+    """1 poses the task as release 0.5 did, for the run folders that it wrote."""
 
     def __post_init__(self) -> None:
+        require_between(1, 2, self, "task_version")
         require_between(0, 1e6, self, "goal_radius")
         require_between(1, 10_000, self, "horizon")
         require_between(0, 1000, self, "action_repeat")

@@ -1,5 +1,8 @@
 """What all MuJoCo bodies share: a thread pool of simulations behind array views."""
 
+from collections.abc import Callable
+from typing import Any, TypeVar
+
 import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
@@ -7,12 +10,28 @@ from mujoco.batch import Batch, SimulationError
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot
 from goal_curriculum.core.protocols import ALL
 
+Result = TypeVar("Result")
+
+_SILENT = mujoco.MjLogConfig.get()
+_SILENT.logto_console = _SILENT.logto_file = False
+
+
+def silently(step: Callable[..., Result], *arguments: Any) -> Result:
+    """Divergences are counted. MuJoCo would also print each, and add it to MUJOCO_LOG.TXT."""
+    usual = mujoco.MjLogConfig.get()
+    _SILENT.set()
+    try:
+        return step(*arguments)
+    finally:
+        usual.set()
+
 
 class MujocoSimulators:
     """A state is all joint positions, then all velocities. Subclasses observe and step."""
 
     def __init__(self, model: mujoco.MjModel, count: int, threads: int, substeps: int) -> None:
-        self.batch = Batch(model, count, min(threads, count))
+        # A flex with IPC contacts keeps part of its state in an MjData of its own.
+        self.batch = Batch(model, count, min(threads, count), bool(model.flex_ipc.any()))
         self.substeps = substeps
         self.qpos, self.qvel, self._ctrl, self._warmstart = map(
             self.batch.bind, ("qpos", "qvel", "ctrl", "qacc_warmstart")
@@ -35,7 +54,7 @@ class MujocoSimulators:
         self._ctrl[rows] = actions  # The model's control ranges clip them.
         broken = np.zeros(len(self.qpos), dtype=bool)
         try:
-            self.batch.step(None if isinstance(rows, slice) else rows, self.substeps)
+            silently(self.batch.step, None if isinstance(rows, slice) else rows, self.substeps)
         except SimulationError as error:
             broken[error.ids] = True
         # On NaN or huge values MuJoCo resets the simulation and carries on, leaving only a warning.
