@@ -1,7 +1,6 @@
 """Small images of many states, drawn off screen."""
 
 import atexit
-import copy
 import os
 from functools import cache
 from importlib import import_module
@@ -17,7 +16,8 @@ from goal_curriculum.core.protocols import World
 from goal_curriculum.envs.opengl import INSTALL_HINT, choose_offscreen_opengl
 from goal_curriculum.envs.rendering import Stage
 
-MOST_SHAPES = 2000
+SPARE_SHAPES = 2000
+"""For the pieces of tendons, and for flexes and skins."""
 
 
 @cache
@@ -37,10 +37,10 @@ def _opengl() -> Any:
 
 
 class Camera:
-    def __init__(self, world: World, name: str, side: int) -> None:
+    def __init__(self, world: World, name: str, side: int, version: int = 2) -> None:
         require(world.model is not None, "a camera needs a task with a MuJoCo model")
-        stage = Stage(world)
-        self._model = model = copy.copy(stage.model)
+        self._stage = stage = Stage(world, "none" if version > 1 else "all")
+        model = stage.model
         for geom, radius in getattr(world, "enlarged", ()):
             model.geom(geom).size[0] = radius
         # Shadows, smoothing and round shapes cost a software renderer most of its time.
@@ -60,21 +60,21 @@ class Camera:
             raise unknown_name("camera", name, ["scene", *filter(None, names)])
         _opengl().make_current()
         self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
-        self._data, self._shapes = mujoco.MjData(model), mujoco.MjvScene(model, MOST_SHAPES)
+        self._shapes = mujoco.MjvScene(model, SPARE_SHAPES + model.ngeom + model.nsite)
         for flag in mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION:
             self._shapes.flags[flag] = False
         self._options, self._frame = mujoco.MjvOption(), mujoco.MjrRect(0, 0, side, side)
+        if version == 1:
+            self._options.tendongroup = self._options.flexgroup = np.zeros(mujoco.mjNGROUP)
 
     def images(self, states: Floats) -> Bytes:
         """[state, y, x, rgb], with the top row first."""
-        model, data, side = self._model, self._data, self._frame.width
+        model, data, side = self._stage.model, self._stage.data, self._frame.width
         images = np.empty((len(states), side, side, 3), dtype=np.uint8)
         _opengl().make_current()
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
         for state, image in zip(states, images, strict=True):
-            data.qpos = state[: model.nq]
-            for update in mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_camlight:
-                update(model, data)
+            self._stage.pose(state)
             everything = mujoco.mjtCatBit.mjCAT_ALL
             mujoco.mjv_updateScene(
                 model, data, self._options, None, self._eye, everything, self._shapes

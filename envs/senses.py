@@ -42,11 +42,14 @@ class SenseSettings:
     """See this many frames, the oldest first. 0 is one, or three of a camera."""
     past_actions: bool = False
     """With each frame, see the action that led to it."""
+    camera_version: int = field(default=2, metadata={"if_absent": 1})
+    """1 draws as release 0.5 did, for the run folders that it wrote."""
 
     def __post_init__(self) -> None:
         require_between(1, 10**6, self, "goal_steps")
         require_between(20, 256, self, "image_size")
         require_between(0, 64, self, "history")
+        require_between(1, 2, self, "camera_version")
         require(self.camera or self.image_size == 84, "image_size has no effect without a camera")
         require(self.hide == "goal" or self.goal_steps == 1, "goal_steps needs hide = goal")
 
@@ -166,7 +169,7 @@ class SensedWorld:
 
 
 def with_senses(world: World, settings: SenseSettings) -> World:
-    if settings == SenseSettings():
+    if settings == SenseSettings(camera_version=settings.camera_version):
         return world
     can_hide = getattr(world, "velocity_columns", None) and not settings.camera
     require(
@@ -177,5 +180,5 @@ def with_senses(world: World, settings: SenseSettings) -> World:
     if settings.camera:
         from goal_curriculum.envs.camera import Camera  # It loads MuJoCo.
 
-        camera = Camera(world, settings.camera, settings.image_size)
+        camera = Camera(world, settings.camera, settings.image_size, settings.camera_version)
     return cast(World, SensedWorld(world, settings, camera))
