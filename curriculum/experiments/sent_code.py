@@ -40,7 +40,7 @@ def code_of(names: Iterable[str]) -> Code:
 
 
 def _imported_from(folder: Path) -> Files:
-    """A module counts if it lies in the folder or its name leads to it from there: not in a venv."""
+    """The modules in the folder and in its packages, but not those of a venv inside it."""
     sources = {}
     for name, module in sys.modules.copy().items():
         file, stem = (
