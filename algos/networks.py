@@ -99,6 +99,20 @@ def convolution(
     return layer
 
 
+def winsorised(batch: Tensor, known_size: Tensor) -> Tensor:
+    """Each column within ± 30 max(1, its known size, the 95th percentile of its magnitude).
+
+    A few steps of a simulation that is blowing up would otherwise flatten an input for good.
+    An input that really is rare and large raises its known size, and so its limit, batch by batch.
+    """
+    limit = 30 * known_size.clamp(min=1)
+    if (batch.abs() <= limit).all():
+        return batch
+    usual = batch.abs().kthvalue(len(batch) - len(batch) // 20, dim=0).values
+    limit = torch.maximum(limit, 30 * usual)
+    return batch.clamp(-limit, limit)
+
+
 class Normaliser(nn.Module):
     """Scales inputs by the mean and deviation of all that `update` has seen."""
 
@@ -130,7 +144,7 @@ class Normaliser(nn.Module):
 
         mean ← mean + w d        variance ← (1 − w) variance + w Var(batch) + w (1 − w) d²
         """
-        batch = in_float64(inputs)
+        batch = winsorised(in_float64(inputs), self.mean.abs() + self.variance.sqrt())
         batch_mean = batch.mean(dim=0)
         batch_variance = (batch - batch_mean).square_().mean(dim=0)
         self.count += len(batch)

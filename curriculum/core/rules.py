@@ -55,6 +55,9 @@ class GoalRules:
     """A test of your own on achieved and desired goals, used instead of the radius."""
     has_added_reward: bool = False
     """The learner gets a further reward, of unknown size."""
+    pays_while_held: bool = False
+    """With `hold`, steps at the goal pay instead of the others costing, so that an episode gains
+    nothing by failing early."""
 
     def __post_init__(self) -> None:
         require(self.radius > 0, f"radius must be positive, got {self.radius}")
@@ -73,7 +76,8 @@ class GoalRules:
         reward     = w_goal · reached − w_distance · d + w_inner · inner_reward
         terminated = failed, or reached
 
-        With `hold`, the first term is w_goal · (reached − 1), and only failing terminates.
+        With `hold` only failing terminates, and if steps are charged the first term is
+        w_goal · (reached − 1).
         `reached` is the env's own word on a step that it really took.
         """
         settings, gap = self.settings, np.subtract(achieved, desired)
@@ -89,7 +93,7 @@ class GoalRules:
         if settings.only_feasible and self.feasible is not None and reached.any():
             reached[reached] = self.feasible(np.broadcast_to(desired, gap.shape)[reached])
         reward = (
-            settings.goal_weight * (reached - float(self.hold))
+            settings.goal_weight * (reached - float(self.charges_steps))
             - settings.distance_weight * distance
             + settings.inner_weight * inner_reward
         )
@@ -99,10 +103,14 @@ class GoalRules:
     def ends_at_goal(self) -> bool:
         return self.settings.terminate_at_goal and not self.hold
 
+    @property
+    def charges_steps(self) -> bool:
+        return self.hold and not self.pays_while_held
+
     def goal_return_range(self, discount: float) -> tuple[float, float]:
         """The least and the greatest discounted sum of the reward's first term."""
         total = self.settings.goal_weight / (1 if self.ends_at_goal else max(1 - discount, 1e-4))
-        return (-total, 0.0) if self.hold else (0.0, total)
+        return (-total, 0.0) if self.charges_steps else (0.0, total)
 
     def return_range(self, discount: float) -> tuple[float, float]:
         """The same for the whole reward. The distance and the inner reward have no known bounds."""

@@ -161,8 +161,10 @@ class SelfPlayGenerator(RoundGenerator):
         return tasks
 
     def _steps_to_goal(self, trials: Episodes) -> Ints:
-        """Where a goal is held, episodes go on after it, and each step away from it cost 1."""
-        return (1 - trials.returns).astype(int) if rules_for(self.space).hold else trials.lengths
+        """Where a goal is held, episodes go on after it, and the return counts the steps."""
+        rules = rules_for(self.space)
+        away = -trials.returns if rules.charges_steps else trials.lengths - trials.returns
+        return (1 + away).astype(int) if rules.hold else trials.lengths
 
     def _tasks_at(self, states: Floats) -> Tasks:
         if self.part == "goals":
