@@ -35,7 +35,7 @@ class BaseWorld(ABC):
     def simulators(self, count: int) -> Simulators: ...
 
     def feasible_goals(self, goals: Floats) -> Bools:
-        return np.isfinite(goals).all(axis=-1)
+        return np.asarray(np.isfinite(goals).all(axis=-1))
 
     def settable_goals(self, goals: Floats) -> Bools:
         return self.feasible_goals(goals)

@@ -19,6 +19,8 @@ MAX_BATCH_BYTES = 8 * 2**30
 
 
 def usable_device(name: str) -> torch.device:
+    if name.startswith("cuda"):  # Otherwise a run with convolutions cannot be resumed exactly.
+        torch.backends.cudnn.deterministic = True
     try:
         return torch.zeros(1, device=name).cpu().to(name).device
     except (RuntimeError, AssertionError, ImportError, TypeError) as error:

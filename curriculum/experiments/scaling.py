@@ -28,7 +28,8 @@ def scaled_settings(world: World) -> dict[str, dict[str, float]]:
     """
     distance = world.goal_radius / float(np.clip(world.goal_radius, *USUAL_RADII))
     length = min(1.0, world.horizon / LEAST_USUAL_HORIZON)
-    width = np.inf if world.goal_bounds is None else np.ptp(world.goal_bounds, axis=0).max()
+    box = world.goal_bounds
+    width = np.inf if box is None else np.ptp(np.array(box), axis=0).max()
 
     def scaled(key: str, default: float) -> float:
         if key == "round_steps":
