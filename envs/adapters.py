@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from goal_curriculum.core.arrays import Bools, Floats
-from goal_curriculum.core.layers import Observation, attribute, insert_above
+from goal_curriculum.core.layers import Observation, Step, attribute, insert_above
 from goal_curriculum.core.protocols import Obstacles
-from goal_curriculum.envs.hand import angle_between, angle_but_for_spin
+from goal_curriculum.envs.hand import Hand, angle_between, angle_but_for_spin
 from goal_curriculum.envs.mujoco_goals import GoalsInPositions, MujocoStates
 
 
@@ -29,6 +29,13 @@ class MazeAdapter(GoalsInPositions):
         self.obstacles = Obstacles(
             self.goal_bounds, centres + np.outer([-0.5, 0.5], side), side / 4
         )
+
+    def step(self, action: Any) -> Step:
+        """AntMaze v3 does not report success."""
+        seen, reward, terminated, truncated, info = self.env.step(action)
+        if "success" not in info:
+            info["success"] = bool(self.reaches(seen["achieved_goal"], seen["desired_goal"]))
+        return seen, reward, terminated, truncated, info
 
     def observe(self) -> Observation:
         seen = self._body._get_obs()
@@ -77,6 +84,7 @@ class RobotAdapter(MujocoStates):
 
 class FetchAdapter(RobotAdapter):
     goal_noise = (1.0, 1.0, 0.0)
+    view = (1.3, 0.75, 0.5), 0.6
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
@@ -95,12 +103,14 @@ class FetchOnTableAdapter(FetchAdapter):
 
 class HandReachAdapter(RobotAdapter):
     tuned_preset = "hand-reach"
+    view = Hand.view
 
 
 class HandTurnAdapter(RobotAdapter):
     """A goal is the object's place and quaternion. Most of these envs ignore the place."""
 
     tuned_preset = "hand-egg"
+    view = Hand.view
     goal_radius = 0.1
 
     def reaches(self, achieved: Floats, desired: Floats) -> Bools:

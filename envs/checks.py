@@ -1,22 +1,42 @@
 """Whether a user's env does what curricula rely on. Each check plays a few steps of it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import math
+import random
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
 from goal_curriculum.core.arrays import Floats
-from goal_curriculum.core.codec import Codec
+from goal_curriculum.core.codec import Codec, bounds_of, spaces_of
 from goal_curriculum.core.errors import InputError, require
-from goal_curriculum.core.layers import Step, attribute, horizon_of, success_in, with_placer
+from goal_curriculum.core.layers import (
+    ResetOptions,
+    Step,
+    attribute,
+    clocks_of,
+    horizon_of,
+    is_new_goal,
+    layers,
+    success_in,
+    with_placer,
+)
 from goal_curriculum.core.rules import GoalRules
+from goal_curriculum.envs.env_endings import Ending, ending_of
 from goal_curriculum.envs.env_rewards import batched_rewards, rules_of
+from goal_curriculum.envs.sources import EnvSource
 
 MAX_HORIZON = 10_000
 SHORT_ROLLOUT = 5
 RESETS = 30
+RANDOM_STEPS = 300
+"""Whole random episodes are played until there are this many steps."""
+BLOW_UP = 1e5
+"""How many times larger than those of random episodes a value must be to count as diverged."""
 TOLERANCE = 0.01
 """Of a restored rollout, as a share of how far the values move. Contact solvers are not exact."""
 
@@ -38,6 +58,17 @@ class Examination:
     findings: dict[str, Finding]
     horizon: int
     rules: GoalRules | None
+    repeats: float = 1.0
+    """The env's steps in one step of its wrappers."""
+    places: Floats | None = None
+    """The goals that random episodes achieved."""
+    sound_limit: float = np.inf
+    reward_limit: float = np.inf
+    """An observation or a reward as large as its limit comes from a blow-up."""
+    reads_last_step: bool = False
+    """An episode's success is its last step's. Otherwise any step counts, but for a held goal."""
+    reports_last_step_only: bool = False
+    """On earlier steps the env does not say whether it is at its goal."""
 
     def lack(self, name: str) -> str:
         """What to mend for that check to pass; empty if it does."""
@@ -49,12 +80,61 @@ class Examination:
         return next((note for name in ESSENTIAL if (note := self.lack(name))), "")
 
 
+def require_finite(values: Iterable[Floats], seed: int, start: Floats | None = None) -> None:
+    """Of what a reset gave."""
+    if not all(np.isfinite(each).all() for each in values):
+        placed = "" if start is None else f", then set_state({start.round(4).tolist()}),"
+        raise InputError(f"the env's reset(seed={seed}){placed} gave values that are not finite")
+
+
+class _Options(dict[str, Any]):
+    """Reset options that note which of them the env looks at."""
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        super().__init__(options)
+        self.unread = set(options)
+
+    def __getitem__(self, key: str) -> Any:
+        self.unread.discard(key)
+        return super().__getitem__(key)
+
+    def __contains__(self, key: Any) -> bool:
+        self.unread.discard(key)
+        return super().__contains__(key)
+
+    def __iter__(self) -> Iterator[str]:
+        self.unread.clear()
+        return super().__iter__()
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in ("keys", "items", "values", "copy", "pop", "setdefault"):
+            self.unread.clear()
+        return super().__getattribute__(name)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        self.unread.discard(key)
+        return super().get(key, default)
+
+
+@contextmanager
+def _global_streams_kept() -> Iterator[None]:
+    streams = np.random.get_state(), random.getstate()  # noqa: NPY002
+    yield
+    np.random.set_state(streams[0])  # noqa: NPY002
+    random.setstate(streams[1])
+
+
 class _Examiner:
-    def __init__(self, env: gym.Env, radius: float | None) -> None:
-        self.env, self.radius = env, radius
+    def __init__(self, source: EnvSource, env: gym.Env, twin: gym.Env | None) -> None:
+        self.source, self.env, self.twin = source, env, twin
+        self.is_current = source.task_version > 1
         self.findings: dict[str, Finding] = {}
-        self.horizon = 0
-        self.rules: GoalRules | None = None
+        self.found = Examination(self.findings, 0, None)
+        self.episodes: list[list[Step]] = []
+        """Of random actions."""
+
+    def _note(self, **facts: Any) -> None:
+        self.found = replace(self.found, **facts)
 
     def run(self, name: str, check: Callable[["_Examiner"], str]) -> None:
         status: Status = "ok"
@@ -78,14 +158,18 @@ class _Examiner:
 
     def _reset(self, seed: int, start: Floats | None = None, goal: Floats | None = None) -> Floats:
         self.placer.start, self.placer.goal = start, goal
-        return self._flat(self.env.reset(seed=seed)[0])
+        first = self._flat(self.env.reset(seed=seed)[0])
+        require_finite([first], seed, start)
+        return first
 
     def _play(self, steps: int, seed: int = 0) -> list[Step]:
         """The same random actions each time, until the episode ends."""
         played: list[Step] = []
         for action in np.random.default_rng(seed).uniform(-1, 1, (steps, self.codec.sizes.action)):
             step = self.env.step(self.codec.env_actions(action))
-            played.append((self._flat(step[0]), *step[1:]))
+            # A wrapper that repeats actions adds up the rewards of several steps.
+            paid = self.placer.paid if self.found.repeats > 1 else step[1]
+            played.append((self._flat(step[0]), paid, *step[2:]))
             if step[2] or step[3]:
                 break
         return played
@@ -111,22 +195,60 @@ class _Examiner:
 
     def time_limit(self) -> str:
         """Is there a time limit?"""
-        self.horizon = horizon_of(self.env) or self._probed_horizon()
+        declared = self._counted_horizon() if self.is_current else horizon_of(self.env)
+        self._play_episodes(min(declared or MAX_HORIZON, MAX_HORIZON), RANDOM_STEPS)
+        horizon = declared or 0
+        is_cut = any(steps[-1][3] and len(steps) < horizon for steps in self.episodes)
+        if not declared or (is_cut and self.is_current):
+            horizon = self._probed_horizon(min(declared or MAX_HORIZON, MAX_HORIZON)) or horizon
+        self._note(horizon=horizon)
+        self._note_sizes()
         require(
-            0 < self.horizon <= MAX_HORIZON,
+            0 < horizon <= MAX_HORIZON,
             f"no time limit of up to {MAX_HORIZON:,} steps was found: add gym.wrappers.TimeLimit",
         )
-        return f"{self.horizon} steps"
+        return f"{horizon} steps"
 
-    def _probed_horizon(self) -> int:
-        """The length of the longest random episodes, if several were truncated at just that."""
-        episodes: list[tuple[int, bool]] = []
-        while len(episodes) < RESETS and sum(steps for steps, _ in episodes) < 3 * MAX_HORIZON:
+    def _counted_horizon(self) -> int | None:
+        """Wrappers above a `TimeLimit` may take several of its steps at once, or some in reset."""
+        self._reset(0)
+        before, steps = clocks_of(self.env), 0
+        for steps in range(1, 4 * SHORT_ROLLOUT):
+            if any(self._play(1, seed=steps)[0][2:4]):
+                break
+            after = clocks_of(self.env)
+            paces = [
+                (now - then) / steps for (then, _), (now, _) in zip(before, after, strict=True)
+            ]
+        if not before or steps == 1 or not all(paces):
+            return horizon_of(self.env)
+        self._note(repeats=max(paces))
+        clocks = zip(before, paces, strict=True)
+        return min(math.ceil((limit - used) / pace) for (used, limit), pace in clocks)
+
+    def _play_episodes(self, length: int, total: int) -> None:
+        episodes = self.episodes
+        while len(episodes) < RESETS and sum(map(len, episodes)) < total:
             self._reset(len(episodes))
-            played = self._play(MAX_HORIZON, seed=len(episodes))
-            episodes.append((len(played), bool(played[-1][3])))
-        longest = max(episodes)[0]
-        return longest if episodes.count((longest, True)) >= 3 else 0
+            episodes.append(self._play(length, seed=len(episodes)))
+
+    def _probed_horizon(self, most: int) -> int:
+        """The length of the longest random episodes, if several were truncated at just that."""
+        self._play_episodes(most, 3 * MAX_HORIZON)
+        ends = [(len(steps), bool(steps[-1][3])) for steps in self.episodes]
+        longest = max(ends)[0]
+        return longest if ends.count((longest, True)) >= 3 else 0
+
+    def _note_sizes(self) -> None:
+        """How large sound values are. Bounds near float32's greatest value stand for none."""
+        steps = [step for episode in self.episodes for step in episode]
+        seen = np.nan_to_num([step[0] for step in steps])
+        sizes = np.abs(seen).max(axis=1), np.abs(np.nan_to_num([float(s[1]) for s in steps]))
+        usual, reward = (max(1.0, float(np.quantile(s, 0.95, method="lower"))) for s in sizes)
+        bounds = np.abs(np.hstack([bounds_of(space) for space in spaces_of(self.env).values()]))
+        limit = max(BLOW_UP * usual, 2 * bounds[bounds < 1e15].max(initial=0))
+        places = seen[sizes[0] < limit, self.sizes.achieved]
+        self._note(sound_limit=limit, reward_limit=BLOW_UP * reward, places=places)
 
     def seeding(self) -> str:
         """Does a seed repeat an episode?"""
@@ -135,6 +257,45 @@ class _Examiner:
             _alike(np.array(first), np.array(again)),
             "the same seed gave another episode: call super().reset(seed=seed), and draw all that "
             "is random from self.np_random",
+        )
+        return "yes"
+
+    def copies(self) -> str:
+        """Do two copies leave each other alone?"""
+        if self.twin is None or not self.is_current or not self._passed("seeding"):
+            return "not checked"
+        alone = [self._reset(1), *(step[0] for step in self._play(SHORT_ROLLOUT))]
+        beside, is_over = [self._reset(1)], True
+        actions = np.random.default_rng(0).uniform(-1, 1, (SHORT_ROLLOUT, self.sizes.action))
+        for action in actions[: len(alone) - 1]:
+            with _global_streams_kept():  # Sharing those changes the noise, but not the task.
+                if is_over:
+                    self.twin.reset(seed=2)
+                is_over = any(self.twin.step(self.codec.env_actions(-action))[2:4])
+            step = self.env.step(self.codec.env_actions(action))
+            beside.append(self._flat(step[0]))
+            if any(step[2:4]):
+                break
+        require(
+            _alike(np.array(alone), np.array(beside)),
+            "two copies of the env disturb each other: each call must make a new env with a "
+            "simulator of its own (in PyBullet, a BulletClient), and share no state",
+        )
+        return "yes"
+
+    def options(self) -> str:
+        """Does reset use the options that it is given?"""
+        layer = next((each for each in layers(self.env) if isinstance(each, ResetOptions)), None)
+        if layer is None or not self.is_current:
+            return "none given"
+        options = _Options(layer.options)
+        unread, kept = options.unread, weakref.ref(options)
+        for seed in range(SHORT_ROLLOUT):
+            layer.env.reset(seed=seed, options=options)
+        del options  # An env that keeps them may read them later.
+        require(
+            not unread or kept() is not None,
+            f"the env's reset never reads the option {', '.join(sorted(unread))}",
         )
         return "yes"
 
@@ -164,7 +325,10 @@ class _Examiner:
         """Does restoring a state reproduce a rollout?"""
         self._need("get_state()", "set_state(state)", "observe()")
         for seed in range(1, RESETS):
-            first, played = self._reset(seed), self._play(min(SHORT_ROLLOUT, self.horizon // 2))
+            first, played = (
+                self._reset(seed),
+                self._play(min(SHORT_ROLLOUT, self.found.horizon // 2)),
+            )
             if not played or not (played[-1][2] or played[-1][3]):
                 break
         else:
@@ -195,9 +359,10 @@ class _Examiner:
         self._need("compute_reward(achieved_goal, desired_goal, info)")
         self._reset(1)
         steps = self._play(4 * SHORT_ROLLOUT)
+        first, steps = steps[0][0], self._for_one_goal(steps)
         if self._passed("goals"):  # Random actions seldom succeed, unless the goal comes to them.
-            self._reset(1, goal=steps[0][0][self.sizes.achieved])
-            steps += self._play(SHORT_ROLLOUT)
+            self._reset(1, goal=first[self.sizes.achieved])
+            steps += self._for_one_goal(self._play(SHORT_ROLLOUT))
         seen, paid, *_, infos = map(np.array, zip(*steps, strict=True))
         goals = seen[:, self.sizes.achieved], seen[:, self.sizes.desired]
         batch = attribute(self.env, "compute_reward")(*map(self.codec.goal.shaped, goals), infos)
@@ -212,18 +377,28 @@ class _Examiner:
             raise Absent(f"compute_reward reads {error} from info, which new goals lack") from None
         return f"on {len(steps)} steps"
 
+    def _for_one_goal(self, steps: list[Step]) -> list[Step]:
+        """Where success brings a new goal, that step may show one goal and pay for the other."""
+        first, last = (step[0][self.sizes.desired] for step in (steps[0], steps[-1]))
+        return [step for step in steps if not (is_new_goal(last, first) and success_in(step[4]))]
+
     def success(self) -> str:
         """Is it known when a goal counts as reached?"""
         goal = self._reset(1)[self.sizes.desired]
-        self.rules = rules_of(self.env, self.codec.goal, goal, self.radius, self._passed("rewards"))
-        return f"within about {self.rules.radius:.2g}" + ", at the last step" * self.rules.hold
+        places = goal[None] if self.found.places is None else np.vstack([goal, self.found.places])
+        rules = rules_of(self.source, self.env, goal, places, self._passed("rewards"))
+        self._note(rules=rules)
+        return f"within about {rules.radius:.2g}"
+
+    @property
+    def _rules(self) -> GoalRules:
+        if self.found.rules is None:
+            raise Absent("not checked")
+        return self.found.rules
 
     def _is_solved(self, inputs: Floats) -> bool:
-        if self.rules is None:
-            raise Absent("not checked")
-        return bool(
-            self.rules.judge(inputs[self.sizes.achieved], inputs[self.sizes.desired]).reached
-        )
+        achieved, desired = inputs[self.sizes.achieved], inputs[self.sizes.desired]
+        return bool(self._rules.judge(achieved, desired).reached)
 
     def unsolved_starts(self) -> str:
         """Do episodes start unsolved?"""
@@ -243,16 +418,68 @@ class _Examiner:
         require(self._is_solved(first), "solved_state() must achieve the present goal")
         return "yes"
 
+    def last_step(self) -> str:
+        """Which step decides an episode's success?"""
+        rules, holds = self._rules, attribute(self.env, "holds_goal")
+        if not (self.is_current and self._passed("time_limit")):
+            return "the last" if holds else "any"
+        ending = self._ending()
+        if holds is None and ending == "sets a new goal":
+            return "the first at the goal, since the env then sets another"
+        if holds is not None and not holds:
+            return "any, since holds_goal is false"
+        hold = bool(holds) or ending in ("goes on", "tells at the end")
+        # The presets of Fetch and Hand are tuned for a cost on each step.
+        pays = hold and not attribute(self.env, "tuned_preset")
+        self._note(
+            rules=replace(rules, hold=hold, pays_while_held=pays),
+            reads_last_step=True,
+            reports_last_step_only=ending == "tells at the end",
+        )
+        if hold:
+            return "the last: the goal must be held"
+        hint = "; if episodes go on past the goal, holds_goal = True makes training faster"
+        return "the last" + (", since the goal ends the episode" if ending == "ends" else hint)
 
-ESSENTIAL = ("interface", "time_limit", "seeding", "success")
+    def _ending(self) -> Ending:
+        """Random actions seldom succeed, so the goal is put in their way, or the start on it."""
+        episodes, rules = list(self.episodes), self._rules
+        for steps in 1, SHORT_ROLLOUT, self.found.horizon:
+            if self._passed("goals"):
+                self._reset(1)
+                goal = self._play(steps)[-1][0][self.sizes.achieved]
+                self._reset(1, goal=goal)
+                episodes.append(self._play(min(steps + 2, self.found.horizon)))
+            elif self._passed("solved_state"):
+                episodes.append(self._stay_solved(min(steps + 2, self.found.horizon)))
+            if (ending := ending_of(episodes, self.sizes, rules)) != "unknown":
+                break
+        return ending
+
+    def _stay_solved(self, steps: int) -> list[Step]:
+        self._reset(1)
+        played: list[Step] = []
+        solved = np.array(attribute(self.env, "solved_state")())
+        rng = np.random.default_rng(0)
+        for action in rng.uniform(-1e-3, 1e-3, (steps, self.sizes.action)):
+            attribute(self.env, "set_state")(solved.copy())
+            step = self.env.step(self.codec.env_actions(action))
+            played.append((self._flat(step[0]), *step[1:]))
+            if any(step[2:4]):
+                break
+        return played
+
+
+ESSENTIAL = ("interface", "time_limit", "seeding", "copies", "options", "success")
 CHECKS = (
-    *ESSENTIAL[:3],
+    *ESSENTIAL[:-1],
     "goals",
     "states",
     "rewards",
     "success",
     "unsolved_starts",
     "solved_state",
+    "last_step",
 )
 
 
@@ -261,12 +488,13 @@ def _alike(first: Floats, second: Floats, movement: float = 0.0) -> bool:
     return first.shape == second.shape and np.allclose(first, second, rtol=1e-5, atol=limit)
 
 
-def examine(env: gym.Env, goal_radius: float | None = None) -> Examination:
-    examiner = _Examiner(env, goal_radius)
+def examine(source: EnvSource, twin: gym.Env | None) -> Examination:
+    """`twin` is another copy of the env, if there can be one."""
+    examiner = _Examiner(source, source.make(), twin)
     for name in CHECKS:
         check = getattr(_Examiner, name)
         if name == "interface" or examiner._passed("interface"):
             examiner.run(name, check)
         else:
             examiner.findings[name] = Finding(check.__doc__, "absent", "not checked")
-    return Examination(examiner.findings, examiner.horizon, examiner.rules)
+    return examiner.found

@@ -25,11 +25,11 @@ class Copy(NamedTuple):
 class Copies:
     """If the env cannot restore states, a start is the seed of the reset that gives it."""
 
-    def __init__(self, source: EnvSource, found: Examination) -> None:
-        self._source, self.horizon = source, found.horizon
+    def __init__(self, source: EnvSource, found: Examination, made: gym.Env) -> None:
+        self._source, self.found = source, found
         self.restores, self.sets_goals = not found.lack("states"), not found.lack("goals")
         self._idle: list[Copy] = []
-        self.spare = self.borrow()
+        self.spare = Copy(*with_placer(made))
         """For questions that take no step."""
         self.codec = Codec.of(self.spare.env)
 

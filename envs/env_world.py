@@ -8,25 +8,28 @@ from typing import Any, Self, TypeGuard
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from goal_curriculum.core.arrays import Bools, Floats
+from goal_curriculum.core.arrays import Bools, Floats, is_inside
 from goal_curriculum.core.codec import bounds_of, spaces_of
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.interface import Interface
-from goal_curriculum.core.layers import attribute
+from goal_curriculum.core.layers import as_flags, attribute
 from goal_curriculum.core.protocols import Obstacles
 from goal_curriculum.core.rules import GoalRules
 from goal_curriculum.core.scene import Scene
 from goal_curriculum.core.tasks import Part, Tasks
 from goal_curriculum.envs.base import BaseWorld
-from goal_curriculum.envs.checks import examine
+from goal_curriculum.envs.checks import examine, require_finite
 from goal_curriculum.envs.copies import SIDE_BY_SIDE, TEST_SEEDS, Copies
-from goal_curriculum.envs.env_rewards import batched_rewards
+from goal_curriculum.envs.env_rewards import batched_rewards, goal_limits
 from goal_curriculum.envs.env_simulators import EnvSimulators
 from goal_curriculum.envs.own_settings import EnvSettings, source_of
 from goal_curriculum.envs.scenes import box_around, scene_of
 from goal_curriculum.envs.sources import EnvSource
 
 SURVEYED_RESETS = 64
+PLACEHOLDER = 5
+"""A goal space says nothing where it is this many times as wide as all that the env was seen to
+set or achieve."""
 
 
 def open_env(threads: int = 1, **values: Any) -> "EnvWorld":
@@ -41,16 +44,17 @@ class EnvWorld(BaseWorld):
 
     def __init__(self, source: EnvSource, test_episodes: int = 100) -> None:
         self.source, self._test_episodes = source, test_episodes
-        self.examination = found = examine(source.make(), source.goal_radius)
+        self.examination = found = examine(source, spare := source.make())
         require(not found.obstacle, f"{found.obstacle} (`curriculum check` tells more)")
         assert found.rules is not None
-        self._copies = copies = Copies(source, found)
+        self._copies = copies = Copies(source, found, spare)
         self.spare, self.codec = copies.spare, copies.codec
         self.sizes, self.horizon, self._rules = self.codec.sizes, found.horizon, found.rules
         self.interface = Interface(choices=self.codec.choices)
         self.goal_radius = found.rules.radius
         self.restores, self.sets_goals = copies.restores, copies.sets_goals
         self.step_seconds = float(self.own("step_seconds") or self.own("dt") or 1.0)
+        self.step_seconds *= found.repeats
         self.goal_noise = self.own("goal_noise", 0.0)
         self.preset: str | None = self.own("tuned_preset")
         self._survey()
@@ -69,16 +73,12 @@ class EnvWorld(BaseWorld):
         self._root = int(np.linalg.norm(goals - goals.mean(axis=0), axis=1).argmin())
         self.varies = "starts" if self.has_one_goal else "goals"
         self._places = box_around(places, 1e-6)
-        self._box = box_around(np.vstack([places, goals]), near)
-        self._limits = bounds_of(spaces_of(self.spare.env)["desired_goal"])
-        if self.own("goal_bounds") is not None:
-            self._limits = np.array(self.own("goal_bounds"), dtype=np.float64)
-        if (np.abs(self._limits) < 1e6).all():
-            self._box = self._limits
+        self._limits, self._box = self._limits_and_box(np.vstack([places, goals]), near)
         self.goal_bounds = self._box[0], self._box[1]
         size = self.sizes.goal
         self.axes = tuple("xyz"[:size]) if size <= 3 else tuple(f"g{i}" for i in range(size))
-        self.goal_is_shown = size in (2, 3)
+        self.goal_is_shown = self.own("goal_is_shown", size in (2, 3))
+        self.view = self.own("view") if self.source.task_version > 1 else None
         self.goal_columns = self.axes * self.sets_goals
         self.no_goal = self.examination.lack("goals") or "it is out of bounds or in a wall"
         self.start_columns = tuple(f"s{i}" for i in range(self._surveyed.starts.shape[1]))
@@ -87,12 +87,31 @@ class EnvWorld(BaseWorld):
         elif self.own("state_at"):
             self.start_columns = self.axes
 
+    def _limits_and_box(self, seen: Floats, margin: float) -> tuple[Floats, Floats]:
+        """Where goals may lie, and where curricula look for them."""
+        goals, box, stated = self._surveyed.goals, box_around(seen, margin), self.own("goal_bounds")
+        limits = bounds_of(spaces_of(self.spare.env)["desired_goal"])
+        limits = limits if stated is None else np.array(stated, dtype=np.float64)
+        if self.source.task_version < 2:
+            return limits, limits if (np.abs(limits) < 1e6).all() else box
+        if stated is None:
+            limits = goal_limits(self.spare.env, goals)
+            assert self.examination.places is not None
+            reach = box_around(np.vstack([seen, self.examination.places]), margin)
+            is_meant = np.ptp(limits, axis=0) <= PLACEHOLDER * np.ptp(reach, axis=0).max()
+            box = np.where(np.ptp(limits, axis=0) < 1e6, reach, box)
+        else:
+            limits = box_around(np.vstack([limits, goals]), 0.0)
+            is_meant = np.ptp(limits, axis=0) < 1e6
+        return limits, np.where(is_meant, limits, box.clip(*limits))
+
     def _draw(self, seeds: Iterable[int]) -> tuple[Tasks, Floats]:
         """The env's own tasks, and the goals that their starts achieve."""
         rows = []
         for seed in map(int, seeds):
             seen = self.codec.flat_observation(self.spare.env.reset(seed=seed)[0])
             start = np.array(self.own("get_state")() if self.restores else [seed], dtype=float)
+            require_finite([start, *seen.values()], seed)
             rows.append((start, seen["desired_goal"], seen["achieved_goal"]))
         starts, goals, places = map(np.array, zip(*rows, strict=True))
         return Tasks.of(starts, goals), places
@@ -112,6 +131,9 @@ class EnvWorld(BaseWorld):
 
     def simulators(self, count: int) -> EnvSimulators:
         return EnvSimulators(self._copies, self.nominal_task(), count)
+
+    def walkers(self, count: int) -> EnvSimulators:
+        return EnvSimulators(self._copies, self.nominal_task(), count, walks=True)
 
     def varying(self, part: Part) -> Self:
         other = copy.copy(self)
@@ -168,14 +190,11 @@ class EnvWorld(BaseWorld):
 
     def valid_starts(self, states: Floats) -> Bools:
         valid = self.own("valid_starts", lambda states: True)(states)
-        return np.isfinite(states).all(axis=1) & valid
-
-    def _within_limits(self, goals: Floats) -> Bools:
-        low, high = self._limits
-        return np.asarray(((goals >= low - 1e-6) & (goals <= high + 1e-6)).all(axis=-1))
+        return np.isfinite(states).all(axis=1) & as_flags(valid)
 
     def feasible_goals(self, goals: Floats) -> Bools:
-        return self.own("feasible_goals", self._within_limits)(goals)
+        test = self.own("feasible_goals")
+        return as_flags(test(goals)) if test else is_inside(goals, self._limits)
 
     def goals_at(self, starts: Floats) -> Floats:
         """For an env without `set_goal`, whose goal follows from its start."""
@@ -203,7 +222,8 @@ class EnvWorld(BaseWorld):
         """The worst reward at the env's own starts, and the reward at the goal."""
         rewards, tasks = batched_rewards(self.spare.env, self.codec.goal), self._surveyed
         worst = rewards(self.achieved_goals(tasks.starts), tasks.goals).min()
-        return float(worst), float(rewards(tasks.goals, tasks.goals).max())
+        best, repeats = rewards(tasks.goals, tasks.goals).max(), self.examination.repeats
+        return repeats * float(worst), repeats * float(best)
 
     def scene(self) -> Scene:
         task = self.nominal_task()

@@ -33,7 +33,7 @@ class EnvSettings:
     chooses: Literal["auto", "starts", "goals"] = "auto"
     """What a generator that can do both chooses. auto is the starts if the env has one goal."""
     goal_radius: float = 0.0
-    """How near a goal counts as reached. 0 reads it from the env."""
+    """How near a goal counts as reached, for an env that does not show it. 0 asks the env."""
     goal_coordinates: tuple[int, ...] = ()
     """For a MujocoEnv without goals: the indices into qpos that are the goal."""
     goal_low: tuple[float, ...] = ()
@@ -42,10 +42,15 @@ class EnvSettings:
     """The other corner. The same one again gives a single goal."""
     test_episodes: int = 100
     """Resets in the test set."""
+    xml_file: str = field(default="", metadata={"copy_as": "model.mjz"})
+    """Stands in for the MJCF file that env_kwargs names. The run folder gets a copy."""
+    task_version: int = field(default=2, metadata={"if_absent": 1})
+    """1 poses the task as release 0.5 did, for the run folders that it wrote."""
 
     def __post_init__(self) -> None:
         require_between(0, 1e6, self, "goal_radius")
         require_between(1, 10_000, self, "test_episodes")
+        require_between(1, 2, self, "task_version")
         for name in "env_kwargs", "reset_options":
             _json_object(name, getattr(self, name))
         has_box = self.goal_low or self.goal_high
@@ -64,6 +69,9 @@ def source_of(settings: EnvSettings) -> EnvSource:
         settings.goal_coordinates,
         corners if any(corners) else None,
         settings.goal_radius or None,
+        settings.task_version,
+        settings.xml_file,
+        settings.chooses,
     )
 
 

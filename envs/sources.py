@@ -5,15 +5,22 @@ MuJoCo is imported late, since `play` must choose its OpenGL first.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 
 from goal_curriculum.core.errors import InputError, require
 from goal_curriculum.core.follower import Orders, TaskFollower
-from goal_curriculum.core.imports import import_module_of, import_named, names_code
+from goal_curriculum.core.imports import (
+    import_module_of,
+    import_named,
+    is_python_file,
+    names_code,
+)
 from goal_curriculum.core.layers import ResetOptions
 from goal_curriculum.core.protocols import Bounds
+from goal_curriculum.envs.env_models import with_model
 
 Factory = Callable[..., gym.Env]
 
@@ -28,6 +35,19 @@ class EnvSource:
     goal_coordinates: tuple[int, ...] = ()
     goal_bounds: Bounds | None = None
     goal_radius: float | None = None
+    task_version: int = 2
+    xml_file: str = ""
+    chooses: str = "auto"
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A spawned worker may make the env itself before it calls `follow`, as in `make_vec`."""
+        from goal_curriculum.envs.robotics import mend_gymnasium_robotics
+
+        mend_gymnasium_robotics()
+        vars(self).update(state)
+
+    def _arguments(self) -> dict[str, Any]:
+        return with_model(self.kwargs, Path(self.xml_file)) if self.xml_file else self.kwargs
 
     def make(self) -> gym.Env:
         from goal_curriculum.envs.robotics import mend_gymnasium_robotics
@@ -45,8 +65,9 @@ class EnvSource:
                 callable(self.env),
                 "pass the env's id or a function that makes it: walks and tests need more copies",
             )
-            return self.env(**self.kwargs)
+            return self.env(**self._arguments())
         name = self.env.rpartition(":")[2]
+        require(not is_python_file(name), f"{self.env}: name its factory too, as file.py:name")
         if names_code(self.env):
             import_module_of(self.env)  # As in Gymnasium, `module:Id-v0` registers and then makes.
             if name not in gym.registry:
@@ -55,7 +76,7 @@ class EnvSource:
 
     def _with_kwargs(self, factory: Factory) -> gym.Env:
         try:
-            return factory(**self.kwargs)
+            return factory(**self._arguments())
         except (gym.error.Error, TypeError) as error:
             raise InputError(f"{self.env}: {str(error)[:300]}") from error
 
@@ -64,7 +85,8 @@ class EnvSource:
         from goal_curriculum.envs.mujoco_goals import MujocoGoalEnv
 
         if self.goal_coordinates:
-            env = MujocoGoalEnv(env, self.goal_coordinates, self.goal_bounds, self.goal_radius)
+            goal = self.goal_coordinates, self.goal_bounds, self.goal_radius
+            env = MujocoGoalEnv(env, *goal, self.task_version)
         env = adapt(env)
         return ResetOptions(env, self.reset_options) if self.reset_options else env
 

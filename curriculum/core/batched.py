@@ -40,6 +40,7 @@ class BatchedGoalStartExploration:
         self.horizon = space.horizon
         self.simulators = space.simulators(simulations)
         self._judge = self.simulators if isinstance(self.simulators, JudgingSimulators) else None
+        self._touching = getattr(self.simulators, "touching", None)
         self._nominal = space.nominal_task()
         self._achieved_columns = space.sizes.achieved
         self._ids = np.zeros(simulations, dtype=np.int64)
@@ -118,6 +119,8 @@ class BatchedGoalStartExploration:
             failed,
             self._judge.reached() if self._judge else None,
         )
+        if self._touching:
+            rewards += self.rules.settings.goal_weight * self._touching()
         if diverged.any():
             next_inputs[diverged] = inputs[diverged]
             rewards[diverged], terminated[diverged], reached[diverged] = 0.0, False, False

@@ -9,7 +9,14 @@ import numpy as np
 from goal_curriculum.core.arrays import Floats
 from goal_curriculum.core.codec import has_goals, observed, spaces_of
 from goal_curriculum.core.errors import InputError
-from goal_curriculum.core.layers import Info, Step, attribute, success_in, with_placer
+from goal_curriculum.core.layers import (
+    Info,
+    Step,
+    attribute,
+    is_new_goal,
+    success_in,
+    with_placer,
+)
 from goal_curriculum.core.trajectories import Detail, Trajectories, one_trajectory
 
 
@@ -49,6 +56,10 @@ class Orders(NamedTuple):
     watches: Detail | None = None
     horizon: int = 0
     """Needed only to thin the trajectories that are watched."""
+    reads_last_step: bool = False
+    """An episode's success is its last step's, unless the env has moved on to another goal."""
+    sound_limit: float = np.inf
+    """Observations beyond this come from a blow-up, and no generator hears of them."""
 
 
 def as_seed(start: Floats) -> int:
@@ -68,7 +79,8 @@ class TaskFollower(gym.Wrapper):
         super().__init__(env)
         self.dealt: list[Task] = []
         """Where new tasks arrive: every kind of vector env can set a worker's attribute."""
-        self._orders, self._holds_goal = orders, bool(attribute(env, "holds_goal"))
+        self._orders = orders
+        self._reads_last_step = orders.reads_last_step or bool(attribute(env, "holds_goal"))
         self._top_has_goals = has_goals(env)
         self._keys = list(spaces_of(env if self._top_has_goals else self._placer))
         self._reserve: deque[Task] = deque()
@@ -91,6 +103,8 @@ class TaskFollower(gym.Wrapper):
         self._task, self._is_recalled, self._path = task, False, []
         self._success, self._length, self._return = False, 0, 0.0
         self._see(observation)
+        self._first_place = self._achieved()
+        self._goal = np.array(self._placer.seen["desired_goal"]).ravel()
         return observation, info | {"task_id": task.id}
 
     def step(self, action: Any) -> Step:
@@ -98,7 +112,7 @@ class TaskFollower(gym.Wrapper):
             raise gym.error.ResetNeeded("call reset() before step(), and after each episode")
         observation, reward, terminated, truncated, info = self._scored_step(action)
         reached = success_in(info)
-        self._success = reached or (self._success and not self._holds_goal)
+        self._success = reached or (self._success and self._success_stands())
         self._length += 1
         self._steps += 1
         self._return += float(reward)
@@ -107,6 +121,10 @@ class TaskFollower(gym.Wrapper):
         if terminated or truncated:
             self._end_episode()
         return observation, reward, terminated, truncated, info
+
+    def _success_stands(self) -> bool:
+        shown = self._placer.seen["desired_goal"]
+        return not self._reads_last_step or is_new_goal(shown, self._goal)
 
     def _scored_step(self, action: Any) -> Step:
         return self.env.step(action)
@@ -140,10 +158,14 @@ class TaskFollower(gym.Wrapper):
         task, self._task, orders = self._task, None, self._orders
         if task is None or self._is_recalled:
             return
-        path = None
+        path, end = None, self._achieved()
         if orders.watches and self._length:
-            path = one_trajectory(orders.horizon, *map(np.array, zip(*self._path, strict=True)))
-        end = self._achieved()
+            parts = [np.array(part) for part in zip(*self._path, strict=True)]
+            is_sound = (np.abs(np.hstack(parts[:2])) < orders.sound_limit).all(axis=1)
+            kept = max(1, np.logical_and.accumulate(is_sound).sum())
+            path = one_trajectory(orders.horizon, *(part[:kept] for part in parts))
+        if not (np.abs(end) < orders.sound_limit).all():
+            end = self._first_place
         self._finished(Outcome(task, self._success, self._length, self._return, end, path))
 
     def _finished(self, outcome: Outcome) -> None:

@@ -6,7 +6,7 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 import numpy as np
 
-from goal_curriculum.core.arrays import Floats
+from goal_curriculum.core.arrays import Bools, Floats
 from goal_curriculum.core.codec import Layout, has_goals, spaces_of
 from goal_curriculum.core.errors import InputError
 
@@ -15,6 +15,7 @@ Info = dict[str, Any]
 Step = tuple[Any, SupportsFloat, bool, bool, Info]
 
 SUCCESS_KEYS = ("is_success", "success")
+_BOOLS = (bool, np.bool_)
 
 
 def layers(env: gym.Env) -> Iterator[gym.Env]:
@@ -39,19 +40,45 @@ def insert_above(env: gym.Env, layer: gym.Env, wrapper: gym.Env) -> gym.Env:
 
 def horizon_of(env: gym.Env) -> int | None:
     """The tightest `TimeLimit`, or else the env's own `horizon`."""
-    limits = [
-        layer._max_episode_steps
-        for layer in layers(env)
-        if isinstance(layer, gym.wrappers.TimeLimit)
-    ]
+    limits = [limit for _, limit in clocks_of(env)]
     return min(limits) if limits else attribute(env, "horizon")
 
 
-def success_in(info: Mapping[str, Any]) -> bool:
-    for key in SUCCESS_KEYS:
+def clocks_of(env: gym.Env) -> list[tuple[int, int]]:
+    """For each `TimeLimit`, the steps that it has counted and those that it allows."""
+    return [
+        (layer._elapsed_steps or 0, layer._max_episode_steps)
+        for layer in layers(env)
+        if isinstance(layer, gym.wrappers.TimeLimit)
+    ]
+
+
+def as_flags(values: Any) -> Bools:
+    """A user's truth values. NaN, None, −1 and a share of the way, such as 0.3, are false."""
+    numbers = np.asarray(values, dtype=np.float64)
+    return (numbers >= 1) & (numbers < np.inf)
+
+
+def flag_in(info: Mapping[str, Any], keys: tuple[str, ...], default: bool | None = None) -> bool:
+    """The first of `keys` that `info` has."""
+    for key in keys:
         if key in info:
-            return bool(info[key])
-    raise InputError("the env's step must put `is_success` or `success` in its info")
+            try:
+                return bool(info[key] if type(info[key]) in _BOOLS else as_flags(info[key]).item())
+            except (TypeError, ValueError):
+                raise InputError(f"info[{key!r}] must be true or false: {info[key]!r}") from None
+    if default is None:
+        raise InputError(f"the env's step must put `{'` or `'.join(keys)}` in its info")
+    return default
+
+
+def success_in(info: Mapping[str, Any]) -> bool:
+    return flag_in(info, SUCCESS_KEYS)
+
+
+def is_new_goal(shown: Any, goal: Floats) -> bool:
+    """Whether an env has replaced the goal that an episode began with."""
+    return not np.allclose(np.ravel(shown), goal)
 
 
 class ResetOptions(gym.Wrapper):
@@ -59,10 +86,10 @@ class ResetOptions(gym.Wrapper):
 
     def __init__(self, env: gym.Env, options: Mapping[str, Any]) -> None:
         super().__init__(env)
-        self._options = dict(options)
+        self.options = dict(options)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        return self.env.reset(seed=seed, options=self._options | (options or {}))
+        return self.env.reset(seed=seed, options=self.options | (options or {}))
 
 
 class Placer(gym.Wrapper):
@@ -79,6 +106,8 @@ class Placer(gym.Wrapper):
         self.goal: Floats | None = None
         self.seen: Observation = {}
         """The latest observation, before any wrapper has changed it."""
+        self.paid: SupportsFloat = 0.0
+        """And the latest reward."""
 
     def method(self, name: str, purpose: str) -> Callable[..., Any]:
         if (found := attribute(self.env, name)) is None:
@@ -101,7 +130,7 @@ class Placer(gym.Wrapper):
 
     def step(self, action: Any) -> Step:
         step = self.env.step(action)
-        self.seen = step[0]
+        self.seen, self.paid = step[:2]
         return step
 
 

@@ -12,7 +12,7 @@ from goal_curriculum.core.dealer import Dealer, Link
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.follower import Orders, Outcome, Task, TaskFollower
 from goal_curriculum.core.generator import StateGenerator
-from goal_curriculum.core.layers import Step, attribute, horizon_of
+from goal_curriculum.core.layers import SUCCESS_KEYS, Step, attribute, flag_in, horizon_of
 from goal_curriculum.core.rules import GoalRules
 
 
@@ -60,19 +60,20 @@ class GoalStartExploration(DealtEnv):
         require(self.rules, "the env has no `rules`: pass GoalRules(radius)")
         horizon = horizon_of(env) or 0
         require(horizon or not generator.watches, "this generator needs an env with a time limit")
-        super().__init__(env, Dealer(generator), Orders(watches=generator.watches, horizon=horizon))
-        self._holds_goal = self.rules.hold
+        orders = Orders(watches=generator.watches, horizon=horizon)
+        super().__init__(env, Dealer(generator), orders)
+        self._reads_last_step = self.rules.hold
 
     def _scored_step(self, action: Any) -> Step:
         observation, reward, terminated, truncated, info = self.env.step(action)
         # An ending that the env puts down to its own success is for these rules to decide.
-        env_success = info.get("is_success", info.get("success", False))
+        env_success = flag_in(info, SUCCESS_KEYS, False)
         inner_reward = float(info.get("inner_reward", reward))
         verdict = self.rules.judge(
             observation["achieved_goal"],
             observation["desired_goal"],
             inner_reward,
-            failed=bool(info.get("failed", terminated and not env_success)),
+            failed=flag_in(info, ("failed",), bool(terminated and not env_success)),
         )
         info = info | {
             "is_success": bool(verdict.reached),

@@ -37,8 +37,8 @@ class EnvCheck:
         return "\n".join(lines)
 
 
-def check_source(source: EnvSource) -> EnvCheck:
-    found, missing = examine(source.make(), source.goal_radius), {}
+def check_source(source: EnvSource, makes_copies: bool = True) -> EnvCheck:
+    found, missing = examine(source, source.make() if makes_copies else None), {}
     for name, entry in GENERATORS.items():
         if entry.only or entry.takes_own_tasks:
             missing[name] = lacks(found, name, entry.only or "starts")
@@ -54,4 +54,5 @@ def check_env(
 ) -> EnvCheck:
     """Examine an env, given by its id or its factory or as it is. `print` the result."""
     factory = (lambda: env) if isinstance(env, gym.Env) else env
-    return check_source(EnvSource(factory, reset_options=dict(reset_options or {})))
+    source = EnvSource(factory, reset_options=dict(reset_options or {}))
+    return check_source(source, makes_copies=factory is env)

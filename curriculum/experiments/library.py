@@ -17,6 +17,7 @@ from goal_curriculum.core.follower import Orders
 from goal_curriculum.core.generator import StateGenerator
 from goal_curriculum.core.imports import names_code
 from goal_curriculum.core.protocols import Critic
+from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.sandbox import Sandbox
 from goal_curriculum.core.snapshots import load_snapshot, save_snapshot
 from goal_curriculum.core.tasks import Part
@@ -33,7 +34,7 @@ from goal_curriculum.experiments.outside import (
 )
 from goal_curriculum.experiments.own_tasks import chosen_part, suited_generator
 from goal_curriculum.experiments.pairing import env_generator
-from goal_curriculum.experiments.settings import load_settings, task_section
+from goal_curriculum.experiments.settings import load_settings, read_layer, task_section
 
 GeneratorFactory = Callable[[Sandbox, np.random.SeedSequence], StateGenerator]
 
@@ -68,6 +69,9 @@ class Curriculum:
         flags |= {name: json.dumps(value, default=str) for name, value in given.items() if value}
         if generator is not None:
             flags["generator"] = _name_of(generator)
+        if out is not None and (saved := RunFolder(out).settings).is_file():
+            # A folder's rows are all scored by the rule that it began with.
+            flags = {"task_version": read_layer(saved).get("env.task_version", 1)} | flags
         of_env = task_section("env", [(flags, None)])
         source = replace(source_of(of_env), env=env)
         source = replace(
@@ -99,6 +103,8 @@ class Curriculum:
             starts_are_seeds=not self.world.restores,
             watches=self.generator.watches,
             horizon=self.world.horizon,
+            reads_last_step=self.world.examination.reads_last_step,
+            sound_limit=self.world.examination.sound_limit,
         )
         self.make_env = partial(source.make_follower, self._orders)
         self.follow = partial(source.follow, self._orders)

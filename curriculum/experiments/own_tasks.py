@@ -8,6 +8,7 @@ from goal_curriculum.core.imports import names_code
 from goal_curriculum.core.protocols import World
 from goal_curriculum.core.tasks import Part
 from goal_curriculum.envs.checks import Examination
+from goal_curriculum.envs.env_models import model_among
 from goal_curriculum.envs.env_world import EnvWorld
 from goal_curriculum.experiments.registry import GENERATORS
 
@@ -38,8 +39,10 @@ def suited_generator(world: World, walker: str = "frontier") -> str:
     """Walks need one place to spread from: the goal's, or else the start's."""
     if not isinstance(world, EnvWorld):
         return walker
-    found = world.examination
-    if world.has_one_goal and not lacks(found, walker, "starts"):
+    found, chooses = world.examination, world.source.chooses
+    if chooses == "starts":
+        return "uniform" if lacks(found, walker, "starts") else walker
+    if chooses == "auto" and world.has_one_goal and not lacks(found, walker, "starts"):
         return walker
     if world.has_one_start and not lacks(found, walker, "goals"):
         return walker
@@ -69,7 +72,9 @@ def scaled_defaults(world: World) -> dict[str, Any]:
         "tscl.round_steps": 100 * horizon,
     }
     for name in "brownian", "goal-gan", "oracle", "self-play":
-        layer |= {f"{name}.replay_spacing": radius, f"{name}.round_steps": 300 * horizon}
+        layer |= {f"{name}.round_steps": 300 * horizon}
     if not isinstance(world, EnvWorld):  # Its simulations are batched, and nearly free.
         layer |= {"simulations": 64, "archive.walks": 48}
+    elif model := model_among(world.source.kwargs):
+        layer["env.xml_file"] = str(model)
     return layer

@@ -9,6 +9,7 @@ import tomli_w
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.snapshots import replacing_path, write_text
+from goal_curriculum.envs.env_models import pack_env_model
 from goal_curriculum.experiments.settings import Settings, load_settings
 
 Files = dict[str, bytes]
@@ -23,8 +24,9 @@ def copy_inputs(folder: RunFolder, settings: Settings) -> None:
     """Write the settings, and copies of the user's files that they name."""
     from goal_curriculum.envs.mjcf import pack_model  # `play` needs MuJoCo loaded late.
 
-    for source, name in settings.files().values():
-        (pack_model if name.endswith(".mjz") else shutil.copyfile)(source, folder.path / name)
+    packers = {"mjcf.mjcf": pack_model, "env.xml_file": pack_env_model}
+    for setting, (source, name) in settings.files().items():
+        packers.get(setting, shutil.copyfile)(source, folder.path / name)
     write_settings(folder, settings)
 
 

@@ -74,6 +74,7 @@ def test_an_env_that_cannot_be_made_gets_a_message(cli, words, cause):
     [
         ("PointMaze_Large-v3", True),
         ("AntMaze_UMaze-v5", True),
+        ("AntMaze_UMaze-v3", True),
         ("FetchPush-v4", True),
         ("FetchPickAndPlaceDense-v4", False),
         ("HandReach-v3", False),
