@@ -34,6 +34,9 @@ from goal_curriculum.core.rules import GoalRules
 SMOOTHING_CLIP = 0.5
 SATURATION = 2.5
 """Beyond this input, tanh is within 1.4% of its limit and passes on under 3% of a gradient."""
+SATURATION_WEIGHT = 0.01
+"""Small, since more slows learning where full thrust is best. Adam makes whole steps of it once
+the other gradients have vanished."""
 CRITIC_HEAD_START = 4000
 MAX_BUFFER_BYTES = 16 * 2**30
 
@@ -114,13 +117,13 @@ def q_targets(
 
 
 def actor_loss(values: Tensor, unsquashed: Tensor, penalty: float) -> Tensor:
-    """−mean Q(s, tanh z) + λ · mean (tanh² z + max(|z| − SATURATION, 0)²)
+    """−mean Q(s, tanh z) + λ · mean (tanh² z + SATURATION_WEIGHT · max(|z| − SATURATION, 0)²)
 
     z is the actor's output before its tanh, and the second mean is over its coordinates too. The
     last term frees a saturated actor, which no gradient reaches through the tanh.
     """
-    excess = (unsquashed.abs() - SATURATION).relu()
-    return penalty * (unsquashed.tanh().square() + excess.square()).mean() - values.mean()
+    saturation = SATURATION_WEIGHT * (unsquashed.abs() - SATURATION).relu().square()
+    return penalty * (unsquashed.tanh().square() + saturation).mean() - values.mean()
 
 
 def imitation_loss(actions: Tensor, shown: Tensor, weights: Tensor) -> Tensor:

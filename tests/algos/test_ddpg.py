@@ -71,7 +71,7 @@ def test_the_losses_by_hand():
     assert targets.tolist() == [-3, -26, -1]
     unsquashed = torch.tensor([[np.arctanh(0.5), 0], [0, -12.5]])
     loss = actor_loss(torch.tensor([-2.0, -4.0]), unsquashed, 2)
-    assert loss == pytest.approx(3 + 2 * (0.25 + 1 + 100) / 4)
+    assert loss == pytest.approx(3 + 2 * (0.25 + 1 + 0.01 * 10**2) / 4)
     actions, shown = torch.tensor([[1.0, 0], [9, 9]]), torch.tensor([[0.0, 2], [0, 0]])
     assert imitation_loss(actions, shown, torch.tensor([4.0, 0])) == 5
 
