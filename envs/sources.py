@@ -11,7 +11,6 @@ from typing import Any
 import gymnasium as gym
 
 from goal_curriculum.core.errors import InputError, require
-from goal_curriculum.core.follower import Orders, TaskFollower
 from goal_curriculum.core.imports import (
     import_module_of,
     import_named,
@@ -89,9 +88,3 @@ class EnvSource:
             env = MujocoGoalEnv(env, *goal, self.task_version)
         env = adapt(env)
         return ResetOptions(env, self.reset_options) if self.reset_options else env
-
-    def follow(self, orders: Orders, env: gym.Env) -> TaskFollower:
-        return TaskFollower(self.prepared(env), orders)
-
-    def make_follower(self, orders: Orders) -> TaskFollower:
-        return TaskFollower(self.make(), orders)

@@ -16,6 +16,7 @@ from goal_curriculum.core.errors import require
 from goal_curriculum.core.follower import Outcome, Report, Task
 from goal_curriculum.core.generator import StateGenerator
 from goal_curriculum.core.tasks import Episodes
+from goal_curriculum.core.trainer_wrappers import TrainerWrappers
 from goal_curriculum.core.trajectories import Trajectories
 
 RESERVE_STEPS = 512
@@ -28,6 +29,7 @@ class Dealer:
         self.generator = generator
         self.training_steps, self.generator_seconds = 0, 0.0
         self.links: list[Link] = []
+        self._last_wrappers = TrainerWrappers()
         self.on_episodes: Callable[[Episodes], None] = lambda episodes: None
         self._open: Counter[int] = Counter()
 
@@ -62,6 +64,16 @@ class Dealer:
         """Hear of every episode that has ended so far."""
         for link in self.links:
             link.collect()
+
+    def wrappers(self) -> TrainerWrappers:
+        """The trainer's: those of the env that has taken most steps, or else was closed last."""
+        busiest = max(reversed(self.links), key=lambda link: link.steps, default=None)
+        return busiest.wrappers() if busiest else self._last_wrappers
+
+    def drop(self, link: "Link") -> None:
+        if self.links == [link]:
+            self._last_wrappers = link.wrappers()
+        self.links.remove(link)
 
     def snapshot(self) -> Snapshot:
         self.sync()
@@ -98,17 +110,23 @@ class Link:
         hand_in: Callable[[bool], Sequence[Report]],
         give: Callable[[list[list[Task]]], None],
         workers: int,
+        copy_wrappers: Callable[[bool], TrainerWrappers] = lambda is_settled: TrainerWrappers(),
     ) -> None:
+        self.copy_wrappers, self.steps = copy_wrappers, 0
         self._dealer, self._hand_in, self._give = dealer, hand_in, give
         self._resets_left = np.zeros(workers, dtype=np.int64)
         """How often each worker can surely reset before the next visit."""
         self._episode_steps, self.has_dealt = float(RESERVE_STEPS), False
         dealer.links.append(self)
 
+    def wrappers(self) -> TrainerWrappers:
+        return self.copy_wrappers(self.steps > 0)
+
     def collect(self, recall: bool = False) -> Sequence[Report]:
         reports = self._hand_in(recall)
         outcomes = [outcome for report in reports for outcome in report.outcomes]
-        self._dealer.training_steps += sum(report.steps for report in reports)
+        self.steps += (steps := sum(report.steps for report in reports))
+        self._dealer.training_steps += steps
         self._dealer.credit(outcomes)
         for outcome in outcomes:
             if outcome.length:
@@ -137,5 +155,5 @@ class Link:
 
     def close(self) -> None:
         if self in self._dealer.links:
-            self._dealer.links.remove(self)
+            self._dealer.drop(self)
             self.collect(recall=True)

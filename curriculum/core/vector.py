@@ -7,6 +7,7 @@ import gymnasium as gym
 from goal_curriculum.core.dealer import Dealer, Link
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.layers import Info
+from goal_curriculum.core.trainer_wrappers import Outermost, TrainerWrappers, VectorWrappers
 
 NOT_FOLLOWING = "the workers must come from curriculum.make_env, or be wrapped in curriculum.follow"
 
@@ -19,11 +20,16 @@ class DealtVectorEnv(gym.vector.VectorWrapper):
         workers: Any = envs.unwrapped
         require(hasattr(workers, "call"), "it needs a SyncVectorEnv or an AsyncVectorEnv")
         require(all(workers.call("has_wrapper_attr", "hand_in")), NOT_FOLLOWING)
+        workers.set_attr("shows_wrappers", [worker == 0 for worker in range(envs.num_envs)])
+        outermost = Outermost(self, gym.vector.VectorWrapper)
         self._link = Link(
             dealer,
             lambda recall: workers.call("hand_in", recall),
             lambda hands: workers.set_attr("dealt", hands),
             envs.num_envs,
+            lambda is_settled: TrainerWrappers(
+                workers.call("copy_wrappers", is_settled)[0], VectorWrappers(outermost(is_settled))
+            ),
         )
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:

@@ -13,7 +13,7 @@ import numpy as np
 from goal_curriculum.core.arrays import Snapshot
 from goal_curriculum.core.dealer import Dealer
 from goal_curriculum.core.errors import require
-from goal_curriculum.core.follower import Orders
+from goal_curriculum.core.follower import Orders, TaskFollower
 from goal_curriculum.core.generator import StateGenerator
 from goal_curriculum.core.imports import names_code
 from goal_curriculum.core.protocols import Critic
@@ -21,20 +21,33 @@ from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.sandbox import Sandbox
 from goal_curriculum.core.snapshots import load_snapshot, save_snapshot
 from goal_curriculum.core.tasks import Part
+from goal_curriculum.core.trainer_wrappers import (
+    TrainerPolicy,
+    TrainerWrappers,
+    chain,
+    followed,
+    names_of,
+)
 from goal_curriculum.core.vector import DealtVectorEnv
 from goal_curriculum.core.wrapper import DealtEnv
 from goal_curriculum.envs.env_world import EnvWorld
 from goal_curriculum.envs.own_settings import source_of
-from goal_curriculum.envs.senses import SenseSettings
+from goal_curriculum.experiments.effects import Given, require_effect
+from goal_curriculum.experiments.identities import described
 from goal_curriculum.experiments.outside import (
     BatchFunction,
-    OutsidePolicy,
     OutsideRun,
     outside_critic,
 )
 from goal_curriculum.experiments.own_tasks import chosen_part, suited_generator
 from goal_curriculum.experiments.pairing import env_generator
-from goal_curriculum.experiments.settings import load_settings, read_layer, task_section
+from goal_curriculum.experiments.settings import (
+    Settings,
+    read_layer,
+    resolve_settings,
+    task_section,
+)
+from goal_curriculum.experiments.trainer_episodes import OutsidePolicy, OutsideSandbox
 
 GeneratorFactory = Callable[[Sandbox, np.random.SeedSequence], StateGenerator]
 
@@ -83,13 +96,11 @@ class Curriculum:
         # Other trainers cannot end episodes early, which is much of what frontier gains.
         if not getattr(world, "preset", None):
             flags = {"generator": suited_generator(world, "archive")} | flags
-        self.settings = load_settings(None, flags, world=world)
-        require(
-            self.settings.senses == SenseSettings() and not self.settings.run.added_reward,
-            "senses and added rewards are for our own learners; in your trainer, wrap the env",
-        )
+        self.settings, chosen = resolve_settings(None, flags, world=world)
+        arguments = {"env": env, "seed": True, "generator": generator} | given
+        _require_effect_outside(self.settings, settings or {}, chosen, arguments)
         self.world = world.varying(chosen_part(world, self.settings.run.generator, of_env.chooses))
-        self.sandbox = Sandbox(self.world)
+        self.sandbox = OutsideSandbox(self.world)
         self._critic: dict[str, Any] = {"discount": 0.98, "bounds": None}
         if generator is None:  # The default must work in any trainer.
             self.sandbox.critic = Critic(lambda inputs: np.zeros(len(inputs)), (0.0, 0.0), 0.98)
@@ -106,9 +117,14 @@ class Curriculum:
             reads_last_step=self.world.examination.reads_last_step,
             sound_limit=self.world.examination.sound_limit,
         )
-        self.make_env = partial(source.make_follower, self._orders)
-        self.follow = partial(source.follow, self._orders)
+        names = names_of(chain(world.spare.env))
+        self._names = [name for name in names if name not in ("Placer", "ResetOptions")]
+        followers = partial(followed, partial(TaskFollower, orders=self._orders), self._names)
+        self.make_env = partial(_in_turn, source.make, followers)
+        self.follow = partial(_in_turn, source.prepared, followers)
         self._run = OutsideRun(self.settings, self.sandbox, self.dealer, out)
+        if not isinstance(generator, str | None):
+            self._run.method["own_generator"] = described(generator)
 
     def _build(
         self, given: str | StateGenerator | GeneratorFactory | None, seed: np.random.SeedSequence
@@ -123,7 +139,11 @@ class Curriculum:
         """One env that takes its tasks from this curriculum: yours, or else a new one."""
         source = self.world.source
         prepared = source.make() if env is None else source.prepared(env)
-        return DealtEnv(prepared, self.dealer, self._orders)
+        follower_of = partial(DealtEnv, dealer=self.dealer, orders=self._orders)
+        served = followed(follower_of, self._names, prepared)
+        copied = served.get_wrapper_attr("copy_wrappers")
+        self.dealer.links[-1].copy_wrappers = lambda is_settled: TrainerWrappers(copied(is_settled))
+        return served
 
     def connect(self, envs: gym.vector.VectorEnv) -> gym.vector.VectorEnv:
         """Serve a vector env whose workers come from `make_env` or `follow`. Use the result."""
@@ -131,23 +151,39 @@ class Curriculum:
 
     def use(
         self,
-        policy: BatchFunction | None = None,
-        critic: BatchFunction | None = None,
+        policy: BatchFunction | TrainerPolicy | None = None,
+        critic: BatchFunction | TrainerPolicy | None = None,
         discount: float | None = None,
         value_range: tuple[float, float] | None = None,
         name: str | None = None,
+        *,
+        hyperparameters: Mapping[str, Any] | None = None,
+        wrappers: bool = True,
     ) -> None:
-        """Lend your learner to the generators that need it. Both functions take a dict of batched
-        observations. `policy` gives exploring actions, and `critic` the expected returns under
-        `discount`. Their `value_range` follows from the env's reward, unless you scale that.
-        `name` is the trainer's, for the report. What you leave out stays as it was."""
+        """Lend your learner to the generators that need it. Both functions take a batch of
+        observations, as `evaluate`'s policy does. `policy` gives exploring actions, and `critic`
+        the expected returns under `discount`. Their `value_range` follows from the env's reward,
+        unless you scale that. The trainer's `name` and `hyperparameters` tell methods apart in
+        reports. What you leave out stays as it was."""
         if policy:
-            self.sandbox.policy = OutsidePolicy(self.world, policy)
-        given = {"function": critic, "discount": discount, "bounds": value_range}
+            self.sandbox.policy = OutsidePolicy(self.world, self._wrapped(policy, wrappers))
+        given = {
+            "function": critic and self._wrapped(critic, wrappers),
+            "discount": discount,
+            "bounds": value_range,
+        }
         self._critic |= {key: value for key, value in given.items() if value is not None}
         if "function" in self._critic:
             self.sandbox.critic = outside_critic(self.world, **self._critic)
         self._run.trainer = name or self._run.trainer
+        self._run.method |= {
+            key: described(value) for key, value in (hyperparameters or {}).items()
+        }
+
+    def _wrapped(self, function: BatchFunction | TrainerPolicy, wrappers: bool) -> TrainerPolicy:
+        if isinstance(function, TrainerPolicy):
+            return function
+        return TrainerPolicy(function, self.dealer.wrappers if wrappers else TrainerWrappers)
 
     @property
     def steps(self) -> int:
@@ -164,10 +200,15 @@ class Curriculum:
     def out(self) -> Path | None:
         return self._run.path
 
-    def evaluate(self, policy: BatchFunction) -> float:
-        """The policy's success on the env's own resets. With `out`, the report gets a new row."""
+    def evaluate(self, policy: BatchFunction | TrainerPolicy, *, wrappers: bool = True) -> float:
+        """The policy's success on the env's own resets. With `out`, the report gets a new row.
+
+        The policy sees and acts through copies of the wrappers that you train with, or with
+        `wrappers=False` on the env as its factory makes it. A row of its batch stays with one
+        episode; if it has `reset()`, that is called before each batch of episodes.
+        """
         self.dealer.sync()
-        return self._run.evaluate(policy)
+        return self._run.evaluate(self._wrapped(policy, wrappers))
 
     def finish(self) -> None:
         """Mark the report as finished, and let go of its folder. Training may still go on."""
@@ -201,6 +242,29 @@ class Curriculum:
     def load(self, path: Path | str) -> None:
         """Carry on from `save`, in a curriculum made with the same arguments."""
         self.restore(load_snapshot(Path(path)))
+
+
+def _in_turn(first: Callable[..., gym.Env], then: Callable[..., gym.Env], *env: gym.Env) -> gym.Env:
+    return then(first(*env))
+
+
+def _require_effect_outside(
+    settings: Settings, typed: Mapping[str, Any], given: list[Given], arguments: Mapping[str, Any]
+) -> None:
+    """Only the env's and the generator's settings count here, unless an argument overrides them."""
+    for name in typed:
+        key = name.lower().replace("-", "_").removeprefix("env.")
+        require(
+            not arguments.get(key), f"{name} is an argument of Curriculum, not one of `settings`"
+        )
+    for each in given:
+        counts = each.section in ("env", settings.run.generator)
+        require(
+            counts or (not each.section and each.key in ("seed", "generator")),
+            f"{each.name} has no effect in another trainer, whose learner, rewards and "
+            "observations are its own; `settings` takes the env's and the generator's",
+        )
+    require_effect(given)
 
 
 def _name_of(given: Any) -> str:

@@ -1,7 +1,9 @@
 """Stable-Baselines3: one curriculum for a `VecEnv`, and a callback that joins it to the model."""
 
+import inspect
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -10,16 +12,25 @@ import numpy as np
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper
 
 from goal_curriculum.core.arrays import Floats, Snapshot
 from goal_curriculum.core.dealer import Dealer, Link
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.follower import Task
 from goal_curriculum.core.snapshots import read_snapshot, write_snapshot
+from goal_curriculum.core.trainer_wrappers import (
+    Outermost,
+    TrainerPolicy,
+    TrainerWrappers,
+    VectorWrappers,
+    Wrappers,
+    chain,
+)
 from goal_curriculum.core.vector import NOT_FOLLOWING
 
 SAVED_AS = "goal_curriculum_state"
+NOT_OF_METHOD = {"env", "policy", "seed", "device", "verbose", "tensorboard_log"}
 
 
 class Served(Protocol):
@@ -33,10 +44,23 @@ class Served(Protocol):
     def out(self) -> Path | None: ...
     @property
     def use(self) -> Callable[..., None]: ...
-    def evaluate(self, policy: Callable[[dict[str, Any]], Any]) -> float: ...
+    def evaluate(self, policy: TrainerPolicy) -> float: ...
     def finish(self) -> None: ...
     def snapshot(self) -> Snapshot: ...
     def restore(self, snapshot: Snapshot) -> None: ...
+
+
+class VecWrappers(VectorWrappers):
+    link = "venv"
+    any_width = "VecNormalize", "VecTransposeImage", "VecExtractDictObs"
+
+    def joined(self, makers: list[Any]) -> Any:
+        return DummyVecEnv(makers)
+
+    def reset(self, top: Any, observations: Any = None) -> Any:
+        if observations is not None:
+            top.unwrapped.reset = lambda: observations
+        return top.reset()
 
 
 class CurriculumVecEnv(VecEnvWrapper):
@@ -45,11 +69,16 @@ class CurriculumVecEnv(VecEnvWrapper):
     def __init__(self, envs: VecEnv, curriculum: Served) -> None:
         super().__init__(envs)
         require(all(envs.env_method("has_wrapper_attr", "hand_in")), NOT_FOLLOWING)
+        outermost = Outermost(self, VecEnvWrapper, "venv")
         self._link = Link(
             curriculum.dealer,
             lambda recall: envs.env_method("hand_in", recall),
             self._give,
             envs.num_envs,
+            lambda is_settled: TrainerWrappers(
+                envs.env_method("copy_wrappers", is_settled, indices=0)[0],
+                VecWrappers(outermost(is_settled)),
+            ),
         )
 
     def _give(self, hands: list[list[Task]]) -> None:
@@ -90,6 +119,55 @@ class _SavedWithModel:
         return bytes, (file.getvalue(),)
 
 
+def _as_taken(model: BaseAlgorithm, seen: Any) -> Any:
+    """A model that was loaded without its envs has no wrapper to flatten their dicts."""
+    if isinstance(seen, dict) and isinstance(model.observation_space, gym.spaces.Box):
+        return np.hstack([part.reshape(len(part), -1) for part in seen.values()])
+    return seen
+
+
+class ModelPolicy(TrainerPolicy):
+    """A model's actions. Through each episode it keeps an LSTM's state, and heeds action masks."""
+
+    def __init__(
+        self, model: BaseAlgorithm, wrappers: Callable[[], TrainerWrappers], deterministic: bool
+    ) -> None:
+        super().__init__(self, wrappers)
+        self._model = model
+        self._predict: Any = partial(model.predict, deterministic=deterministic)
+        self._is_masked = "action_masks" in inspect.signature(model.predict).parameters
+
+    def __call__(self, seen: Any) -> Any:
+        return self._predict(_as_taken(self._model, seen))[0]
+
+    def begin(self, envs: Sequence[gym.Env]) -> Callable[[Any], Any]:
+        state, space = None, self._model.action_space
+        require(
+            self._model.get_env() is not None or envs[0].action_space == space,
+            f"the model acts in {space}, unlike the env: load it with the envs that it trained in",
+        )
+
+        def act(seen: Any) -> Any:
+            nonlocal state
+            masks = {}
+            if self._is_masked and envs[0].has_wrapper_attr("action_masks"):
+                masks["action_masks"] = np.stack(
+                    [e.get_wrapper_attr("action_masks")() for e in envs]
+                )
+            actions, state = self._predict(_as_taken(self._model, seen), state, **masks)
+            return actions
+
+        return act
+
+
+def hyperparameters(model: BaseAlgorithm) -> dict[str, Any]:
+    """The constructor's arguments that shape what is learned, as the model keeps them."""
+    names = {*inspect.signature(type(model)).parameters, "n_envs", "policy_class"} - NOT_OF_METHOD
+    found = {name: vars(model)[name] for name in sorted(names & set(vars(model)))}
+    # PPO keeps its clip ranges as functions of the progress that remains.
+    return found | {n: found[n](1.0) for n in found if n.startswith("clip_") and callable(found[n])}
+
+
 class CurriculumCallback(BaseCallback):
     """Lends the model's policy and critic to the curriculum, and keeps the two together.
 
@@ -111,7 +189,15 @@ class CurriculumCallback(BaseCallback):
         self._evaluate_every, self._max_steps = evaluate_every, max_steps or np.inf
         self._tested_at: int | None = None
         discount = min(getattr(model, "gamma", 0.98), 0.9999)
-        curriculum.use(self._exploring_actions, self._values, discount, name=type(model).__name__)
+        self.actions = ModelPolicy(model, self._wrappers, deterministic=True)
+        """The model's best actions, for `curriculum.evaluate`."""
+        curriculum.use(
+            ModelPolicy(model, self._wrappers, deterministic=False),
+            TrainerPolicy(self._values, self._wrappers),
+            discount,
+            name=type(model).__name__,
+            hyperparameters=hyperparameters(model),
+        )
         if isinstance(saved := getattr(model, SAVED_AS, None), bytes):
             curriculum.restore(read_snapshot(io.BytesIO(saved)))
         setattr(model, SAVED_AS, _SavedWithModel(curriculum))
@@ -120,38 +206,36 @@ class CurriculumCallback(BaseCallback):
     def steps(self) -> int:
         return self.model.num_timesteps + self.curriculum.generator_steps
 
-    def _as_the_model_sees(self, observation: dict[str, Any]) -> Any:
-        space: Any = self.model.observation_space
-        seen: Any = observation
-        if isinstance(space, gym.spaces.Box):
-            seen = np.hstack([part.reshape(len(part), -1) for part in observation.values()])
-            fits = seen.shape[1:] == space.shape
+    def _wrappers(self) -> TrainerWrappers:
+        """A model that was loaded without an env takes those of the curriculum's envs."""
+        envs, dealer = self.model.get_env(), self.curriculum.dealer
+        if envs is None:
+            return dealer.wrappers()
+        links = [each._link for each in chain(envs, "venv") if isinstance(each, CurriculumVecEnv)]
+        if links and links[0] in dealer.links:
+            of_env = envs.env_method("copy_wrappers", links[0].steps > 0, indices=0)[0]
+        elif isinstance(envs.unwrapped, DummyVecEnv):
+            of_env = Wrappers.of(envs.unwrapped.envs[0])
         else:
-            fits = all(key in seen and seen[key].shape[1:] == space[key].shape for key in space)
-        require(
-            fits,
-            "the model's observations are neither the env's nor their flattening; "
-            "call curriculum.use and curriculum.evaluate with functions of your own",
-        )
-        normaliser = self.model.get_vec_normalize_env()
-        return normaliser.normalize_obs(seen) if normaliser else seen
-
-    def _exploring_actions(self, observation: dict[str, Any]) -> Any:
-        return self.model.predict(self._as_the_model_sees(observation))[0]
-
-    def actions(self, observation: dict[str, Any]) -> Any:
-        """The model's best actions, for `curriculum.evaluate`."""
-        return self.model.predict(self._as_the_model_sees(observation), deterministic=True)[0]
+            of_env = dealer.wrappers().of_env
+        return TrainerWrappers(of_env, VecWrappers(envs))
 
     @torch.no_grad()
-    def _values(self, observation: dict[str, Any]) -> Floats:
+    def _values(self, observation: Any) -> Floats:
         policy: Any = self.model.policy
         policy.set_training_mode(False)
-        seen, _ = policy.obs_to_tensor(self._as_the_model_sees(observation))
-        if hasattr(policy, "predict_values"):
+        seen, _ = policy.obs_to_tensor(_as_taken(self.model, observation))
+        if hasattr(policy, "lstm_hidden_state_shape"):  # As at an episode's start.
+            layers, _, units = policy.lstm_hidden_state_shape
+            count = len(next(iter(seen.values())) if isinstance(seen, dict) else seen)
+            memory = torch.zeros(layers, count, units, device=policy.device)
+            values = policy.predict_values(seen, (memory, memory), memory.new_ones(count))
+        elif hasattr(policy, "predict_values"):
             values = policy.predict_values(seen)
         elif hasattr(policy, "q_net"):
             values = policy.q_net(seen).amax(dim=1)
+        elif hasattr(policy, "quantile_net"):
+            values = policy.quantile_net(seen).mean(dim=1).amax(dim=1)
         else:  # Several critics, or for TQC several quantiles of each.
             each = policy.critic(seen, policy._predict(seen, deterministic=True))
             values = (

@@ -170,6 +170,7 @@ def test_another_trainer_gets_the_report_and_never_overwrites_a_run(lines, cli):
     with pytest.raises(gc.InputError, match="holds a run"):
         made().evaluate(lines.rightwards)
     (resumed := made()).load("saved.npz")
+    play(resumed.connect(SyncVectorEnv([resumed.make_env], autoreset_mode="SameStep")), lines, 9)
     resumed.evaluate(lambda seen: 0 * seen["observation"])
     assert [row["success"] for row in gc.RunFolder("run").read_progress()] == [0, 1, 0]
     assert cli("report", "run").status == 0
