@@ -160,8 +160,7 @@ def sweep(arguments: argparse.Namespace) -> int:
     require(cpus is None or 1 <= cpus <= 1024, f"--cpus must be from 1 to 1,024, got {cpus}")
     grid = Sweep(entries, out)
     grid.run(arguments.address, cpus)
-    if done := [folder for folder in folders if folder.path.name not in grid.failures]:
-        _compare(done, out / COMPARISON, THRESHOLD)
+    _compare(grid.folders, out / COMPARISON, THRESHOLD)
     for name, reason in grid.failures.items():
         _fail(f"{name}: {reason}", 1)
     return 1 if grid.failures else 0
