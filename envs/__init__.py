@@ -111,6 +111,8 @@ class TaskEntry(NamedTuple):
     defaults: dict[str, Any]
     gym_id: str
     summary: str
+    has_inner_reward: bool = True
+    """Whether its simulators give a reward of their own."""
 
 
 TASKS: dict[str, TaskEntry] = {}
@@ -119,7 +121,12 @@ OWN_TASKS = {
         "goal_curriculum.envs.env_world:open_env", EnvSettings, {}, "", "your own env: --env"
     ),
     "mjcf": TaskEntry(
-        "goal_curriculum.envs.mjcf:MjcfWorld", MjcfSettings, {}, "", "your own model: --mjcf"
+        "goal_curriculum.envs.mjcf:MjcfWorld",
+        MjcfSettings,
+        {},
+        "",
+        "your own model: --mjcf",
+        has_inner_reward=False,
     ),
 }
 
@@ -146,6 +153,7 @@ register_task(
         {"maze": "spiral"},
         "goal_curriculum/PointMaze-v0",
         "a ball that must reach the goal from anywhere in a maze",
+        has_inner_reward=False,
     ),
 )
 register_task(
@@ -166,6 +174,7 @@ register_task(
         {"maze": "spiral"},
         "goal_curriculum/PointMazeGoals-v0",
         "a ball that must reach any place in a maze from the origin",
+        has_inner_reward=False,
     ),
 )
 register_task(
@@ -186,6 +195,7 @@ register_task(
         {},
         "goal_curriculum/GridMaze-v0",
         "a robot with the map of a random grid, that must find out where it is",
+        has_inner_reward=False,
     ),
 )
 register_task(
@@ -216,6 +226,7 @@ register_task(
         {},
         "goal_curriculum/PointNd-v0",
         "a point in 2 to 6 dimensions, where almost all goals are out of reach",
+        has_inner_reward=False,
     ),
 )
 register_task(
@@ -226,6 +237,7 @@ register_task(
         {},
         "goal_curriculum/ArmRing-v0",
         "a seven-joint arm that must put a ring on a peg",
+        has_inner_reward=False,
     ),
 )
 register_task(
@@ -236,6 +248,7 @@ register_task(
         {},
         "goal_curriculum/ArmKey-v0",
         "the arm, which must insert a key, turn it, push it home and turn it back",
+        has_inner_reward=False,
     ),
 )
 for _name, _world, _settings, _summary in [
@@ -277,4 +290,9 @@ for _name, _world, _settings, _summary in [
     ),
 ]:
     _id = f"goal_curriculum/{_world.partition(':')[2]}-v0"
-    register_task(_name, TaskEntry(f"goal_curriculum.envs.{_world}", _settings, {}, _id, _summary))
+    register_task(
+        _name,
+        TaskEntry(
+            f"goal_curriculum.envs.{_world}", _settings, {}, _id, _summary, has_inner_reward=False
+        ),
+    )

@@ -16,6 +16,7 @@ from goal_curriculum.algos.policy import PolicySettings
 from goal_curriculum.algos.ppo import PpoSettings
 from goal_curriculum.core.errors import InputError
 from goal_curriculum.core.rules import RewardSettings
+from goal_curriculum.envs import OWN_TASKS, TASKS
 from goal_curriculum.envs.own_settings import EnvSettings
 from goal_curriculum.experiments.builders import TeacherSettings
 from goal_curriculum.experiments.own_tasks import chosen_part
@@ -24,6 +25,7 @@ from goal_curriculum.experiments.run_settings import RunSettings
 from goal_curriculum.generators.archive import ArchiveSettings
 from goal_curriculum.generators.brownian import BrownianSettings
 from goal_curriculum.generators.frontier import FrontierSettings
+from goal_curriculum.generators.hgg import HggSettings
 from goal_curriculum.generators.hssgg import HssggSettings
 from goal_curriculum.generators.mega import MegaSettings
 from goal_curriculum.generators.oracle import OracleSettings
@@ -88,10 +90,15 @@ NEEDS: dict[type, list[Need]] = {
     ],
     RewardSettings: [
         Need(
+            "inner_weight",
+            "a task with a reward of its own",
+            lambda c: (TASKS | OWN_TASKS)[c.settings.run.task].has_inner_reward,
+        ),
+        Need(
             "terminate_at_goal",
             "a task whose goal need not be held",
             lambda c: not (c.own.terminate_at_goal and c.world().rules.hold),
-        )
+        ),
     ],
     PolicySettings: [
         Need("lstm_units", "--recurrence lstm", lambda c: c.own.recurrence == "lstm"),
@@ -197,6 +204,17 @@ NEEDS: dict[type, list[Need]] = {
     ],
     SaggRiacSettings: [
         Need("goal_noise", "--hardest-share above 0", lambda c: c.own.hardest_share)
+    ],
+    HggSettings: [
+        Need(
+            "start_weight",
+            "a task whose starts vary",
+            lambda c: (
+                c.settings.run.goal_generator
+                or isinstance(c.own, HssggSettings)
+                or c.world().own_starts_vary
+            ),
+        )
     ],
     HssggSettings: [Need("anneal_cycles", "--beta above 0", lambda c: c.own.beta)],
     MegaSettings: [Need("omega_bias", "--omega true", lambda c: c.own.omega)],

@@ -245,7 +245,7 @@ def _values_of(source: Source, names: Mapping[str, str], follows_task: bool) -> 
     If the layer `follows_task` and has no section for the task, another task's serves likewise.
     """
     in_use, task, learner = list(_sections_in_use(names).values()), names["task"], names["learner"]
-    known, found, passed_on = _fields_by_name(), [], []
+    known, found, passed_on = _fields_by_name(*section_types().items()), [], []
     has_own = any(name.startswith(_tidy(f"{task}.")) for name in source.layer)
     of_task = fields(section_types()[task]) if follows_task and not has_own else ()
     for name, value in source.layer.items():
@@ -287,13 +287,14 @@ def _spared_in_file(
         for section in CHOICES[kind]
         if names[kind] in written and section != names[kind]
     }
-    defaults = plain_defaults()
-    usual = beneath | {
-        s: defaults[s] | beneath[s] for s in _sections_in_use(names).values() if s in beneath
-    }
+    usual = {(name, *pair) for name, layer in beneath.items() for pair in layer.items()}
+    if set(COMMON) <= written:  # A run's file, which lists what is off too.
+        published = _values_of(Source(read_layer(PUBLISHED_BASE), PUBLISHED_BASE), names, False)
+        usual |= {(each.section, each.key, each.value) for each in published}
+        usual |= {(name, *pair) for name, each in plain_defaults().items() for pair in each.items()}
     return [
         each._replace(
-            is_spare=each.section in kept or each.value == usual[each.section].get(each.key)
+            is_spare=each.section in kept or (each.section, each.key, each.value) in usual
         )
         for each in found
     ]
@@ -335,9 +336,13 @@ def _built(values: dict[str, Layer], names: Mapping[str, str]) -> Settings:
     run = values[""] | dict(names)
     if run.get("schedule", "constant") != "constant" and not run.get("schedule_steps"):
         run["schedule_steps"] = run.get("steps", RunSettings.steps)
-    built = {section: _build(section, given) for section, given in (values | {"": run}).items()}
+    in_use = _sections_in_use(names)
+    sections = (values | {"": run}).items()
+    built = {
+        name: _build(name, given) for name, given in sections if given or name in in_use.values()
+    }
     # A generator of the user's own has no settings.
-    return Settings(**{role: built.get(name) for role, name in _sections_in_use(names).items()})
+    return Settings(**{role: built.get(name) for role, name in in_use.items()})
 
 
 def _with_newer_settings_off(saved: Layer) -> Layer:
@@ -465,10 +470,11 @@ def _tidy(name: str) -> str:
     return full_name(section.replace("_", "-"), key.replace("-", "_"))
 
 
-def _fields_by_name() -> dict[str, list[tuple[str, Field[Any]]]]:
+@lru_cache(maxsize=1)
+def _fields_by_name(*sections: tuple[str, type]) -> dict[str, list[tuple[str, Field[Any]]]]:
     """The sections and fields that a name can mean, with its section or without."""
     known = defaultdict(list)
-    for section, kind in section_types().items():
+    for section, kind in sections:
         for item in fields(kind):
             for name in {item.name, full_name(section, item.name)}:
                 known[_tidy(name)].append((section, item))
