@@ -4,7 +4,7 @@ import math
 import random
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
@@ -270,7 +270,9 @@ class _Examiner:
         for action in actions[: len(alone) - 1]:
             with _global_streams_kept():  # Sharing those changes the noise, but not the task.
                 if is_over:
-                    self.twin.reset(seed=2)
+                    place = self.twin.reset(seed=2)[0]["achieved_goal"]
+                    with suppress(Exception):  # Whether set_goal works is another check.
+                        attribute(self.twin, "set_goal")(place)
                 is_over = any(self.twin.step(self.codec.env_actions(-action))[2:4])
             step = self.env.step(self.codec.env_actions(action))
             beside.append(self._flat(step[0]))

@@ -317,7 +317,10 @@ def test_copies_that_share_a_simulator_are_refused():
     class Shared(Rail):
         x = property(lambda _: simulator["x"], lambda _, x: simulator.update(x=x))
 
-    for factory in source_of(Shared).env, lambda: one:
+    class SharedGoal(GoalRail, StateRail):
+        goal = property(lambda _: simulator["goal"], lambda _, goal: simulator.update(goal=goal))
+
+    for factory in source_of(Shared).env, source_of(SharedGoal).env, lambda: one:
         assert gc.check_env(factory).findings["copies"].status == "failed"
         with pytest.raises(InputError, match="disturb each other"):
             gc.Curriculum(factory)
