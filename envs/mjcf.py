@@ -31,7 +31,7 @@ from goal_curriculum.envs.bodies import MujocoWorld, whole_view
 from goal_curriculum.envs.model_states import MOCAP, MOTION, ModelStates, physics_fields
 from goal_curriculum.envs.nearby_starts import NearbyStarts
 from goal_curriculum.envs.own_settings import MjcfSettings
-from goal_curriculum.envs.poses import broken_constraint
+from goal_curriculum.envs.poses import KEYFRAME_LEEWAY, broken_constraint
 from goal_curriculum.envs.scenes import box_around, scene_of
 from goal_curriculum.envs.simulators import MujocoSimulators
 
@@ -242,7 +242,7 @@ class MjcfWorld(MujocoWorld):
         if self._is_first_version:
             return self.states.read(data)
         mujoco.mj_fwdPosition(model, data)
-        cause = broken_constraint(model, data)
+        cause = broken_constraint(model, data, KEYFRAME_LEEWAY)
         hint = "; a keyframe's angles are always in radians" * ("joint" in cause)
         require(not cause, f"the keyframe {model.key(key).name or key} {cause}{hint}")
         return self.states.of_keyframe(key)

@@ -10,7 +10,7 @@ from goal_curriculum.core.arrays import Bools, Floats
 from goal_curriculum.core.errors import InputError
 from goal_curriculum.envs.angles import wrapped
 from goal_curriculum.envs.model_states import ModelStates
-from goal_curriculum.envs.poses import broken_constraint, close_equalities
+from goal_curriculum.envs.poses import KEYFRAME_LEEWAY, broken_constraint, close_equalities
 
 POOL = 10_000
 TRIES = 64
@@ -67,6 +67,7 @@ class NearbyStarts:
         self._states.write(data, origin)
         mujoco.mj_fwdPosition(model, data)
         deepest = data.contact.dist.min(initial=0.0) - 1e-3 * model.stat.extent
+        leeway = KEYFRAME_LEEWAY if broken_constraint(model, data) else 1.0
         limited = model.jnt_limited & (model.jnt_type >= int(mujoco.mjtJoint.mjJNT_SLIDE))
         columns, limits = model.jnt_qposadr[limited], model.jnt_range[limited].T
         for scale in 0.9 ** np.arange(TRIES):  # A start in a tight place has only close neighbours.
@@ -75,7 +76,8 @@ class NearbyStarts:
             mujoco.mj_integratePos(model, data.qpos, motion, scale)
             data.qpos[columns] = data.qpos[columns].clip(*limits)
             close_equalities(model, data)
-            if data.contact.dist.min(initial=0.0) < deepest or broken_constraint(model, data):
+            is_stuck = data.contact.dist.min(initial=0.0) < deepest
+            if is_stuck or broken_constraint(model, data, leeway):
                 continue
             start = self._states.moved(origin, data.qpos)
             gap = self._tree.query(self._place(start) @ self._whitening)[0]

@@ -8,7 +8,9 @@ from goal_curriculum.core.arrays import Floats, Ints
 
 ANGLE_SLACK = 0.05
 LENGTH_SLACK = 0.02
-"""As a share of the model's extent, and of a range."""
+"""As a share of the model's extent, or of a slide's range if that is less."""
+KEYFRAME_LEEWAY = 3.0
+"""A keyframe may have been saved while a motor drove a joint hard into its limit."""
 USUAL_STIFFNESS = 2500.0
 """Of a constraint with MuJoCo's default `solref`."""
 
@@ -18,37 +20,41 @@ def equality_rows(model: mujoco.MjModel, data: mujoco.MjData) -> Ints:
     return np.flatnonzero(model.eq_type[data.efc_id[: data.ne]] <= int(mjtEq.mjEQ_TENDON))
 
 
-def broken_constraint(model: mujoco.MjModel, data: mujoco.MjData) -> str:
-    """What the pose breaks, after `mj_fwdPosition`; empty if nothing.
+def broken_constraint(model: mujoco.MjModel, data: mujoco.MjData, leeway: float = 1.0) -> str:
+    """What the pose breaks, after `mj_fwdPosition`; empty if nothing. `leeway` scales the slack.
 
     MuJoCo's constraints give way under load, and soft ones more so. A pose that was saved from a
     simulation therefore breaks them a little.
     """
     first_limit = data.ne + data.nf
     for row in *equality_rows(model, data), *range(first_limit, first_limit + data.nl):
-        index, error = int(data.efc_id[row]), float(data.efc_pos[row])
+        index, error = int(data.efc_id[row]), -float(data.efc_pos[row])
         if row < data.ne:
             error, slack = abs(error), _equality_slack(model, data, row)
+            slack *= _softness(model.eq_solref[index])
             cause = f"breaks the equality {model.equality(index).name or index}"
         elif data.efc_type[row] == mjtConstraint.mjCNSTR_LIMIT_JOINT:
-            error, slack = -error, _limit_slack(_joint_slack(model, index), model.jnt_range[index])
+            slack = _joint_slack(model, index) * _softness(model.jnt_solref[index])
             cause = f"is outside the range of the joint {model.joint(index).name or index}"
         else:
-            error = -error
-            slack = _limit_slack(_tendon_slack(model, index), model.tendon_range[index])
+            slack = _tendon_slack(model, index) * _softness(model.tendon_solref_lim[index])
             cause = f"is outside the range of the tendon {model.tendon(index).name or index}"
-        if error > slack and error * data.efc_KBIP[row, 0] > slack * USUAL_STIFFNESS:
+        if error > leeway * slack:
             return f"{cause} by {error:.3g}"
     return ""
 
 
-def _limit_slack(slack: float, limits: Floats) -> float:
-    return min(slack, LENGTH_SLACK * float(np.ptp(limits)) + 1e-3)
+def _softness(solref: Floats) -> float:
+    """How much further than usual a constraint gives way. A negative `solref` is its stiffness."""
+    stiffness = -solref[0] if solref[0] < 0 else max(solref[0] * solref[1], 1e-9) ** -2
+    return max(1.0, USUAL_STIFFNESS / stiffness)
 
 
 def _joint_slack(model: mujoco.MjModel, joint: int) -> float:
-    is_length = model.jnt_type[joint] == mjtJoint.mjJNT_SLIDE
-    return LENGTH_SLACK * model.stat.extent if is_length else ANGLE_SLACK
+    if model.jnt_type[joint] != mjtJoint.mjJNT_SLIDE:
+        return ANGLE_SLACK
+    travel = np.ptp(model.jnt_range[joint]) or np.inf
+    return LENGTH_SLACK * min(model.stat.extent, travel) + 1e-3
 
 
 def _tendon_slack(model: mujoco.MjModel, tendon: int) -> float:

@@ -249,7 +249,11 @@ PIN = '<equality><connect body1="lower" anchor=".3 0 0"/></equality>'
             "",
             "keyframe solved is outside the range of the joint a by 87.2.*radians",
         ),
-        (("2 1", "0 -3"), "", "keyframe start0 is outside the range of the joint b"),
+        (
+            ("2 1", "0 -3"),
+            '<option integrator="discrete"/>',
+            "keyframe start0 is outside the range of the joint b",
+        ),
         (("1 1", "-1 2"), GEAR, "keyframe start0 breaks the equality gear by 3"),
         (("1 1", "-2 0"), CORD, "outside the range of the tendon cord"),
         (("0 0", "1 0"), PIN, "start0 breaks the equality"),
@@ -261,7 +265,7 @@ def test_an_impossible_keyframe_is_refused(keys, more, cause):
 
 
 def test_a_pose_may_break_a_constraint_as_much_as_a_load_would():
-    world = arm(keys=("2.81 2.8", "-1 -1.01"), more=GEAR)
+    world = arm(keys=("2.9 2.85", "-1 -1.01"), more=GEAR)
     poses = np.array([[0.5, 0.52], [-1, 2], [3, 3]])
     assert world.has_room(poses).tolist() == [True, False, False]
     assert arm(keys=("1 1", "0 .5"), more=GEAR.replace("/>", ' solref="1 1"/>'))
