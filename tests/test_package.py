@@ -1,13 +1,17 @@
 """The package as users get it."""
 
+import configparser
 import os
 import re
 import shutil
 import subprocess
 import sys
+from importlib.metadata import requires, version
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.version import Version
 
 ROOT = Path(__file__).parent.parent
 
@@ -26,6 +30,22 @@ def test_importing_loads_neither_torch_nor_mujoco():
 def test_the_command_line_loads_mujoco_only_once_play_has_chosen_its_opengl():
     code = "import sys, goal_curriculum.experiments.cli; print(*sys.modules)"
     assert "mujoco" not in run(sys.executable, "-c", code).split()
+
+
+def test_no_lower_bound_is_ruled_out_by_another_package_at_its_own():
+    (config := configparser.ConfigParser()).read(ROOT / "setup.cfg")
+    lines = config["options"]["install_requires"].split()
+    lowest = {
+        each.name: Version(bound.version)
+        for each in map(Requirement, lines)
+        for bound in each.specifier
+        if bound.operator == ">="
+    }
+    at_lowest = [name for name in lowest if Version(version(name)) == lowest[name]]
+    needs = [Requirement(line) for name in at_lowest for line in requires(name) or ()]
+    shared = [need for need in needs if need.name.lower() in lowest and not need.marker]
+    assert shared
+    assert [need for need in shared if lowest[need.name.lower()] not in need.specifier] == []
 
 
 @pytest.mark.slow

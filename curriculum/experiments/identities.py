@@ -34,6 +34,8 @@ def facts(value: Any, name: str = "", depth: int = DEPTH) -> Iterator[str]:
         yield f"{name}{PurePath(value).name}"
     elif isinstance(value, int | np.generic | Enum | None):
         yield f"{name}{value}"
+    elif isinstance(value, gym.Space):
+        yield f"{name}{value}"
     elif isinstance(value, type):
         yield f"{name}{value.__name__}"
     elif depth and not isinstance(value, ModuleType | logging.Logger):

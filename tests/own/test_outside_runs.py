@@ -1,5 +1,6 @@
 """The run folder and the settings of a curriculum in another trainer."""
 
+import shutil
 from functools import partial
 from pathlib import Path
 
@@ -125,6 +126,17 @@ def test_an_envs_identity_is_what_it_is_and_not_how_it_was_made(lines):
         slower,
     ]
     assert len({same, *map(identity, others)}) == 6
+
+
+def test_a_comparison_pools_seeds_but_neither_other_envs_nor_copies(lines, cli):
+    for out, goal, seed in ("a", 4, 0), ("b", 4, 1), ("c", 5, 0):
+        curriculum = made(partial(lines.make, goals=(goal, goal)), f"runs/{out}", seed=seed)
+        train(curriculum, 2)
+        curriculum.evaluate(lines.rightwards if goal == 4 else idle)
+        curriculum.finish()
+    shutil.copytree("runs/a", "runs/copy")
+    rows = [line for line in cli("report", "runs").out.splitlines() if "uniform" in line]
+    assert sorted(row.split("|")[-2].strip() for row in rows) == ["0.00", "1.00, 1.00"]
 
 
 def test_a_trainer_is_told_by_its_hyperparameters_and_wrappers_but_not_its_seed(lines):
