@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from goal_curriculum.core.arrays import Floats
-from goal_curriculum.core.errors import InputError, require
+from goal_curriculum.core.errors import require
 from goal_curriculum.core.protocols import GOAL_KEYS, Sizes
 
 _ARRAY_SPACES = (
@@ -138,18 +138,3 @@ class Codec:
             return self.action.shaped(spread_over(actions, low, high))
         groups = np.split(actions, np.cumsum(self.choices)[:-1], axis=-1)
         return self.action.shaped(low + np.stack([g.argmax(axis=-1) for g in groups], axis=-1))
-
-    def flat_actions(self, actions: Any, count: int) -> Floats:
-        """The inverse of `env_actions`, for a batch of `count`."""
-        low, high = np.array(self.low), np.array(self.high)
-        try:
-            given = np.asarray(actions, dtype=np.float64).reshape(count, len(low))
-        except ValueError:
-            raise InputError(
-                f"the policy must give {count} actions of shape {self.action.shape} for a batch "
-                f"of {count} observations, not {np.shape(actions)}"
-            ) from None
-        if self.kind == "box":
-            return 2 * (given - low) / np.maximum(high - low, 1e-12) - 1
-        chosen = zip((given - low).T, self.choices, strict=True)
-        return np.hstack([index[:, None] == np.arange(n) for index, n in chosen]).astype(float)

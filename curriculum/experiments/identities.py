@@ -29,12 +29,10 @@ def facts(value: Any, name: str = "", depth: int = DEPTH) -> Iterator[str]:
         rounded = np.round(value.astype(float), 4) + 0.0  # Adding zero turns −0 into 0.
         yield f"{name}{value.shape} {zlib.crc32(rounded.tobytes())}"
     elif isinstance(value, float | np.floating):
-        yield f"{name}{value:.6g}" if abs(value) < 1 else f"{name}{round(float(value), 6)}"
+        yield f"{name}{value:.6g}" if -1 < value < 1 else f"{name}{round(float(value), 6)}"
     elif isinstance(value, str | PurePath):
         yield f"{name}{PurePath(value).name}"
-    elif isinstance(value, int | np.generic | Enum | None):
-        yield f"{name}{value}"
-    elif isinstance(value, gym.Space):
+    elif isinstance(value, int | np.generic | Enum | gym.Space | None):
         yield f"{name}{value}"
     elif isinstance(value, type):
         yield f"{name}{value.__name__}"

@@ -107,14 +107,14 @@ def test_the_hands_batched_reward_agrees_with_single_rows_near_the_goal(name):
         gym.spaces.MultiBinary(3),
     ],
 )
-def test_any_action_survives_the_way_through_flat_vectors(lines, space):
+def test_flat_vectors_give_actions_from_all_over_the_space(lines, space):
     env = lines.Full()
     env.action_space = space
-    space.seed(0)
-    codec, actions = Codec.of(env), np.array([space.sample() for _ in range(30)])
-    np.testing.assert_allclose(codec.env_actions(codec.flat_actions(actions, 30)), actions, 1e-6)
+    codec = Codec.of(env)
     scores = np.random.default_rng(0).normal(0, 2, (30, codec.sizes.action))
     assert all(space.contains(codec.env_actions(row)) for row in scores)
+    actions = codec.env_actions(scores).reshape(30, -1)
+    np.testing.assert_allclose([actions.min(axis=0), actions.max(axis=0)], [codec.low, codec.high])
 
 
 def test_a_time_limit_is_not_taken_from_an_episode_that_was_cut_short(lines):

@@ -132,7 +132,7 @@ def test_a_comparison_pools_seeds_but_neither_other_envs_nor_copies(lines, cli):
     for out, goal, seed in ("a", 4, 0), ("b", 4, 1), ("c", 5, 0):
         curriculum = made(partial(lines.make, goals=(goal, goal)), f"runs/{out}", seed=seed)
         train(curriculum, 2)
-        curriculum.evaluate(lines.rightwards if goal == 4 else idle)
+        curriculum.evaluate(lambda seen, speed=(goal == 4) * (1.5 + seed / 4): idle(seen) + speed)
         curriculum.finish()
     shutil.copytree("runs/a", "runs/copy")
     rows = [line for line in cli("report", "runs").out.splitlines() if "uniform" in line]
