@@ -78,7 +78,7 @@ NEEDS: dict[type, list[Need]] = {
     EnvSettings: [
         Need(
             "chooses",
-            "a built-in generator that can choose them",
+            "a --generator that can choose that part",
             lambda c: (
                 c.own.chooses == "auto"
                 or (

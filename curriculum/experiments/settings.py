@@ -314,9 +314,15 @@ def _judged(value: Given, settings: Settings, world: World | None) -> Given:
     return value._replace(needs=needs, is_spare=value.is_spare or not value.value)
 
 
-@lru_cache(maxsize=1)
 def _opened(task: str, settings: Any) -> World:
-    """The runs of a sweep mostly share theirs."""
+    """A sweep's runs mostly share theirs, so the last is kept until one of its files changes."""
+    values = [(item, getattr(settings, item.name)) for item in fields(settings)]
+    files = [Path(value) for item, value in values if _names_a_file(item, value)]
+    return _kept_world(task, settings, *(path.read_bytes() for path in files if path.is_file()))
+
+
+@lru_cache(maxsize=1)
+def _kept_world(task: str, settings: Any, *contents: bytes) -> World:
     return make_world(task, settings)
 
 
@@ -337,12 +343,11 @@ def _built(values: dict[str, Layer], names: Mapping[str, str]) -> Settings:
     if run.get("schedule", "constant") != "constant" and not run.get("schedule_steps"):
         run["schedule_steps"] = run.get("steps", RunSettings.steps)
     in_use = _sections_in_use(names)
-    sections = (values | {"": run}).items()
-    built = {
-        name: _build(name, given) for name, given in sections if given or name in in_use.values()
-    }
-    # A generator of the user's own has no settings.
-    return Settings(**{role: built.get(name) for role, name in in_use.items()})
+    built: dict[str, Any] = {names["generator"]: None}  # One of the user's own has no settings.
+    for name, given in (values | {"": run}).items():
+        if given or name in in_use.values():
+            built[name] = _build(name, given)
+    return Settings(**{role: built[name] for role, name in in_use.items()})
 
 
 def _with_newer_settings_off(saved: Layer) -> Layer:

@@ -314,3 +314,12 @@ def test_a_closed_pipe_ends_the_output_quietly(monkeypatch, capsys):
         monkeypatch.setattr(sys, "stdout", pipe)
         assert command_line.main(["list"]) == 141
     assert capsys.readouterr().err == ""
+
+
+def test_an_edited_maze_is_opened_again():
+    rounds = []
+    for row in "#OG#", "#O.G#":
+        Path("maze.txt").write_text("\n".join(["#" * len(row), row, "#" * len(row)]))
+        settings = load_settings(None, {"maze": "maze.txt", "generator": "brownian"})
+        rounds.append(settings.generator.round_steps)
+    assert rounds[0] < rounds[1]
