@@ -1,4 +1,4 @@
-"""Training speed against sb3-contrib's TRPO, and against bare physics. Use an idle machine."""
+"""The presets' speed against sb3-contrib's TRPO and against bare physics. Use an idle machine."""
 
 import argparse
 import statistics
@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from gymnasium.wrappers import FlattenObservation
 from mujoco.batch import Batch
-from plain import PLAIN_TRPO
 from sb3_contrib import TRPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
@@ -123,8 +122,7 @@ def main() -> None:
     gym.register_envs(gymnasium_robotics)
 
     for task in arguments.task or TASKS:
-        flags = {"generator": "archive"} | ({"maze": "u"} if task in PEER_ENVS else {})
-        settings = load_settings(task, flags | (PLAIN_TRPO if task == "point-maze" else {}))
+        settings = load_settings(task)
         experiment = Experiment(settings)
         while experiment.steps < arguments.warm_up:
             experiment.iterate()
