@@ -171,6 +171,11 @@ class HggGenerator(FreshGenerator):
         tasks = self._matched(self._screened(true), true) if len(self.pool) else true
         goals = self._led_on(tasks.goals, true.goals) if settings.lead else tasks.goals
         goals = self.world.jitter_goals(goals, settings.noise_scale, self.rng)
+        if not self.world.rules.hold:
+            # A goal that its start achieves ends the episode at once, and so never renews the pool.
+            places = self.world.achieved_goals(tasks.starts)
+            is_trivial = self.world.rules.judge(places, goals).reached
+            goals = np.where(is_trivial[:, None], true.goals, goals)
         if len(self.pool):
             self._figures = {"goal_gap": float(np.linalg.norm(goals - true.goals, axis=1).mean())}
             among_true = self.world.rules.judge(goals[:, None], true.goals).reached.any(axis=1)
@@ -227,14 +232,12 @@ class HggGenerator(FreshGenerator):
         rows, goals = rows[is_kept], achieved[kept][moved[kept]]
         inputs = policy_inputs(pool.observations[rows, 0], achieved[rows, 0], goals)
         difficulties = self.sandbox.critic.difficulty(inputs)
-        costs = np.full((*moved[kept].shape, len(true)), np.inf, dtype=np.float32)
-        costs[moved[kept]] = goal_costs(
-            distances[is_kept], difficulties, self.span, settings.boldness
-        )
-        best = Choice.cheapest(costs)
-        chosen = match(start_costs[kept] + best.costs, settings.pool_size * len(kept) // len(moved))
-        points = best.points[chosen, np.arange(len(true))]
-        return kept[chosen], achieved[kept[chosen], points].astype(float)
+        costs = goal_costs(distances[is_kept], difficulties, self.span, settings.boldness)
+        costs, firsts = costs.astype(np.float32), np.flatnonzero(np.diff(rows, prepend=-1))
+        cheapest = np.minimum.reduceat(costs, firsts)
+        chosen = match(start_costs[kept] + cheapest, settings.pool_size * len(kept) // len(moved))
+        points = np.where(rows[:, None] == kept[chosen], costs, np.inf).argmin(axis=0)
+        return kept[chosen], goals[points].astype(float)
 
     def figures(self) -> dict[str, float]:
         return self._figures

@@ -62,6 +62,15 @@ def test_straight_distance_presses_on_the_wall_and_the_graphs_leads_round_it(
     np.testing.assert_allclose(generator.propose(50).goals, [goal] * 50, atol=0.2)
 
 
+def test_a_goal_that_its_start_achieves_gives_way_to_the_true_one(u_maze):
+    world = u_maze.varying("goals")
+    world.sample_tasks = lambda count, rng: Tasks.of(np.zeros((count, 4)), u_maze.goal)
+    generator = HggGenerator(Sandbox(world, critic=SURE), HggSettings(noise_scale=0), 0)
+    generator.watch(*along(world, [(0, 0), (0.2, 0)]))
+    assert len(generator.pool) == 60
+    assert (generator.propose(50).goals == u_maze.goal).all()
+
+
 def test_a_large_pool_is_screened_without_losing_its_best_trajectories(u_maze):
     world = u_maze.varying("goals")
     world.sample_tasks = lambda count, rng: Tasks.of(np.zeros((count, 4)), u_maze.goal)
