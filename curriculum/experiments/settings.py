@@ -161,6 +161,8 @@ def resolve_settings(
     """
     flagged = Source({_tidy(name): value for name, value in (flags or {}).items()}, flags_from)
     file = _read_source(source, resolved)
+    if {"env_kwargs", "env.env_kwargs"} & set(flagged.layer):
+        file.layer.pop("env.xml_file", None)  # It is a copy of what the file's own kwargs named.
     base = str(file.layer.pop("base", "tuned")).strip().lower()
     require(
         base in ("tuned", "published"),

@@ -22,6 +22,7 @@ from goal_curriculum.core.layers import success_in
 from goal_curriculum.core.snapshots import load_snapshot
 from goal_curriculum.envs.env_world import EnvWorld
 from goal_curriculum.envs.sources import EnvSource
+from goal_curriculum.experiments.settings import load_settings
 from goal_curriculum.generators.simple import UniformGenerator
 
 KEYS = "observation", "achieved_goal", "desired_goal"
@@ -362,6 +363,10 @@ def test_an_envs_model_goes_into_the_run_folder(cli, is_included):
     shutil.rmtree("robot")
     assert cli("resume", "run", "--steps", 200).status == 0
     np.testing.assert_equal(*(load_snapshot(Path(f, "policy.npz")) for f in ("run", "whole")))
+
+    shutil.copy(Path(gym.__file__).parent / "envs/mujoco/assets/reacher.xml", "other.xml")
+    other = load_settings(Path("run/settings.toml"), {"env_kwargs": '{"xml_file": "./other.xml"}'})
+    assert Path(other.task.xml_file).name == "other.xml"
 
 
 def test_the_default_generator_can_choose_the_part_that_is_asked_for(lines):
