@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SOURCE := curriculum envs algos reports
 
-.PHONY: demo test quick lint install benchmark-tools FORCE
+.PHONY: demo test quick lint install FORCE
 
 demo: install
 	$(BIN)/curriculum run point-maze
@@ -21,9 +21,6 @@ lint: install
 	$(BIN)/lint-imports
 
 install: $(VENV)/installed
-
-benchmark-tools: install
-	$(BIN)/pip install --quiet -c constraints.txt sb3-contrib
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -158,7 +158,7 @@ class Curriculum:
         name: str | None = None,
         *,
         hyperparameters: Mapping[str, Any] | None = None,
-        wrappers: bool = True,
+        wrappers: bool = False,
     ) -> None:
         """Lend your learner to the generators that need it. Both functions take a batch of
         observations, as `evaluate`'s policy does. `policy` gives exploring actions, and `critic`
@@ -200,12 +200,12 @@ class Curriculum:
     def out(self) -> Path | None:
         return self._run.path
 
-    def evaluate(self, policy: BatchFunction | TrainerPolicy, *, wrappers: bool = True) -> float:
+    def evaluate(self, policy: BatchFunction | TrainerPolicy, *, wrappers: bool = False) -> float:
         """The policy's success on the env's own resets. With `out`, the report gets a new row.
 
-        The policy sees and acts through copies of the wrappers that you train with, or with
-        `wrappers=False` on the env as its factory makes it. A row of its batch stays with one
-        episode; if it has `reset()`, that is called before each batch of episodes.
+        The policy sees and acts on the env as its factory makes it, or with `wrappers` through
+        copies of those that you train with. A row of its batch stays with one episode; if it has
+        `reset()`, that is called before each batch of episodes.
         """
         self.dealer.sync()
         return self._run.evaluate(self._wrapped(policy, wrappers))

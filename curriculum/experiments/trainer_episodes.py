@@ -131,10 +131,6 @@ class Episode(gym.Wrapper):
         self.tap.shown = observation
         return _mapped(np.array, self.top.reset()[0])
 
-    @property
-    def own_observation(self) -> Any:
-        return (self.tap.steps[-1] if self.tap.steps else self._last)[0]
-
     def get_state(self) -> Any:
         info = self._last[4]
         return info[STATE] if STATE in info else attribute(self.env, "get_state")()
@@ -206,19 +202,6 @@ def _stacked(observations: Sequence[Any]) -> Any:
     return _mapped(lambda *parts: np.stack(parts), *observations)
 
 
-def _called(function: Callable[[Any], Any], seen: Any, own: Callable[[], Any]) -> Any:
-    """Where the wrappers leave no dict, a function may take the env's `own` dict instead."""
-    try:
-        return function(seen)
-    except (IndexError, KeyError, TypeError, AttributeError) as error:
-        if isinstance(seen, Mapping):
-            raise
-        try:
-            return function(own())
-        except Exception:
-            raise error from None
-
-
 class Players:
     """Lends episodes in place of an env's `Copies`, and has the policy act in all at once."""
 
@@ -242,10 +225,7 @@ class Players:
         if self._batch is None:
             self._batch = Batch(self.episodes, self._wrappers)
             self._act = self._policy.begin([episode.top for episode in self.episodes])
-        self._batch.step(_called(self._act, self._batch.seen, self._own_observations))
-
-    def _own_observations(self) -> Any:
-        return _stacked([episode.own_observation for episode in self.episodes])
+        self._batch.step(self._act(self._batch.seen))
 
 
 class PlayedSimulators(EnvSimulators):
@@ -311,7 +291,7 @@ def at_episode_start(world: EnvWorld, critic: TrainerPolicy, inputs: Floats) -> 
         if vector and vector.copied.names:
             seen = _first_vector_view(vector, episode, seen, len(inputs))
         world._copies.give_back([base])
-    return _called(critic.function, seen, lambda: own)
+    return critic.function(seen)
 
 
 def _first_vector_view(vector: VectorWrappers, episode: Episode, seen: Any, count: int) -> Any:

@@ -122,7 +122,7 @@ def test_a_test_equals_a_loop_by_hand_through_the_same_wrappers(make, name, plac
         env.reset(seed=0), env.step(np.ones(1, "f4"))
         twin.obs_rms, twin.update_running_mean = env.get_wrapper_attr("obs_rms"), False
     logs = {path: path.read_text() for path in Path().iterdir()}
-    success = curriculum.evaluate(policy := Recorder())
+    success = curriculum.evaluate(policy := Recorder(), wrappers=True)
     assert logs == {path: path.read_text() for path in Path().iterdir()}
     seen, solved = by_hand(twin)
     np.testing.assert_allclose(policy.seen, seen, atol=1e-5)
@@ -144,26 +144,24 @@ def test_a_vector_envs_wrappers_count_even_once_it_is_closed(lines, kind):
         place, goal, _ = (seen * spread + mean).T
         return 4 * (place - goal)
 
-    assert curriculum.evaluate(policy) == 1
+    assert curriculum.evaluate(policy, wrappers=True) == 1
     np.testing.assert_array_equal(envs.obs_rms.mean, mean)
     envs.close()
-    assert curriculum.evaluate(policy) == 1
-    assert curriculum.evaluate(lines.rightwards, wrappers=False) == 1
-
-
-def test_a_function_may_take_the_envs_dict_where_wrappers_leave_none(lines):
-    curriculum = gc.Curriculum(lines.make, "uniform", settings=TESTS)
-    _env = flat(curriculum.wrap())
+    assert curriculum.evaluate(policy, wrappers=True) == 1
     assert curriculum.evaluate(lines.rightwards) == 1
-    with pytest.raises(IndexError, match="index 7"):
-        curriculum.evaluate(lambda seen: seen[:, 7])
+
+
+def test_a_plain_function_gets_the_factorys_env_whatever_wraps_it_in_training(lines):
+    curriculum = gc.Curriculum(lines.make, "uniform", settings=TESTS)
+    _env = flat(w.TransformAction(curriculum.wrap(), lambda action: -action, None))
+    assert curriculum.evaluate(lines.rightwards) == 1
 
 
 def test_trials_go_through_the_wrappers_and_each_of_the_envs_steps_counts(lines):
     curriculum = gc.Curriculum(lines.make, "uniform")
     _env = Twice(w.TransformAction(curriculum.wrap(), lambda action: -action, None))
     calls = []
-    curriculum.use(lambda seen: calls.append(1) or -lines.rightwards(seen))
+    curriculum.use(lambda seen: calls.append(1) or -lines.rightwards(seen), wrappers=True)
     task, rng = gc.Tasks.of([0.0], [3.1]), np.random.default_rng(0)
     episodes = curriculum.sandbox.attempt(task, 2, rng)
     assert (episodes.success.all(), len(calls), curriculum.generator_steps) == (True, 3, 12)
@@ -175,7 +173,8 @@ def test_wrappers_beneath_that_reshape_the_dict_still_serve_a_critic(lines):
     env = curriculum.wrap(w.FrameStackObservation(TimeFeatureWrapper(lines.make()), 2))
     shapes = set()
     curriculum.use(
-        critic=lambda seen: shapes.add(seen["observation"].shape[1:]) or numbers(seen)[:, 0]
+        critic=lambda seen: shapes.add(seen["observation"].shape[1:]) or numbers(seen)[:, 0],
+        wrappers=True,
     )
     for _ in range(6):
         env.reset()
