@@ -10,9 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
-from goal_curriculum.algos.distributions import Categorical
-from goal_curriculum.algos.natural_gradient import assign, flatten
-from goal_curriculum.algos.networks import (
+from goal_curriculum.algos.networks.distributions import Categorical
+from goal_curriculum.algos.networks.layers import (
     Normaliser,
     load_optimiser_state,
     load_weights,
@@ -20,7 +19,8 @@ from goal_curriculum.algos.networks import (
     optimiser_state,
     weights_of,
 )
-from goal_curriculum.algos.policy import PolicyNetwork, check_hidden
+from goal_curriculum.algos.networks.policy import PolicyNetwork, check_hidden
+from goal_curriculum.algos.on_policy.natural_gradient import assign, flatten
 from goal_curriculum.core.arrays import Floats, Snapshot
 from goal_curriculum.core.errors import require_between
 from goal_curriculum.core.protocols import Transitions

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from goal_curriculum.envs.arm import EPISODE_SECONDS, JOINTS, Arm
-from goal_curriculum.envs.arm_tasks import KeyInLock, RingOnPeg
+from goal_curriculum.envs.arm.body import EPISODE_SECONDS, JOINTS, Arm
+from goal_curriculum.envs.arm.tasks import KeyInLock, RingOnPeg
 
 GUESSES = 20_000
 # Within the goal's radius, where neither the tool nor the forearm presses on the fixture.

@@ -15,11 +15,11 @@ import numpy as np
 from plain import PLAIN_TRPO
 from timing import timing
 
+from goal_curriculum.core.rollouts.trajectories import blank_trajectories
 from goal_curriculum.core.tasks import Episodes, Tasks
-from goal_curriculum.core.trajectories import blank_trajectories
 from goal_curriculum.experiments.experiment import Experiment
-from goal_curriculum.experiments.settings import load_settings
-from goal_curriculum.generators import alp_gmm
+from goal_curriculum.experiments.settings.resolution import load_settings
+from goal_curriculum.generators.learning_progress import alp_gmm
 from goal_curriculum.generators.simple import ListGenerator
 
 SIZES = 10_000, 100_000

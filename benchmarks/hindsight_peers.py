@@ -20,10 +20,10 @@ from stable_baselines3.common.callbacks import ConvertCallback
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from goal_curriculum.core.attempts import attempt
+from goal_curriculum.core.rollouts.rollout import attempt
 from goal_curriculum.envs.robotics import mend_gymnasium_robotics
 from goal_curriculum.experiments.experiment import Experiment
-from goal_curriculum.experiments.settings import Settings, load_settings
+from goal_curriculum.experiments.settings.resolution import Settings, load_settings
 
 ENV = "FetchPush-v4"
 MARK = 0.9

@@ -14,7 +14,7 @@ from timing import timing
 
 from goal_curriculum import make_world
 from goal_curriculum.experiments import training
-from goal_curriculum.experiments.settings import Layer, load_settings
+from goal_curriculum.experiments.settings.resolution import Layer, load_settings
 
 SHORT_RUN_STEPS = {"point-maze": 800_000, "ant-maze": 200_000}
 BUFFER_ROWS = 2_000_000

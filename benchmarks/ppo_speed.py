@@ -9,9 +9,9 @@ from speed import Work, ours, race
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from goal_curriculum.algos.ppo import PpoSettings
+from goal_curriculum.algos.on_policy.ppo import PpoSettings
 from goal_curriculum.experiments.experiment import Experiment
-from goal_curriculum.experiments.settings import Settings, load_settings
+from goal_curriculum.experiments.settings.resolution import Settings, load_settings
 
 UPDATES = {
     "our learner's defaults": {"batch_steps": PpoSettings.batch_steps},

@@ -22,8 +22,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNorm
 from timing import timing
 
 import goal_curriculum as gc
-from goal_curriculum.core.follower import Task
 from goal_curriculum.core.run_folder import RunFolder
+from goal_curriculum.core.wrappers.worker import Task
 from goal_curriculum.integrations.sb3 import CurriculumCallback, CurriculumVecEnv
 
 STEPS = 3_000_000

@@ -15,9 +15,9 @@ from contextlib import ExitStack
 
 from timing import timing
 
-from goal_curriculum.experiments.cluster import connected
+from goal_curriculum.experiments.distributed.cluster import connected
 from goal_curriculum.experiments.experiment import Experiment
-from goal_curriculum.experiments.settings import load_settings
+from goal_curriculum.experiments.settings.resolution import load_settings
 
 PRESETS = "point-maze", "ant-maze", "arm-key", "fetch-push"
 WARM_UP = 9

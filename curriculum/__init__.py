@@ -7,36 +7,39 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from goal_curriculum.core.batched import BatchedGoalStartExploration
 from goal_curriculum.core.collection import ProgressCollection, StateCollection
 from goal_curriculum.core.errors import InputError
 from goal_curriculum.core.generator import StateGenerator
+from goal_curriculum.core.rollouts.collector import BatchedGoalStartExploration
+from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.rules import GoalRules, RewardSettings
 from goal_curriculum.core.run_folder import RunFolder
-from goal_curriculum.core.sandbox import Sandbox
 from goal_curriculum.core.tasks import Episodes, Tasks
-from goal_curriculum.core.wrapper import GoalStartExploration
+from goal_curriculum.core.wrappers.single import GoalStartExploration
 from goal_curriculum.envs import make_world
 from goal_curriculum.envs.senses import SenseSettings
-from goal_curriculum.generators.alp_gmm import AlpGmmGenerator, AlpGmmSettings
-from goal_curriculum.generators.archive import ArchiveGenerator, ArchiveSettings
+from goal_curriculum.generators.archive.generator import ArchiveGenerator, ArchiveSettings
 from goal_curriculum.generators.brownian import BrownianGenerator, BrownianSettings
-from goal_curriculum.generators.frontier import FrontierGenerator, FrontierSettings
-from goal_curriculum.generators.paired import PairedGenerator
-from goal_curriculum.generators.sagg_riac import SaggRiacGenerator, SaggRiacSettings
+from goal_curriculum.generators.composite.paired import PairedGenerator
+from goal_curriculum.generators.frontier.generator import FrontierGenerator, FrontierSettings
+from goal_curriculum.generators.learning_progress.alp_gmm import AlpGmmGenerator, AlpGmmSettings
+from goal_curriculum.generators.learning_progress.sagg_riac import (
+    SaggRiacGenerator,
+    SaggRiacSettings,
+)
+from goal_curriculum.generators.learning_progress.tscl import TsclGenerator, TsclSettings
 from goal_curriculum.generators.simple import FixedGenerator, ListGenerator, UniformGenerator, box
-from goal_curriculum.generators.tscl import TsclGenerator, TsclSettings
 
 if TYPE_CHECKING:
     from goal_curriculum.algos.trained import TrainedPolicy
-    from goal_curriculum.envs.mujoco_goals import MujocoGoalEnv
-    from goal_curriculum.experiments.checking import check_env
-    from goal_curriculum.experiments.library import Curriculum
+    from goal_curriculum.envs.external.mujoco_goals import MujocoGoalEnv
+    from goal_curriculum.experiments.external.checking import check_env
+    from goal_curriculum.experiments.external.curriculum import Curriculum
 
 _LOADED_ON_USE = {
-    "Curriculum": "goal_curriculum.experiments.library",
-    "MujocoGoalEnv": "goal_curriculum.envs.mujoco_goals",
-    "check_env": "goal_curriculum.experiments.checking",
+    "Curriculum": "goal_curriculum.experiments.external.curriculum",
+    "MujocoGoalEnv": "goal_curriculum.envs.external.mujoco_goals",
+    "check_env": "goal_curriculum.experiments.external.checking",
 }
 
 __all__ = [
@@ -79,7 +82,7 @@ __all__ = [
 
 def load_policy(folder: Path | str) -> "TrainedPolicy":
     """A run's last policy, as a function from observations to actions, input scaling included."""
-    from goal_curriculum.algos.policy import PolicyNetwork
+    from goal_curriculum.algos.networks.policy import PolicyNetwork
     from goal_curriculum.algos.trained import TrainedPolicy
 
     run = RunFolder.open(folder)

@@ -4,7 +4,7 @@
 def main() -> int:
     try:
         # Loading torch takes a second or two, long enough for a Ctrl-C.
-        from goal_curriculum.experiments import cli
+        from goal_curriculum.experiments.cli import commands as cli
     except KeyboardInterrupt:
         return 130
     return cli.main()

@@ -8,8 +8,8 @@ import gymnasium as gym
 
 from goal_curriculum.core.errors import require, require_between
 from goal_curriculum.core.protocols import World
-from goal_curriculum.envs.maze_file import GENERATED, MAX_SIDE, MAZE_NAMES
-from goal_curriculum.envs.own_settings import EnvSettings, MjcfSettings
+from goal_curriculum.envs.external.settings import EnvSettings, MjcfSettings
+from goal_curriculum.envs.mazes.maze_file import GENERATED, MAX_SIDE, MAZE_NAMES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,10 +118,10 @@ class TaskEntry(NamedTuple):
 TASKS: dict[str, TaskEntry] = {}
 OWN_TASKS = {
     "env": TaskEntry(
-        "goal_curriculum.envs.env_world:open_env", EnvSettings, {}, "", "your own env: --env"
+        "goal_curriculum.envs.external.world:open_env", EnvSettings, {}, "", "your own env: --env"
     ),
     "mjcf": TaskEntry(
-        "goal_curriculum.envs.mjcf:MjcfWorld",
+        "goal_curriculum.envs.mjcf.world:MjcfWorld",
         MjcfSettings,
         {},
         "",
@@ -148,7 +148,7 @@ def make_world(task: str, settings: Any = None, threads: int = 1) -> World:
 register_task(
     "point-maze",
     TaskEntry(
-        "goal_curriculum.envs.point_maze:PointMaze",
+        "goal_curriculum.envs.mazes.point_maze:PointMaze",
         MazeSettings,
         {"maze": "spiral"},
         "goal_curriculum/PointMaze-v0",
@@ -159,7 +159,7 @@ register_task(
 register_task(
     "ant-maze",
     TaskEntry(
-        "goal_curriculum.envs.ant_maze:AntMaze",
+        "goal_curriculum.envs.ant.ant_maze:AntMaze",
         MazeSettings,
         {"maze": "u"},
         "goal_curriculum/AntMaze-v0",
@@ -169,7 +169,7 @@ register_task(
 register_task(
     "point-maze-goals",
     TaskEntry(
-        "goal_curriculum.envs.point_maze:PointMazeGoals",
+        "goal_curriculum.envs.mazes.point_maze:PointMazeGoals",
         MazeSettings,
         {"maze": "spiral"},
         "goal_curriculum/PointMazeGoals-v0",
@@ -180,7 +180,7 @@ register_task(
 register_task(
     "point-maze-stages",
     TaskEntry(
-        "goal_curriculum.envs.staged_maze:StagedMaze",
+        "goal_curriculum.envs.mazes.staged_maze:StagedMaze",
         StageSettings,
         {"maze": "rooms"},
         "goal_curriculum/PointMazeStages-v0",
@@ -190,7 +190,7 @@ register_task(
 register_task(
     "grid-maze",
     TaskEntry(
-        "goal_curriculum.envs.grid_maze:GridMaze",
+        "goal_curriculum.envs.mazes.grid_maze:GridMaze",
         GridSettings,
         {},
         "goal_curriculum/GridMaze-v0",
@@ -201,7 +201,7 @@ register_task(
 register_task(
     "ant-maze-goals",
     TaskEntry(
-        "goal_curriculum.envs.ant_maze:AntMazeGoals",
+        "goal_curriculum.envs.ant.ant_maze:AntMazeGoals",
         MazeSettings,
         {"maze": "u"},
         "goal_curriculum/AntMazeGoals-v0",
@@ -211,7 +211,7 @@ register_task(
 register_task(
     "ant-goals",
     TaskEntry(
-        "goal_curriculum.envs.free_ant:FreeAnt",
+        "goal_curriculum.envs.ant.free_ant:FreeAnt",
         NoSettings,
         {},
         "goal_curriculum/AntGoals-v0",
@@ -232,7 +232,7 @@ register_task(
 register_task(
     "arm-ring",
     TaskEntry(
-        "goal_curriculum.envs.arm_tasks:RingOnPeg",
+        "goal_curriculum.envs.arm.tasks:RingOnPeg",
         ArmSettings,
         {},
         "goal_curriculum/ArmRing-v0",
@@ -243,7 +243,7 @@ register_task(
 register_task(
     "arm-key",
     TaskEntry(
-        "goal_curriculum.envs.arm_tasks:KeyInLock",
+        "goal_curriculum.envs.arm.tasks:KeyInLock",
         ArmSettings,
         {},
         "goal_curriculum/ArmKey-v0",
@@ -293,6 +293,11 @@ for _name, _world, _settings, _summary in [
     register_task(
         _name,
         TaskEntry(
-            f"goal_curriculum.envs.{_world}", _settings, {}, _id, _summary, has_inner_reward=False
+            f"goal_curriculum.envs.robotics.{_world}",
+            _settings,
+            {},
+            _id,
+            _summary,
+            has_inner_reward=False,
         ),
     )

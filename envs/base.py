@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Floats
-from goal_curriculum.core.energy import energy_gained
-from goal_curriculum.core.interface import Interface
+from goal_curriculum.core.observation_spec import Interface
 from goal_curriculum.core.protocols import Bounds, Obstacles, Simulators, Sizes
 from goal_curriculum.core.rules import GoalRules
 from goal_curriculum.core.tasks import Part
+from goal_curriculum.envs.physics.energy import energy_gained
 
 
 class BaseWorld(ABC):

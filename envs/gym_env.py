@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from goal_curriculum.core.arrays import Bools, Floats
 from goal_curriculum.core.errors import require
-from goal_curriculum.core.interface import unpacked_pixels
-from goal_curriculum.core.layers import Info, Observation
+from goal_curriculum.core.observation_spec import unpacked_pixels
 from goal_curriculum.core.protocols import GOAL_KEYS, rules_for
 from goal_curriculum.core.rules import RewardSettings
-from goal_curriculum.core.wrapper import inner_rewards
+from goal_curriculum.core.wrappers.reset import Info, Observation
+from goal_curriculum.core.wrappers.single import inner_rewards
 from goal_curriculum.envs import TASKS, make_world
 from goal_curriculum.envs.senses import SenseSettings, Sensors, with_senses
 

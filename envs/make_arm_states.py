@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from goal_curriculum.core.arrays import Floats, Ints
-from goal_curriculum.core.sandbox import Sandbox, random_actor
+from goal_curriculum.core.rollouts.sandbox import Sandbox, random_actor
 from goal_curriculum.core.tasks import Tasks
-from goal_curriculum.envs.arm import JOINTS, Arm
-from goal_curriculum.envs.arm_tasks import KeyInLock, RingOnPeg
+from goal_curriculum.envs.arm.body import JOINTS, Arm
+from goal_curriculum.envs.arm.tasks import KeyInLock, RingOnPeg
 
 PART_SIZE = 200
 POOL_SIZE = 2000

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot, is_inside
+from goal_curriculum.core.files.scene import Scene
 from goal_curriculum.core.protocols import ALL, Sizes, StepEffects
-from goal_curriculum.core.scene import Scene
 from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.envs.base import BaseWorld
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from goal_curriculum.core.arrays import Floats
+from goal_curriculum.core.files.scene import Scene
 from goal_curriculum.core.protocols import Obstacles
-from goal_curriculum.core.scene import Scene
 from goal_curriculum.core.tasks import Part
 
 

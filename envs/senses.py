@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot
-from goal_curriculum.core.energy import energy_gained
 from goal_curriculum.core.errors import require, require_between
-from goal_curriculum.core.interface import History, goal_cue, packed_pixels
+from goal_curriculum.core.observation_spec import History, goal_cue, packed_pixels
 from goal_curriculum.core.protocols import (
     ALL,
     JudgingSimulators,
@@ -18,9 +17,10 @@ from goal_curriculum.core.protocols import (
     walkers,
 )
 from goal_curriculum.core.tasks import Part
+from goal_curriculum.envs.physics.energy import energy_gained
 
 if TYPE_CHECKING:
-    from goal_curriculum.envs.camera import Camera
+    from goal_curriculum.envs.rendering.camera import Camera
 
 CAMERA_FRAMES = 3
 
@@ -178,7 +178,7 @@ def with_senses(world: World, settings: SenseSettings) -> World:
     )
     camera = None
     if settings.camera:
-        from goal_curriculum.envs.camera import Camera  # It loads MuJoCo.
+        from goal_curriculum.envs.rendering.camera import Camera  # It loads MuJoCo.
 
         camera = Camera(world, settings.camera, settings.image_size, settings.camera_version)
     return cast(World, SensedWorld(world, settings, camera))

@@ -10,8 +10,8 @@ import numpy as np
 
 from goal_curriculum.core.arrays import Floats, evenly_spread
 from goal_curriculum.core.errors import InputError, require
+from goal_curriculum.core.files.snapshots import write_text
 from goal_curriculum.core.run_folder import RunFolder
-from goal_curriculum.core.snapshots import write_text
 from goal_curriculum.reports.groups import (
     AXES,
     Defaults,

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from goal_curriculum.core.arrays import Floats, Snapshot, evenly_spread
+from goal_curriculum.core.files.scene import Scene
 from goal_curriculum.core.run_folder import Frame, ProgressRow, RunFolder
-from goal_curriculum.core.scene import Scene
 
 MAX_FRAMES = 100
 MAX_CURVE_POINTS = 1000

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 
 from goal_curriculum.core.arrays import Floats
 from goal_curriculum.core.errors import InputError, require
+from goal_curriculum.core.files.snapshots import fingerprint
 from goal_curriculum.core.run_folder import ProgressRow, RunFolder
-from goal_curriculum.core.snapshots import fingerprint
 
 MAX_RUNS = 2000
 SAME_METHOD = "seed", "steps", "evaluate_every", "threads", "tensorboard"

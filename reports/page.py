@@ -6,8 +6,8 @@ from pathlib import Path
 import jinja2
 
 from goal_curriculum.core.errors import require
+from goal_curriculum.core.files.snapshots import write_text
 from goal_curriculum.core.run_folder import RunFolder
-from goal_curriculum.core.snapshots import write_text
 from goal_curriculum.reports import summary
 from goal_curriculum.reports.data import has_arrows, page_data, shown_frames, shown_rows, views
 

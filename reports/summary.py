@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.spatial import KDTree
 
+from goal_curriculum.core.files.scene import Scene
 from goal_curriculum.core.run_folder import Frame, ProgressRow
-from goal_curriculum.core.scene import Scene
 
 PURPOSES = {
     "training": "training episodes",

@@ -1,5 +1,7 @@
 import contextlib
 import io
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,7 +9,9 @@ import pytest
 from hypothesis import settings
 
 from goal_curriculum.envs import MazeSettings, make_world
-from goal_curriculum.experiments.cli import main
+from goal_curriculum.experiments.cli.commands import main
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -17,6 +21,25 @@ settings.load_profile("seeded")
 def scratch_folder(tmp_path, monkeypatch):
     """Runs, and MuJoCo's log of warnings, land in the working directory."""
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def users_modules(monkeypatch):
+    """`line_envs` and the examples can be imported, here and in workers."""
+    folders = [str(Path(__file__).parent / "user_code"), str(EXAMPLES)]
+    monkeypatch.setattr(sys, "path", [*folders, *sys.path])
+
+
+@pytest.fixture
+def lines(users_modules):
+    import line_envs
+
+    return line_envs
+
+
+@pytest.fixture
+def examples():
+    return EXAMPLES
 
 
 @pytest.fixture(scope="session")

@@ -28,7 +28,7 @@ def test_importing_loads_neither_torch_nor_mujoco():
 
 
 def test_the_command_line_loads_mujoco_only_once_play_has_chosen_its_opengl():
-    code = "import sys, goal_curriculum.experiments.cli; print(*sys.modules)"
+    code = "import sys, goal_curriculum.experiments.cli.commands; print(*sys.modules)"
     assert "mujoco" not in run(sys.executable, "-c", code).split()
 
 

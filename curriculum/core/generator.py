@@ -6,8 +6,8 @@ import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Ints, Snapshot
 from goal_curriculum.core.labels import Labelled, label_episodes
+from goal_curriculum.core.rollouts.trajectories import Detail, Trajectories
 from goal_curriculum.core.tasks import Episodes, Running, Tasks
-from goal_curriculum.core.trajectories import Detail, Trajectories
 
 Seed = int | np.random.SeedSequence | None
 

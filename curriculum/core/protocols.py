@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot
-from goal_curriculum.core.interface import Interface
+from goal_curriculum.core.files.scene import Scene
+from goal_curriculum.core.observation_spec import Interface
 from goal_curriculum.core.rules import GoalRules, RewardSettings
-from goal_curriculum.core.scene import Scene
 from goal_curriculum.core.tasks import Part, Tasks
 
 ALL = slice(None)

@@ -16,10 +16,15 @@ import filelock
 import msgspec
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
-from goal_curriculum.core.codec import Codec
 from goal_curriculum.core.errors import InputError, require
-from goal_curriculum.core.scene import Scene
-from goal_curriculum.core.snapshots import PARTIAL_FILES, load_snapshot, save_snapshot, write_text
+from goal_curriculum.core.files.scene import Scene
+from goal_curriculum.core.files.snapshots import (
+    PARTIAL_FILES,
+    load_snapshot,
+    save_snapshot,
+    write_text,
+)
+from goal_curriculum.core.wrappers.space_adapter import Codec
 
 FORMAT = 6
 FIRST_RELEASED_FORMAT = 5

@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from goal_curriculum.algos.networks import keep_torch_on_one_thread
-from goal_curriculum.core.attempts import attempt
+from goal_curriculum.algos.networks.layers import keep_torch_on_one_thread
+from goal_curriculum.core.files.task_lists import read_tasks
+from goal_curriculum.core.rollouts.rollout import attempt
 from goal_curriculum.core.run_folder import RunFolder
-from goal_curriculum.core.task_files import read_tasks
 from goal_curriculum.core.tasks import Episodes
-from goal_curriculum.experiments.fitting import saved_policy
-from goal_curriculum.experiments.pairing import world_for
-from goal_curriculum.experiments.saved_settings import settings_of_run
+from goal_curriculum.experiments.building.assembly import world_for
+from goal_curriculum.experiments.building.compatibility import saved_policy
+from goal_curriculum.experiments.settings.saved import settings_of_run
 
 TASKS_AT_ONCE = 4096
 

@@ -10,25 +10,25 @@ from pathlib import Path
 import numpy as np
 
 from goal_curriculum.algos.gail import Gail
-from goal_curriculum.algos.networks import keep_torch_on_one_thread, load_weights, weights_of
-from goal_curriculum.algos.policy import PolicyNetwork
+from goal_curriculum.algos.networks.layers import keep_torch_on_one_thread, load_weights, weights_of
+from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.schedules import averaging_share, scheduled_share
 from goal_curriculum.core.arrays import Snapshot
-from goal_curriculum.core.batched import BatchedGoalStartExploration
 from goal_curriculum.core.errors import TrainingError, require
 from goal_curriculum.core.protocols import Critic, Transitions, rules_for
-from goal_curriculum.core.sandbox import Sandbox
+from goal_curriculum.core.rollouts.collector import BatchedGoalStartExploration
+from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.tasks import Episodes
-from goal_curriculum.experiments.fitting import (
+from goal_curriculum.experiments.building.assembly import build_generator, world_for
+from goal_curriculum.experiments.building.compatibility import (
     added_reward_for,
     require_trainable,
     saved_policy,
     usable_device,
 )
-from goal_curriculum.experiments.pairing import build_generator, world_for
-from goal_curriculum.experiments.registry import LEARNERS
-from goal_curriculum.experiments.remote import RemoteExploration
-from goal_curriculum.experiments.settings import Settings
+from goal_curriculum.experiments.building.registry import LEARNERS
+from goal_curriculum.experiments.distributed.remote_collector import RemoteExploration
+from goal_curriculum.experiments.settings.resolution import Settings
 
 
 class Experiment:

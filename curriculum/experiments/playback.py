@@ -8,22 +8,26 @@ from typing import TYPE_CHECKING
 import imageio.v2 as imageio
 import numpy as np
 
-from goal_curriculum.algos.networks import keep_torch_on_one_thread
+from goal_curriculum.algos.networks.layers import keep_torch_on_one_thread
 from goal_curriculum.core.arrays import evenly_spread
-from goal_curriculum.core.attempts import attempt
 from goal_curriculum.core.errors import InputError, require
+from goal_curriculum.core.files.snapshots import replacing_path
 from goal_curriculum.core.protocols import Policy, World
+from goal_curriculum.core.rollouts.rollout import attempt
+from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.run_folder import RunFolder
-from goal_curriculum.core.sandbox import Sandbox
-from goal_curriculum.core.snapshots import replacing_path
-from goal_curriculum.envs.opengl import INSTALL_HINT, can_open_window, choose_offscreen_opengl
-from goal_curriculum.experiments.fitting import saved_policy
-from goal_curriculum.experiments.pairing import world_for
+from goal_curriculum.envs.rendering.opengl import (
+    INSTALL_HINT,
+    can_open_window,
+    choose_offscreen_opengl,
+)
+from goal_curriculum.experiments.building.assembly import world_for
+from goal_curriculum.experiments.building.compatibility import saved_policy
 from goal_curriculum.experiments.progress import progress_bar
-from goal_curriculum.experiments.saved_settings import settings_of_run
+from goal_curriculum.experiments.settings.saved import settings_of_run
 
 if TYPE_CHECKING:
-    from goal_curriculum.envs.rendering import Clip, Stage
+    from goal_curriculum.envs.rendering.video import Clip, Stage
 
 MAX_EPISODES = 100
 
@@ -43,7 +47,7 @@ def play_run(
         require(out.parent.is_dir(), f"{out.parent}: no such folder")
         choose_offscreen_opengl()
     try:
-        from goal_curriculum.envs.rendering import Stage  # MuJoCo loads its OpenGL here.
+        from goal_curriculum.envs.rendering.video import Stage  # MuJoCo loads its OpenGL here.
     except (AttributeError, OSError, RuntimeError) as error:
         raise _no_opengl(error) from None
 
@@ -61,7 +65,7 @@ def play_run(
 
 def record(world: World, policy: Policy, episodes: int) -> list["Clip"]:
     """The mean action on tasks spread evenly over the test set."""
-    from goal_curriculum.envs.rendering import Clip
+    from goal_curriculum.envs.rendering.video import Clip
 
     tasks, clips = world.test_tasks(), []
     for row in evenly_spread(len(tasks), episodes):
@@ -74,7 +78,7 @@ def record(world: World, policy: Policy, episodes: int) -> list["Clip"]:
 
 
 def _write_video(stage: "Stage", clips: list["Clip"], out: Path) -> None:
-    from goal_curriculum.envs.rendering import FRAME_RATE
+    from goal_curriculum.envs.rendering.video import FRAME_RATE
 
     try:
         renderer = stage.renderer()

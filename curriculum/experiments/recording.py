@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from goal_curriculum.algos.distributions import Categorical
-from goal_curriculum.algos.networks import keep_torch_on_one_thread
+from goal_curriculum.algos.networks.distributions import Categorical
+from goal_curriculum.algos.networks.layers import keep_torch_on_one_thread
 from goal_curriculum.core.arrays import Floats
 from goal_curriculum.core.errors import require
+from goal_curriculum.core.files.snapshots import replacing_path
 from goal_curriculum.core.protocols import (
     JudgingSimulators,
     Policy,
@@ -17,11 +18,10 @@ from goal_curriculum.core.protocols import (
     policy_inputs,
 )
 from goal_curriculum.core.run_folder import RunFolder
-from goal_curriculum.core.snapshots import replacing_path
 from goal_curriculum.core.tasks import Tasks
-from goal_curriculum.experiments.fitting import saved_policy
-from goal_curriculum.experiments.pairing import world_for
-from goal_curriculum.experiments.saved_settings import settings_of_run
+from goal_curriculum.experiments.building.assembly import world_for
+from goal_curriculum.experiments.building.compatibility import saved_policy
+from goal_curriculum.experiments.settings.saved import settings_of_run
 
 MAX_EPISODES = 1000
 TRIES_PER_EPISODE = 20

@@ -7,12 +7,12 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
+from goal_curriculum.core.files.snapshots import save_snapshot
 from goal_curriculum.core.run_folder import Frame, ProgressRow, RunFolder
-from goal_curriculum.core.snapshots import save_snapshot
 from goal_curriculum.core.tasks import Tasks
-from goal_curriculum.experiments.board import Board
 from goal_curriculum.experiments.experiment import Experiment
-from goal_curriculum.experiments.journal import Journal
+from goal_curriculum.experiments.run_logger import Journal
+from goal_curriculum.experiments.tensorboard_writer import Board
 from goal_curriculum.reports.page import write_report
 
 SAVE_SECONDS = 10.0

@@ -20,17 +20,17 @@ from goal_curriculum.core.errors import InputError, require
 from goal_curriculum.core.protocols import World
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.tasks import Episodes, Tasks
-from goal_curriculum.envs.env_world import is_own_env
-from goal_curriculum.experiments.board import require_tensorboard
-from goal_curriculum.experiments.cluster import connected
+from goal_curriculum.envs.external.world import is_own_env
+from goal_curriculum.experiments.distributed.cluster import connected
 from goal_curriculum.experiments.experiment import Experiment
-from goal_curriculum.experiments.journal import Journal
 from goal_curriculum.experiments.progress import progress_bar
-from goal_curriculum.experiments.run_inputs import copy_inputs, write_settings
-from goal_curriculum.experiments.run_settings import RunSettings
-from goal_curriculum.experiments.saved_settings import settings_of_run
+from goal_curriculum.experiments.run_logger import Journal
 from goal_curriculum.experiments.saving import OnSave, RunSaver, save_checkpoint
-from goal_curriculum.experiments.settings import Settings
+from goal_curriculum.experiments.settings.resolution import Settings
+from goal_curriculum.experiments.settings.run_inputs import copy_inputs, write_settings
+from goal_curriculum.experiments.settings.run_settings import RunSettings
+from goal_curriculum.experiments.settings.saved import settings_of_run
+from goal_curriculum.experiments.tensorboard_writer import require_tensorboard
 
 STOP_SECONDS = 5.0
 """Once a stop is requested, a test that has taken longer than this is given up."""

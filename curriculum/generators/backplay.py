@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
-from goal_curriculum.core.demonstrations import Demonstrations
 from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.files.demonstrations import Demonstrations
 from goal_curriculum.core.generator import Seed
 from goal_curriculum.core.labels import Labelled
 from goal_curriculum.core.protocols import TaskSpace
 from goal_curriculum.core.tasks import Episodes, Running, Tasks
-from goal_curriculum.generators.frontier import FrontierGenerator
+from goal_curriculum.generators.frontier.generator import FrontierGenerator
 from goal_curriculum.generators.simple import FreshGenerator, weighted_rows
 
 TRIALS = 8

@@ -13,7 +13,7 @@ from goal_curriculum.core.errors import require_between
 from goal_curriculum.core.generator import Seed
 from goal_curriculum.core.labels import Label, Labelled
 from goal_curriculum.core.protocols import TaskSpace
-from goal_curriculum.core.sandbox import Sandbox, random_actor
+from goal_curriculum.core.rollouts.sandbox import Sandbox, random_actor
 from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.generators.rounds import RoundGenerator, RoundSettings, place_of
 

@@ -17,7 +17,7 @@ from goal_curriculum.core.errors import require_between
 from goal_curriculum.core.generator import Seed
 from goal_curriculum.core.labels import Label, Labelled
 from goal_curriculum.core.protocols import Bounds, TaskSpace
-from goal_curriculum.core.sandbox import Sandbox
+from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.generators.boxes import corners_of, uniform_in
 from goal_curriculum.generators.rounds import RoundGenerator, RoundSettings

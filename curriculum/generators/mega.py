@@ -14,9 +14,9 @@ from goal_curriculum.core.arrays import Floats, Snapshot
 from goal_curriculum.core.errors import require_between
 from goal_curriculum.core.generator import Seed
 from goal_curriculum.core.protocols import World, policy_inputs
-from goal_curriculum.core.sandbox import Sandbox
+from goal_curriculum.core.rollouts.sandbox import Sandbox
+from goal_curriculum.core.rollouts.trajectories import Detail, Trajectories
 from goal_curriculum.core.tasks import Episodes, Tasks
-from goal_curriculum.core.trajectories import Detail, Trajectories
 from goal_curriculum.generators.simple import FreshGenerator
 
 MAX_ACHIEVED = 100_000

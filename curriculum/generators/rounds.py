@@ -14,7 +14,7 @@ from goal_curriculum.core.errors import require, require_between
 from goal_curriculum.core.generator import Seed, StateGenerator
 from goal_curriculum.core.labels import SUCCESS_BAND, Labelled, label_episodes, label_rates
 from goal_curriculum.core.protocols import TaskSpace
-from goal_curriculum.core.sandbox import Sandbox
+from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.tasks import Episodes, Part, Tasks
 
 

@@ -22,7 +22,7 @@ from goal_curriculum.core.protocols import (
     policy_inputs,
     rules_for,
 )
-from goal_curriculum.core.sandbox import Sandbox
+from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.tasks import Episodes, Part, Tasks
 from goal_curriculum.generators.rounds import RoundGenerator, RoundSettings, place_of
 

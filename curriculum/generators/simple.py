@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from goal_curriculum.core.arrays import Ints, Snapshot
 from goal_curriculum.core.errors import require
+from goal_curriculum.core.files.task_lists import MAX_LIST_LENGTH
 from goal_curriculum.core.generator import Seed, StateGenerator
 from goal_curriculum.core.protocols import Bounds
-from goal_curriculum.core.task_files import MAX_LIST_LENGTH
 from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.generators.boxes import corners_of, uniform_in
 

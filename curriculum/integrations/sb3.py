@@ -15,11 +15,10 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper
 
 from goal_curriculum.core.arrays import Floats, Snapshot
-from goal_curriculum.core.dealer import Dealer, Link
 from goal_curriculum.core.errors import require
-from goal_curriculum.core.follower import Task
-from goal_curriculum.core.snapshots import read_snapshot, write_snapshot
-from goal_curriculum.core.trainer_wrappers import (
+from goal_curriculum.core.files.snapshots import read_snapshot, write_snapshot
+from goal_curriculum.core.wrappers.task_server import Dealer, Link
+from goal_curriculum.core.wrappers.trainer_wrappers import (
     Outermost,
     TrainerPolicy,
     TrainerWrappers,
@@ -27,7 +26,8 @@ from goal_curriculum.core.trainer_wrappers import (
     Wrappers,
     chain,
 )
-from goal_curriculum.core.vector import NOT_FOLLOWING
+from goal_curriculum.core.wrappers.vector import NOT_FOLLOWING
+from goal_curriculum.core.wrappers.worker import Task
 
 SAVED_AS = "goal_curriculum_state"
 NOT_OF_METHOD = {"env", "policy", "seed", "device", "verbose", "tensorboard_log"}

@@ -5,20 +5,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.distributions import Normal, kl_divergence
 
-from goal_curriculum.algos.advantages import explained_variance, gae, relative_advantages
-from goal_curriculum.algos.baselines import (
+from goal_curriculum.algos.networks.distributions import Gaussian
+from goal_curriculum.algos.networks.layers import Normaliser
+from goal_curriculum.algos.on_policy.baselines import (
     BoundedBaseline,
     ConstantBaseline,
     LinearBaseline,
     MlpBaseline,
 )
-from goal_curriculum.algos.distributions import Gaussian
-from goal_curriculum.algos.natural_gradient import (
+from goal_curriculum.algos.on_policy.natural_gradient import (
     conjugate_gradient,
     fisher_product,
     trust_region_step,
 )
-from goal_curriculum.algos.networks import Normaliser
+from goal_curriculum.algos.returns import explained_variance, gae, relative_advantages
 
 
 @pytest.mark.parametrize(

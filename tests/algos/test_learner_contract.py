@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 import torch
 
-from goal_curriculum.algos import ppo
-from goal_curriculum.algos.natural_gradient import flatten
-from goal_curriculum.algos.policy import PolicyNetwork, PolicySettings
-from goal_curriculum.algos.ppo import Objective
+from goal_curriculum.algos.networks.policy import PolicyNetwork, PolicySettings
+from goal_curriculum.algos.on_policy import ppo
+from goal_curriculum.algos.on_policy.natural_gradient import flatten
+from goal_curriculum.algos.on_policy.ppo import Objective
 from goal_curriculum.core.errors import InputError
-from goal_curriculum.core.interface import Interface
+from goal_curriculum.core.observation_spec import Interface
 from goal_curriculum.core.protocols import Sizes, Transitions
-from goal_curriculum.experiments.registry import LEARNERS
+from goal_curriculum.experiments.building.registry import LEARNERS
 
 SHAPE = (4, 64)
 FASTER = {

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import torch
 
-from goal_curriculum.algos.networks import JointOptimiser
+from goal_curriculum.algos.networks.layers import JointOptimiser
+from goal_curriculum.experiments.building.registry import LEARNERS
 from goal_curriculum.experiments.experiment import Experiment
-from goal_curriculum.experiments.registry import LEARNERS
-from goal_curriculum.experiments.settings import load_settings
+from goal_curriculum.experiments.settings.resolution import load_settings
 
 NETWORKS = {
     "none": ("point-maze", {"maze": "u"}),

@@ -9,13 +9,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 
-from goal_curriculum.algos import acer, bgpo, copos, gail, objectives
-from goal_curriculum.algos.advantages import chained_returns
-from goal_curriculum.algos.clip_ranges import categorical_range, gaussian_range, kl_for_clip
-from goal_curriculum.algos.distributions import Categorical, Gaussian
-from goal_curriculum.algos.natural_gradient import output_change
+from goal_curriculum.algos import gail
+from goal_curriculum.algos.networks.distributions import Categorical, Gaussian
+from goal_curriculum.algos.off_policy import acer
+from goal_curriculum.algos.on_policy import bgpo, copos, objectives
+from goal_curriculum.algos.on_policy.clip_ranges import (
+    categorical_range,
+    gaussian_range,
+    kl_for_clip,
+)
+from goal_curriculum.algos.on_policy.natural_gradient import output_change
+from goal_curriculum.algos.on_policy.self_imitation import finished_returns, imitation_loss
+from goal_curriculum.algos.returns import chained_returns
 from goal_curriculum.algos.schedules import averaging_share, scheduled_share
-from goal_curriculum.algos.self_imitation import finished_returns, imitation_loss
 
 
 def T(*values):

@@ -7,12 +7,12 @@ import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
-from goal_curriculum.algos.policy import PolicyNetwork, PolicySettings
-from goal_curriculum.algos.step_ring import StepRing
+from goal_curriculum.algos.buffers.step_ring import StepRing
+from goal_curriculum.algos.networks.policy import PolicyNetwork, PolicySettings
 from goal_curriculum.core.protocols import Sizes
+from goal_curriculum.experiments.building.compatibility import usable_device
 from goal_curriculum.experiments.experiment import Experiment
-from goal_curriculum.experiments.fitting import usable_device
-from goal_curriculum.experiments.settings import load_settings
+from goal_curriculum.experiments.settings.resolution import load_settings
 
 
 @pytest.mark.parametrize(

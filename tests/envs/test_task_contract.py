@@ -8,7 +8,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from goal_curriculum import BatchedGoalStartExploration, Sandbox, UniformGenerator
-from goal_curriculum.algos.replay import HindsightReplay
+from goal_curriculum.algos.buffers.replay import HindsightReplay
 from goal_curriculum.core.protocols import rules_for
 from goal_curriculum.envs import TASKS, make_world
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from goal_curriculum import Episodes, InputError, Sandbox
-from goal_curriculum.core.demonstrations import read_demonstrations
+from goal_curriculum.core.files.demonstrations import read_demonstrations
+from goal_curriculum.experiments.building.registry import GENERATORS
 from goal_curriculum.experiments.experiment import Experiment
-from goal_curriculum.experiments.registry import GENERATORS
-from goal_curriculum.experiments.settings import load_settings
+from goal_curriculum.experiments.settings.resolution import load_settings
 
 STATES = np.linspace([4, 4, -1, 0], [0.2, 4, -1, 0], 20)
 CLEAN = {"states": STATES, "actions": np.tile([-1.0, 0], (20, 1)), "lengths": [10, 10]}

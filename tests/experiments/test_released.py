@@ -10,20 +10,15 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 
 import goal_curriculum as gc
-from goal_curriculum.core.demonstrations import read_demonstrations
+from goal_curriculum.core.files.demonstrations import read_demonstrations
+from goal_curriculum.core.files.snapshots import load_snapshot
 from goal_curriculum.core.run_folder import FORMAT, RunFolder
-from goal_curriculum.core.snapshots import load_snapshot
 from goal_curriculum.envs import MazeSettings
 from goal_curriculum.integrations.sb3 import CurriculumCallback, CurriculumVecEnv
 
 TESTS = Path(__file__).parents[1]
 RELEASED = TESTS / "fixtures/format-5"
 RUNS = sorted(path.parent.name for path in RELEASED.glob("*/checkpoint.npz"))
-
-
-@pytest.fixture(autouse=True)
-def examples(monkeypatch):
-    monkeypatch.syspath_prepend(TESTS.parent / "examples")
 
 
 @pytest.fixture

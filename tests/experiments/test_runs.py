@@ -16,13 +16,13 @@ import pytest
 import torch
 
 from goal_curriculum import load_policy
-from goal_curriculum.algos.trpo import Trpo
+from goal_curriculum.algos.on_policy.trpo import Trpo
+from goal_curriculum.core.files.snapshots import load_snapshot
 from goal_curriculum.core.run_folder import RunFolder
-from goal_curriculum.core.snapshots import load_snapshot
-from goal_curriculum.envs.simulators import MujocoSimulators
-from goal_curriculum.experiments.cli import main
-from goal_curriculum.experiments.registry import GENERATORS, LEARNERS
-from goal_curriculum.experiments.settings import PRESETS, load_settings
+from goal_curriculum.envs.physics.simulators import MujocoSimulators
+from goal_curriculum.experiments.building.registry import GENERATORS, LEARNERS
+from goal_curriculum.experiments.cli.commands import main
+from goal_curriculum.experiments.settings.resolution import PRESETS, load_settings
 
 MAZE = "####\n#OG#\n####\n"
 SMALL = ("run", "--maze", "maze.txt", "--simulations", 8, "--batch-steps", 512)
@@ -201,8 +201,8 @@ def test_the_other_simulators_resume_exactly_too(succeed, task):
     ],
 )
 def test_the_robots_resume_exactly(succeed, monkeypatch, task, generator):
-    monkeypatch.setattr("goal_curriculum.envs.robotics.TEST_TASKS", 4)
-    monkeypatch.setattr("goal_curriculum.generators.hgg.SPAN_TASKS", 4)
+    monkeypatch.setattr("goal_curriculum.envs.robotics.base.TEST_TASKS", 4)
+    monkeypatch.setattr("goal_curriculum.generators.hgg.generator.SPAN_TASKS", 4)
     flags = "run", task, "--generator", generator, "--simulations", 2, "--batch-steps", 130
     flags += "--warmup-steps", 100, "--updates-per-step", 0.02, "--evaluate-every", 1000
     succeed(*flags, "--steps", 800, "--out", "whole")
@@ -274,15 +274,15 @@ def test_every_simulated_step_is_counted_and_the_budget_holds(succeed, monkeypat
 @pytest.mark.slow
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_preset_trains(succeed, monkeypatch, preset):
-    monkeypatch.setattr("goal_curriculum.envs.robotics.TEST_TASKS", 8)
-    monkeypatch.setattr("goal_curriculum.generators.hgg.SPAN_TASKS", 8)
+    monkeypatch.setattr("goal_curriculum.envs.robotics.base.TEST_TASKS", 8)
+    monkeypatch.setattr("goal_curriculum.generators.hgg.generator.SPAN_TASKS", 8)
     run = load_settings(preset).run
     budget = "--steps", 44_000, "--batch-steps", 8000
     if run.learner == "ddpg":
         budget = "--steps", 600, "--simulations", 2, "--batch-steps", 200, "--warmup-steps", 500
     if run.learner == "ppo":
         budget = "--steps", 2400, "--simulations", 8, "--batch-steps", 128
-        monkeypatch.setattr("goal_curriculum.envs.point_maze.PointMaze.max_test_tasks", 2)
+        monkeypatch.setattr("goal_curriculum.envs.mazes.point_maze.PointMaze.max_test_tasks", 2)
     out = succeed("run", preset, *budget, "--evaluate-every", 1000).out
     (report,) = Path("runs").glob("*/report.html")
     assert out.endswith(f"Report: {report.absolute()}\n")

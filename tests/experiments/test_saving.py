@@ -10,10 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from goal_curriculum.algos.trpo import Trpo
-from goal_curriculum.core import snapshots
+from goal_curriculum.algos.on_policy.trpo import Trpo
+from goal_curriculum.core.files import snapshots
 from goal_curriculum.core.run_folder import RunFolder
-from goal_curriculum.experiments import journal, progress, saving, training
+from goal_curriculum.experiments import progress, saving, training
+from goal_curriculum.experiments import run_logger as journal
 from goal_curriculum.experiments.experiment import Experiment
 
 SMALL = "run", "--maze", "maze.txt", "--simulations", 8, "--batch-steps", 512

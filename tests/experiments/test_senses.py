@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import goal_curriculum as gc
-from goal_curriculum.core.snapshots import load_snapshot
+from goal_curriculum.core.files.snapshots import load_snapshot
 from goal_curriculum.envs.senses import SenseSettings, with_senses
 
 HIDDEN_GOAL = "point-maze-goals --maze u --hide goal --learner ppo"
@@ -90,13 +90,13 @@ def test_a_hidden_goal_is_shown_only_at_first_and_the_policy_cannot_read_it_othe
 CAMERA_SCRIPT = """
 import gymnasium as gym, mujoco, numpy as np, sys
 import goal_curriculum as gc
-from goal_curriculum.experiments.cli import main
+from goal_curriculum.experiments.cli.commands import main
 
 learner = "--learner ppo" if sys.argv[1] == "ppo" else (
     "--learner ddpg --warmup-steps 0 --minibatch 8 --updates-per-step 0.05 --buffer-steps 300")
 run = f"run point-maze-pixels --maze maze.txt --generator uniform --image-size 24 {learner}"
 run += " --simulations 2 --batch-steps 120 --image-codes 8"
-from goal_curriculum.envs.point_maze import PointMaze
+from goal_curriculum.envs.mazes.point_maze import PointMaze
 PointMaze.max_test_tasks = 2
 for words in (f"{run} --steps 360 --out whole", f"{run} --steps 240 --out parts",
               "resume parts --steps 360", f"{run} --steps 2 --seed 0 --out first"):

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from goal_curriculum import Episodes, Sandbox
+from goal_curriculum.core.files.snapshots import load_snapshot, save_snapshot
 from goal_curriculum.core.protocols import Critic
-from goal_curriculum.core.snapshots import load_snapshot, save_snapshot
-from goal_curriculum.core.trajectories import blank_trajectories
-from goal_curriculum.experiments.pairing import choosing
-from goal_curriculum.experiments.registry import GENERATORS
+from goal_curriculum.core.rollouts.trajectories import blank_trajectories
+from goal_curriculum.experiments.building.assembly import choosing
+from goal_curriculum.experiments.building.registry import GENERATORS
 
 NEAR_IS_EASY = Critic(lambda inputs: np.exp(-np.abs(inputs[:, -2:]).sum(axis=1)), (0, 1), 0.98)
 QUICK = {

@@ -16,7 +16,6 @@ from goal_curriculum import (
     Tasks,
     make_world,
 )
-from goal_curriculum.generators.alp_gmm import absolute_progress
 from goal_curriculum.generators.goal_gan import (
     GoalGanGenerator,
     GoalGanSettings,
@@ -24,8 +23,9 @@ from goal_curriculum.generators.goal_gan import (
     discriminator_loss,
     generator_loss,
 )
-from goal_curriculum.generators.mixtures import fit_mixture
-from goal_curriculum.generators.sagg_riac import interest
+from goal_curriculum.generators.learning_progress.alp_gmm import absolute_progress
+from goal_curriculum.generators.learning_progress.mixtures import fit_mixture
+from goal_curriculum.generators.learning_progress.sagg_riac import interest
 
 BOX = (-5, -5), (5, 5)
 

@@ -13,9 +13,9 @@ import torch
 import goal_curriculum as gc
 from goal_curriculum import generators
 from goal_curriculum.core.labels import label_rates
-from goal_curriculum.experiments.pairing import own_generator
-from goal_curriculum.experiments.registry import GENERATORS
-from goal_curriculum.generators.paired import FilledIn
+from goal_curriculum.experiments.building.assembly import own_generator
+from goal_curriculum.experiments.building.registry import GENERATORS
+from goal_curriculum.generators.composite.paired import FilledIn
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "own_generator.py"
 LEARNING = {

@@ -5,7 +5,7 @@ import pytest
 
 from goal_curriculum import Episodes, GoalRules, Sandbox, make_world
 from goal_curriculum.envs import PointNdSettings
-from goal_curriculum.experiments import builders
+from goal_curriculum.experiments.building import builders
 from goal_curriculum.generators.oracle import OracleSettings
 from goal_curriculum.generators.self_play import SelfPlaySettings, alice_rewards
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from goal_curriculum import InputError, ListGenerator, Tasks, UniformGenerator, box
-from goal_curriculum.core.task_files import MAX_LIST_LENGTH
+from goal_curriculum.core.files.task_lists import MAX_LIST_LENGTH
 
 THREE = Tasks.of([[0], [1], [2]])
 

@@ -1,0 +1,138 @@
+"""Which steps are replayed, and for which goals (Andrychowicz et al. 2017)."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from goal_curriculum.algos.buffers.replay import HindsightReplay, Priority
+from goal_curriculum.core.arrays import Bools, Floats, Ints
+from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.protocols import World
+
+TASK_GOALS = 1000
+CANDIDATES_PER_ROW = 6
+AT_REST_WEIGHT = 0.05
+LEAST_WORK = 0.01
+LEAST_MOVE = 0.2
+"""In success radii. A goal that is nearer was achieved by doing nothing."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class HindsightSettings:
+    her: Literal["future", "final", "none", "mix"] = "future"
+    """Where hindsight goals come from: a later step, the last step, nowhere, or goal_mix."""
+    her_ratio: float = 0.8
+    """Share of rows that get a future or final goal."""
+    goal_mix: tuple[float, float, float, float, float] = (1.0, 2.0, 2.0, 0.0, 0.0)
+    """Weights of the pursued goal, a future one, one of the task's own, any achieved one and any
+    pursued one. Every goal is a future one for the first future_only_steps."""
+    future_only_steps: int = 25_000
+    """See goal_mix."""
+    priority: Literal["uniform", "energy", "motion"] = "uniform"
+    """Replay all steps alike, or episodes by the work that they did on the object. motion is
+    energy that also passes over the steps after the object has come to rest."""
+    even_share: float = 0.0
+    """Of the rows whose goal is not from their own future, the share that ignores the priority.
+    They show the critic what does not work."""
+    rarity: float = 0.0
+    """Prefer future goals that were seldom achieved, with the steps that led to them. 0 is off;
+    at 1 all places that were ever reached come equally often."""
+
+    def check_hindsight(self) -> None:
+        require_between(0, 1, self, "her_ratio", "rarity", "even_share")
+        require_between(0, 10**12, self, "future_only_steps")
+        require(min(self.goal_mix) >= 0 < max(self.goal_mix), "goal_mix needs weights of 0 or more")
+
+
+class Draw(NamedTuple):
+    rows: Ints
+    goals: Floats
+    shows_the_way: Bools
+    """The episode went on to this goal, and had to do something to get there."""
+
+
+def rarity_weights(goals: Floats, masses: Floats, cell_size: float, power: float) -> Floats:
+    """wᵢ = mᵢ / (Σ mⱼ over the goals j in the cell of goal i)^power
+
+    At power 1 every cell weighs the same, however seldom it was reached (Pong et al. 2020).
+    """
+    cells = np.floor(goals / cell_size).astype(np.int64)
+    # Sorting one number per cell is many times faster than sorting rows.
+    keys = cells @ np.cumprod(np.full(goals.shape[1], 1_000_003))
+    members = np.unique(keys, return_inverse=True)[1]
+    return masses / np.bincount(members, masses)[members] ** power
+
+
+def motion_weights(achieved: Floats, least_move: float) -> Floats:
+    """1 for each row until the achieved goal stays near its last value, then `AT_REST_WEIGHT`."""
+    away = np.linalg.norm(achieved - achieved[-1], axis=1) > least_move
+    return np.where(np.logical_or.accumulate(away[::-1])[::-1], 1.0, AT_REST_WEIGHT)
+
+
+def priority_for(settings: HindsightSettings, world: World) -> Priority | None:
+    def motion(observations: Floats, achieved: Floats) -> Floats:
+        work = world.work_done(observations, achieved) + LEAST_WORK
+        return work * motion_weights(achieved, LEAST_MOVE * world.goal_radius)
+
+    priorities: dict[str, Priority] = {"energy": world.work_done, "motion": motion}
+    return priorities.get(settings.priority)
+
+
+class Hindsight:
+    def __init__(
+        self,
+        buffer: HindsightReplay,
+        settings: HindsightSettings,
+        world: World,
+        rng: np.random.Generator,
+    ) -> None:
+        self.buffer, self.settings, self.world = buffer, settings, world
+        uses_task_goals = settings.her == "mix" and settings.goal_mix[2] > 0
+        self._task_goals = world.sample_tasks(TASK_GOALS if uses_task_goals else 1, rng).goals
+
+    def draw(self, count: int, steps_taken: int, rng: np.random.Generator) -> Draw:
+        settings, buffer = self.settings, self.buffer
+        sources = {
+            "pursued": buffer.pursued,
+            "future": lambda chosen: buffer.future(chosen, rng),
+            "task": lambda chosen: rng.choice(self._task_goals, len(chosen)),
+            "any achieved": lambda chosen: buffer.achieved(buffer.draw(len(chosen), rng), 1),
+            "any pursued": lambda chosen: buffer.pursued(buffer.draw(len(chosen), rng)),
+            "final": buffer.final,
+        }
+        if settings.her == "none":
+            weights = {"pursued": 1.0}
+        elif settings.her != "mix":
+            weights = {"pursued": 1 - settings.her_ratio, settings.her: settings.her_ratio}
+        elif steps_taken < settings.future_only_steps:
+            weights = {"future": 1.0}
+        else:
+            weights = dict(zip(sources, settings.goal_mix, strict=False))
+        shares = np.array(list(weights.values())) / sum(weights.values())
+        rows, kinds = buffer.draw(count, rng), rng.choice(len(shares), count, p=shares)
+        goals, achieved_later = buffer.pursued(rows), np.zeros(count, dtype=bool)
+        for kind, name in enumerate(weights):
+            chosen = np.flatnonzero(kinds == kind)
+            achieved_later[chosen] = is_later = name in ("future", "final")
+            if settings.even_share and not is_later:
+                even = chosen[rng.random(len(chosen)) < settings.even_share]
+                rows[even] = buffer.draw_evenly(len(even), rng)
+            if name == "future" and settings.rarity and len(chosen):
+                rows[chosen], goals[chosen] = self._rare_futures(len(chosen), rng)
+            else:
+                goals[chosen] = sources[name](rows[chosen])
+        gaps = np.linalg.norm(goals - buffer.achieved(rows), axis=1)
+        return Draw(rows, goals, achieved_later & (gaps > LEAST_MOVE * self.world.goal_radius))
+
+    def _rare_futures(self, count: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
+        """Most steps move nothing, and their future goals teach only how to stay put."""
+        rows = self.buffer.draw(CANDIDATES_PER_ROW * count, rng)
+        goals = self.buffer.future(rows, rng)
+        # An early row has more futures, so each came up less often. An object that fell off the
+        # table has been to rare places, but to none that is a goal.
+        masses = self.buffer.remaining(rows).astype(float)
+        weights = rarity_weights(goals, masses, self.world.goal_radius, self.settings.rarity)
+        weights *= np.where(self.world.feasible_goals(goals), 1, 1e-9)
+        chosen = rng.choice(len(rows), count, p=weights / weights.sum())
+        return rows[chosen], goals[chosen]

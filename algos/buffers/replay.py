@@ -1,0 +1,196 @@
+"""A replay buffer of whole episodes, whose goals are changed in hindsight as they are drawn."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from goal_curriculum.algos.buffers.step_ring import with_room
+from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
+from goal_curriculum.core.observation_spec import Bytes, packed_pixels, unpacked_pixels
+from goal_curriculum.core.protocols import Sizes, Transitions
+from goal_curriculum.core.rules import GoalRules
+
+Priority = Callable[[Floats, Floats], Floats | float]
+"""The weight of an episode's rows in the draws, from their observations and achieved goals."""
+
+
+class Replayed(NamedTuple):
+    """The target of a row's Q is `returns + discounts · Q(next_inputs)`."""
+
+    inputs: Floats
+    actions: Floats
+    returns: Floats
+    discounts: Floats
+    next_inputs: Floats
+    mean_actions: Floats
+    """Over the steps of the return. There is less noise in it than in one action."""
+    options: Ints | None = None
+    """Which option each row is replayed for, if the policy has them."""
+
+
+def n_step_returns(
+    rewards: Floats, terminated: Bools, available: Ints, discount: float
+) -> tuple[Floats, Floats, Ints]:
+    """Σᵢ γⁱ rᵢ over the first k steps; γᵏ, or 0 after a termination; and k.
+
+    `rewards` and `terminated` are [step, row]. k stops at the first termination, and at the
+    `available` steps that the episode has left.
+    """
+    steps = np.arange(len(rewards))[:, None]
+    counted = (steps < available) & (np.cumsum(terminated, axis=0) == terminated)
+    taken, ended = counted.sum(axis=0), (terminated & counted).any(axis=0)
+    return (counted * rewards * discount**steps).sum(axis=0), ~ended * discount**taken, taken
+
+
+class HindsightReplay:
+    """A ring of rows. An episode of T steps takes T + 1 in a row, the last one for its last state.
+
+    Each row knows how many steps follow it. The ring overwrites an episode from its beginning, so
+    what is left of one still has its whole future.
+    """
+
+    def __init__(
+        self,
+        sizes: Sizes,
+        capacity: int,
+        simulations: int,
+        horizon: int,
+        priority: Priority | None = None,
+        pixels: int = 0,
+    ) -> None:
+        """The first `pixels` inputs are stored apart, as three bytes each."""
+        self.sizes, self.capacity, self._priority = sizes, max(capacity, horizon + 1), priority
+        self._pixels, self._plain = pixels, sizes._replace(observation=sizes.observation - pixels)
+        self._achieved, self._desired = self._plain.achieved, self._plain.desired
+        self._actions = slice(self._plain.inputs, -2)
+        width = self._plain.inputs + sizes.action + 2
+        self._images = np.zeros((0, pixels, 3), dtype=np.uint8)
+        self._running_images = np.zeros((simulations, horizon + 1, pixels, 3), dtype=np.uint8)
+        self._rows = np.zeros((0, width), dtype=np.float32)
+        """Policy inputs, action, inner reward, and whether the step failed."""
+        self._remaining = np.zeros(0, dtype=np.int32)
+        self._weights = np.zeros(0, dtype=np.float32)
+        self._running = np.zeros((simulations, horizon + 1, width), dtype=np.float32)
+        self._written = 0
+        self._cumulative: Floats | None = None
+
+    def __len__(self) -> int:
+        return min(self._written, self.capacity)
+
+    def add(self, batch: Transitions) -> None:
+        """Episodes can be drawn from once they have ended."""
+        simulations, size, pixels = np.arange(len(self._running)), self._plain.inputs, self._pixels
+        for step in map(Transitions._make, zip(*batch, strict=True)):
+            parts = (
+                step.inputs[:, pixels:],
+                step.actions.clip(-1, 1),
+                step.inner_rewards,
+                step.failed,
+            )
+            self._running[simulations, step.clock] = np.column_stack(parts)
+            self._running[simulations, step.clock + 1, :size] = step.next_inputs[:, pixels:]
+            for later, inputs in enumerate((step.inputs, step.next_inputs) if pixels else ()):
+                images = unpacked_pixels(inputs[:, :pixels])
+                self._running_images[simulations, step.clock + later] = images
+            for row in np.flatnonzero(step.terminated | step.truncated):
+                if length := step.clock[row] + 1 - step.diverged[row]:
+                    self._store(
+                        self._running[row, : length + 1], self._running_images[row, : length + 1]
+                    )
+
+    def _store(self, episode: Floats, images: Bytes) -> None:
+        rows, steps = (self._written + np.arange(len(episode))) % self.capacity, len(episode) - 1
+        if len(self._rows) < (needed := min(self._written + len(episode), self.capacity)):
+            for name in _RING:
+                larger = with_room(getattr(self, f"_{name}"), needed, self.capacity)
+                setattr(self, f"_{name}", larger)
+        weight: Floats | float = 1.0
+        if self._priority:
+            observations = episode[:, : self._plain.observation]
+            weight = self._priority(observations, episode[:, self._achieved]) / steps
+        self._rows[rows], self._remaining[rows] = episode, np.arange(steps, -1, -1)
+        self._images[rows] = images
+        self._weights[rows] = weight * (self._remaining[rows] > 0)
+        self._written += len(episode)
+        self._cumulative = None
+
+    def draw(self, count: int, rng: np.random.Generator) -> Ints:
+        """Rows at which a step begins: by priority, or evenly while no episode has any."""
+        if self._cumulative is None:
+            weights = self._weights[: len(self)]
+            chances = weights if weights.any() else self._remaining[: len(self)] > 0
+            self._cumulative = chances.astype(np.float64)
+            np.cumsum(self._cumulative, out=self._cumulative)
+        return np.searchsorted(self._cumulative, self._cumulative[-1] * rng.random(count), "right")
+
+    def draw_evenly(self, count: int, rng: np.random.Generator) -> Ints:
+        rows = rng.integers(len(self), size=count)
+        while (last := self._remaining[rows] == 0).any():
+            rows[last] = rng.integers(len(self), size=last.sum())
+        return rows
+
+    def pursued(self, rows: Ints) -> Floats:
+        return self._rows[rows, self._desired]
+
+    def achieved(self, rows: Ints, later: Ints | int = 0) -> Floats:
+        return self._rows[(rows + later) % self.capacity, self._achieved]
+
+    def future(self, rows: Ints, rng: np.random.Generator) -> Floats:
+        """The goal achieved at any later step of the episode, the next and the last included."""
+        return self.achieved(rows, rng.integers(1, self._remaining[rows], endpoint=True))
+
+    def remaining(self, rows: Ints) -> Ints:
+        """The steps that each row's episode has left."""
+        return self._remaining[rows]
+
+    def final(self, rows: Ints) -> Floats:
+        return self.achieved(rows, self._remaining[rows])
+
+    def inputs(self, rows: Ints) -> Floats:
+        plain = self._rows[rows % self.capacity, : self._plain.inputs]
+        if not self._pixels:
+            return plain
+        return np.concatenate([packed_pixels(self._images[rows % self.capacity]), plain], axis=-1)
+
+    def stretch(self, rows: Ints, steps: int) -> tuple[Floats, Floats, Ints]:
+        """From each row, `steps` + 1 inputs and `steps` actions as [step, row, value], and how
+        many of the steps its episode had. The last of those stands in for the rest."""
+        available, ahead = self._remaining[rows], np.arange(steps + 1)[:, None]
+        acted = (rows + np.minimum(ahead[:-1], available - 1)) % self.capacity
+        return (
+            self.inputs(rows + np.minimum(ahead, available)),
+            self._rows[acted, self._actions],
+            available,
+        )
+
+    def replay(
+        self, rows: Ints, goals: Floats, rules: GoalRules, steps: int, discount: float
+    ) -> Replayed:
+        """Up to `steps` steps from each row, with rewards and endings as if for `goals`."""
+        available = self._remaining[rows]
+        ahead = np.minimum(np.arange(steps)[:, None], available - 1)
+        played = self._rows[(rows + ahead) % self.capacity, self._actions.start :]
+        actions, inner_rewards, failed = played[..., :-2], played[..., -2], played[..., -1]
+        verdict = rules.judge(self.achieved(rows, ahead + 1), goals, inner_rewards, failed > 0)
+        returns, discounts, taken = n_step_returns(
+            verdict.reward, verdict.terminated, available, discount
+        )
+        first, last = self.inputs(rows), self.inputs(rows + taken)
+        first[:, self.sizes.desired] = last[:, self.sizes.desired] = goals
+        return Replayed(first, actions[0], returns, discounts, last, actions.mean(axis=0))
+
+    def snapshot(self) -> Snapshot:
+        """The ring is not copied, which would double the memory: save this before adding more."""
+        filled = {name: getattr(self, f"_{name}")[: len(self)] for name in _RING}
+        filled["running_images"] = self._running_images.copy()
+        return filled | {"running": self._running.copy(), "written": self._written}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._running[:], self._written = snapshot["running"], snapshot["written"]
+        self._running_images[:], self._cumulative = snapshot["running_images"], None
+        for name in _RING:
+            setattr(self, f"_{name}", snapshot[name])
+
+
+_RING = ("rows", "images", "remaining", "weights")

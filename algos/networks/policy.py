@@ -1,0 +1,326 @@
+"""The policy network that all learners share."""
+
+import copy
+import math
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+import msgspec
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+
+from goal_curriculum.algos.networks.distributions import Categorical, Distribution, Gaussian
+from goal_curriculum.algos.networks.encoder import IMAGES_AT_ONCE, PixelEncoder
+from goal_curriculum.algos.networks.layers import (
+    Activation,
+    Normaliser,
+    load_weights,
+    mlp,
+    weights_of,
+)
+from goal_curriculum.algos.networks.qmdp import QmdpNet
+from goal_curriculum.algos.networks.recurrence import Lstm, OptionChooser
+from goal_curriculum.core.arrays import Floats, Ints, Rows, Snapshot, evenly_spread
+from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.files.snapshots import load_snapshot, save_snapshot
+from goal_curriculum.core.observation_spec import Interface
+from goal_curriculum.core.protocols import ALL, Sizes
+
+MIN_LOG_STD = math.log(1e-6)
+STD_NETWORK = (16, 16)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PolicySettings:
+    """The policy network."""
+
+    hidden: tuple[int, ...] = (64, 64)
+    """Widths of the hidden layers."""
+    activation: Activation = "relu"
+    """What follows each hidden layer."""
+    output_gain: float = 0.1
+    """Scales the first output weights. Small values start the mean action near zero."""
+    std: Literal["fixed", "learned", "state"] = "fixed"
+    """The action noise: constant, one learned value per action, or a function of the state."""
+    initial_std: float = 1.0
+    """Standard deviation at the start. Actions span [-1, 1]."""
+    categorical: bool = False
+    """Draw discrete actions from a softmax. Otherwise the greatest of noisy scores is taken."""
+    normalise: bool = True
+    """Scale inputs by their running mean and deviation."""
+    min_input_std: float = 0.1
+    """Inputs that have varied less than this are scaled as if they had varied this much."""
+    input_clip: float = 10.0
+    """Scaled inputs are kept within this many deviations."""
+    layer_norm: bool = False
+    """Normalise each hidden layer, in DDPG's critic too."""
+    waves: int = 16
+    """Sine and cosine pairs of the achieved goal, added to the inputs. They let the policy turn
+    one way here and another way round the corner. 0 is off."""
+    wave_scale: float = 1.5
+    """The distance, in the goal's units, over which those inputs change."""
+    compass_scale: float = 0.0
+    """Adds the direction to the goal to the inputs, fading within this distance of it. 0 is off."""
+    recurrence: Literal["none", "lstm", "qmdp", "options"] = "none"
+    """What remembers the episode: for ppo an LSTM, or QMDP-net on a grid; for hrm its options."""
+    lstm_units: int = 64
+    """The LSTM's width."""
+    image_codes: int = 256
+    """The values that a camera's frames are encoded as."""
+
+    def __post_init__(self) -> None:
+        check_hidden("hidden", self.hidden)
+        require_between(0, 100, self, "output_gain")
+        require_between(1e-3, 100, self, "initial_std")
+        require_between(0, 1024, self, "waves")
+        require_between(1, 4096, self, "lstm_units", "image_codes")
+        require_between(1e-6, 1e6, self, "min_input_std", "input_clip")
+        require_between(0, 10_000, self, "compass_scale")
+        require_between(1e-4, 10_000, self, "wave_scale")
+
+
+def compass(gap: Tensor, scale: float) -> Tensor:
+    """2 (d, s) / √(|d|² + s²) for the gap d to the goal: its direction, or close by its size."""
+    padded = nn.functional.pad(gap, (0, 1), value=scale)
+    return 2 * padded / padded.square().sum(dim=-1, keepdim=True).sqrt()
+
+
+def check_hidden(name: str, widths: tuple[int, ...]) -> None:
+    require(
+        len(widths) <= 8 and all(1 <= width <= 4096 for width in widths),
+        f"{name} takes up to 8 widths from 1 to 4,096, got {list(widths)}",
+    )
+
+
+class PolicyNetwork(nn.Module):
+    """inputs → `features` → `unroll`: camera's encoder, memory → codes → a distribution
+
+    Features have no learned part, so an update computes them once. A critic reads the same codes,
+    and without a camera or a memory those are the features.
+    """
+
+    frequencies: Tensor
+
+    def __init__(
+        self,
+        sizes: Sizes,
+        settings: PolicySettings,
+        rng: np.random.Generator,
+        bounded: bool = False,
+        interface: Interface | None = None,
+    ) -> None:
+        """A `bounded` mean ends in tanh, for a learner that follows a critic's slope."""
+        super().__init__()
+        self.sizes, self.settings, self.bounded = sizes, settings, bounded
+        self.interface = interface = interface or Interface()
+        self.choices = interface.choices if settings.categorical and not bounded else ()
+        is_seen = np.arange(sizes.inputs) >= interface.pixels
+        is_seen[sizes.achieved] = interface.sees_achieved
+        is_seen[sizes.desired] = interface.sees_desired
+        self._seen: Ints | slice = ALL if is_seen.all() else np.flatnonzero(is_seen)
+        self._waves = settings.waves * interface.sees_achieved
+        self._compass = settings.compass_scale * interface.sees_achieved * interface.sees_desired
+        seen = int(is_seen.sum())
+        # A goal that is shown once in an episode lies many deviations from its mean.
+        clip = settings.input_clip if interface.sees_desired else math.inf
+        self.normaliser = Normaliser(seen, settings.min_input_std, clip)
+        frequencies = rng.normal(0, 1 / settings.wave_scale, (sizes.goal, self._waves))
+        self.register_buffer("frequencies", torch.tensor(frequencies, dtype=torch.float32))
+
+        self.code_size = seen + 2 * self._waves + (sizes.goal + 1) * (self._compass > 0)
+        self.encoder: nn.Module = nn.Identity()
+        if interface.image:
+            self.encoder = PixelEncoder(interface, settings.image_codes, rng)
+            self.code_size += settings.image_codes
+        self.recurrence, self.memory_size = self._recurrence(rng), 0
+        if self.recurrence:
+            self.code_size, self.memory_size = (
+                self.recurrence.code_size,
+                self.recurrence.memory_size,
+            )
+
+        def network(hidden: tuple[int, ...], gain: float) -> nn.Sequential:
+            widths = [self.code_size, *hidden, sizes.action]
+            return mlp(widths, settings.activation, gain, rng, settings.layer_norm, bounded)
+
+        self.mean = network(settings.hidden, settings.output_gain)
+        if settings.recurrence == "qmdp" and not settings.hidden:  # It begins by acting on its Q.
+            self.mean.get_parameter("0.weight").data += torch.eye(sizes.action)
+        if bounded:
+            self.mean.append(nn.Tanh())
+        std = "fixed" if self.choices else settings.std
+        self.log_std = nn.Parameter(
+            torch.full((sizes.action,), math.log(settings.initial_std), dtype=torch.float32),
+            requires_grad=std == "learned",
+        )
+        self.std_network = network(STD_NETWORK, 0.0) if std == "state" else None
+
+    def _recurrence(self, rng: np.random.Generator) -> Lstm | QmdpNet | OptionChooser | None:
+        settings, interface = self.settings, self.interface
+        if settings.recurrence == "lstm":
+            return Lstm(self.code_size, settings.lstm_units, rng)
+        if settings.recurrence == "qmdp":
+            require(interface.grid, "recurrence = qmdp needs grid-maze, with its own senses")
+            return QmdpNet(self.sizes, interface.grid, rng)
+        if settings.recurrence == "options":
+            require(interface.options, "hrm needs a task with stages, with its own senses")
+            return OptionChooser(self.code_size, len(interface.options), settings.activation, rng)
+        return None
+
+    @property
+    def device(self) -> torch.device:
+        return self.frequencies.device
+
+    def tensor(self, values: ArrayLike) -> Tensor:
+        return torch.as_tensor(values, dtype=torch.float32, device=self.device)
+
+    def trained_weights(self) -> list[nn.Parameter]:
+        return [weights for weights in self.parameters() if weights.requires_grad]
+
+    def seen(self, inputs: Floats) -> Tensor:
+        """The inputs that are scaled: all but pixels, and goals that the task hides."""
+        return self.tensor(inputs[..., self._seen])
+
+    def learn_scaling(self, inputs: Floats) -> None:
+        """Add these rows to the statistics that inputs are scaled by."""
+        self.normaliser.update(self.seen(inputs))
+        if isinstance(self.encoder, PixelEncoder):
+            some = inputs[evenly_spread(len(inputs), IMAGES_AT_ONCE), : self.interface.pixels]
+            self.encoder.learn_background(self.tensor(some))
+
+    def features(self, inputs: Floats) -> Tensor:
+        """[scaled inputs, compass, sin(g W), cos(g W)] for the achieved goal g and a fixed W.
+
+        The waves are random Fourier features (Rahimi and Recht 2007). Without them a small
+        network carries what it learned in one corridor into the next, confidently and wrongly.
+        """
+        raw, sizes, settings = self.tensor(inputs), self.sizes, self.settings
+        if settings.recurrence == "qmdp":
+            return raw
+        seen = raw if self._seen is ALL else raw[..., self._seen]
+        parts = [self.normaliser.forward(seen) if settings.normalise else seen]
+        if self._compass:
+            parts.append(compass(raw[..., sizes.desired] - raw[..., sizes.achieved], self._compass))
+        if self._waves:
+            phases = raw[..., sizes.achieved] @ self.frequencies
+            parts += [phases.sin(), phases.cos()]
+        if self.interface.image:
+            parts.append(raw[..., : self.interface.pixels])
+        if settings.recurrence == "options":
+            parts.append(raw[..., list(self.interface.options)])
+        return torch.cat(parts, dim=-1)
+
+    def unroll(self, features: Tensor, memory: Tensor, begins: Tensor) -> tuple[Tensor, Tensor]:
+        """Codes and memories [time, episode, …], from the `memory` before the first step."""
+        codes = self.encoder(features)
+        return (
+            self.recurrence(codes, memory, begins) if self.recurrence else (codes, codes[..., :0])
+        )
+
+    def codes(self, inputs: Floats, memory: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """One step of each episode, and the memory after it. Without `memory` it is the first."""
+        features = self.features(inputs)
+        if not self.recurrence:
+            return self.encoder(features), features[..., :0]
+        if memory is None:
+            memory = features.new_zeros(len(inputs), self.memory_size)
+        begins = features.new_zeros(1, len(inputs), dtype=torch.bool)
+        codes, memories = self.unroll(features[None], memory, begins)
+        return codes[0], memories[0]
+
+    def forward(self, codes: Tensor) -> Distribution:
+        if self.choices:
+            return Categorical(self.mean(codes), self.choices)
+        log_std: Tensor = self.log_std
+        if self.std_network is not None:
+            log_std = log_std + self.std_network(codes)
+        return Gaussian(self.mean(codes), log_std.clamp(min=MIN_LOG_STD))
+
+    def act(self, inputs: Floats, rng: np.random.Generator | None = None) -> Floats:
+        with torch.inference_mode():
+            return self.forward(self.codes(inputs)[0]).draw(rng)
+
+    def recalling(self, count: int) -> "RecallingActor":
+        return RecallingActor(self, count)
+
+    @torch.no_grad()
+    def approach(self, other: Self, share: float) -> None:
+        """w ← w + share · (w′ − w) for every weight. The inputs' scaling is copied."""
+        for own, target in zip(self.parameters(), other.parameters(), strict=True):
+            own.lerp_(target, share)
+        for own_buffer, buffer in zip(self.buffers(), other.buffers(), strict=True):
+            own_buffer.copy_(buffer)
+
+    def save(self, path: Path) -> None:
+        shape = {
+            "sizes": self.sizes._asdict(),
+            "settings": asdict(self.settings),
+            "bounded": self.bounded,
+            "interface": asdict(self.interface),
+        }
+        save_snapshot(path, {"kind": "gaussian", **shape, "weights": weights_of(self)})
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        saved = load_snapshot(path)
+        require(saved.get("kind") == "gaussian", f"{path}: not a saved policy")
+        policy = cls(
+            Sizes(**saved["sizes"]),
+            msgspec.convert(saved["settings"], PolicySettings),
+            np.random.default_rng(0),
+            saved.get("bounded", False),
+            msgspec.convert(saved.get("interface", {}), Interface),
+        )
+        load_weights(policy, saved["weights"])
+        policy._ignore_constant_inputs()
+        return policy
+
+    @torch.no_grad()
+    def _ignore_constant_inputs(self) -> None:
+        """An input that never varied, such as a fixed goal, was always scaled to zero, so its
+        weights are still random. Once training varies it, they would scramble the policy."""
+        settings = self.settings
+        if settings.normalise and self.normaliser.count > 0 and settings.recurrence != "qmdp":
+            constant = torch.nonzero(self.normaliser.constant())[:, 0]
+            for name, weights in self.named_parameters():
+                if name.endswith(".0.weight") and not name.startswith("encoder"):
+                    weights[:, constant] = 0
+
+
+class RecallingActor:
+    """Acts for several episodes at once, and keeps the policy's memory of each."""
+
+    def __init__(self, policy: PolicyNetwork, count: int) -> None:
+        self.policy = policy
+        self.memory: Floats = np.zeros((count, policy.memory_size), dtype=np.float32)
+        self.recalled = self.memory
+
+    def begin(self, rows: Rows) -> None:
+        self.memory[rows] = 0.0
+
+    def act(
+        self, inputs: Floats, rng: np.random.Generator | None = None, rows: Rows = ALL
+    ) -> Floats:
+        policy = self.policy
+        if not policy.memory_size:
+            return policy.act(inputs, rng)
+        self.recalled = self.memory[rows].copy()
+        with torch.inference_mode():
+            codes, memory = policy.codes(inputs, policy.tensor(self.recalled))
+            self.memory[rows] = memory.cpu().numpy()
+            return policy.forward(codes).draw(rng)
+
+    def twin(self, simulations: int) -> "RecallingActor":
+        return RecallingActor(copy.deepcopy(self.policy).cpu(), simulations)
+
+    def published(self) -> Snapshot:
+        return weights_of(self.policy)
+
+    def fetch(self, parameters: Snapshot) -> None:
+        load_weights(self.policy, parameters)
+
+    def count_steps(self, steps: int) -> None:
+        """Its noise does not change with time."""

@@ -1,0 +1,1 @@
+"""Learners that replay past steps."""

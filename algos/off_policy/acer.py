@@ -1,0 +1,257 @@
+"""Actor-critic with experience replay (Wang et al. 2017)."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from goal_curriculum.algos.buffers.step_ring import StepRing
+from goal_curriculum.algos.networks.distributions import Distribution
+from goal_curriculum.algos.networks.layers import JointOptimiser, load_weights, mlp, weights_of
+from goal_curriculum.algos.networks.policy import PolicyNetwork
+from goal_curriculum.algos.on_policy.base import (
+    UNBOUNDED,
+    CriticSettings,
+    StochasticLearner,
+    spread_of,
+)
+from goal_curriculum.algos.returns import explained_variance, relative_advantages
+from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
+from goal_curriculum.core.errors import require_between
+from goal_curriculum.core.protocols import Transitions
+
+DUELLING_SAMPLES = 5
+MOST_LOG_RATIO = 20.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class AcerSettings(CriticSettings):
+    """Actor-critic with experience replay."""
+
+    replay_ratio: float = 2.0
+    """The mean number of replayed batches after each new one."""
+    minibatches: int = 2
+    """Gradient steps on each batch, new or replayed. Each has the stretches of some simulations."""
+    buffer_steps: int = 50_000
+    """Steps that can be replayed. The oldest leave."""
+    warmup_steps: int = 10_000
+    """Steps before the first replay."""
+    max_ratio: float = 10.0
+    """c. An importance ratio counts up to this, and the critic stands in for the rest."""
+    trust_region: float = 1.0
+    """δ, how fast a step may raise the KL divergence from the average policy."""
+    polyak: float = 0.99
+    """The share of itself that the average policy keeps at each gradient step."""
+    learning_rate: float = 2e-3
+    """Adam's step size for the policy."""
+    entropy_weight: float = 0.01
+    """Weight of the policy's entropy. It needs learned noise, or discrete actions."""
+    max_gradient: float = 10.0
+    """Longer gradients are cut to this length."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_between(0, 1000, self, "replay_ratio", "entropy_weight", "trust_region")
+        require_between(1, 1000, self, "minibatches")
+        require_between(0, 10**8, self, "buffer_steps", "warmup_steps")
+        require_between(0, 1, self, "polyak")
+        require_between(1e-8, 10_000, self, "max_ratio", "learning_rate", "max_gradient")
+
+
+def traced_returns(
+    rewards: Floats,
+    ends: Floats,
+    goes_on: Bools,
+    q: Floats,
+    v: Floats,
+    traces: Floats,
+    discount: float,
+) -> Floats:
+    """Gₜ = rₜ + γ (cₜ₊₁ (Gₜ₊₁ − Qₜ₊₁) + Vₜ₊₁), for [time, simulation].
+
+    Where a stretch does not go on, the bracket is the value in `ends`. Retrace has the traces
+    c = min(1, ρ^(1/d)), and Q^opc has c = 1.
+    """
+    returns, later = np.empty_like(q), ends[-1]
+    for t in reversed(range(len(rewards))):
+        returns[t] = rewards[t] + discount * np.where(goes_on[t], later, ends[t])
+        later = traces[t] * (returns[t] - q[t]) + v[t]
+    return returns
+
+
+def projected(gradient: Tensor, kl_slope: Tensor, bound: float) -> Tensor:
+    """z = g − max(0, (k·g − δ) / ‖k‖²) k: the nearest direction with k·z ≤ δ, in each row."""
+    excess = (kl_slope * gradient).sum(dim=-1, keepdim=True) - bound
+    length = kl_slope.square().sum(dim=-1, keepdim=True).clamp(min=1e-12)
+    return gradient - (excess / length).clamp(min=0) * kl_slope
+
+
+class Stretches(NamedTuple):
+    """Consecutive steps, each column [time, stretch, ...]."""
+
+    inputs: Floats
+    next_inputs: Floats
+    actions: Floats
+    rewards: Floats
+    behaviour: Floats
+    """The parameters of the distribution that each action was drawn from."""
+    terminated: Bools
+    truncated: Bools
+    diverged: Bools
+    clock: Ints
+
+
+class Acer(StochasticLearner):
+    """The critic duels: Q(s, a) = V(s) + Adv(s, a) − the mean of Adv(s, ·) over drawn actions.
+    That serves discrete actions too."""
+
+    settings: AcerSettings
+    own_diagnostics = ("kl", "mean_ratio")
+
+    def __init__(
+        self,
+        policy: PolicyNetwork,
+        settings: AcerSettings,
+        seed: np.random.SeedSequence,
+        return_range: tuple[float, float] = UNBOUNDED,
+        simulations: int = 1,
+    ) -> None:
+        super().__init__(policy, settings, seed, return_range, simulations)
+        self.critic, sizes = self.network_baseline(), policy.sizes
+        widths = [policy.code_size + sizes.action, *settings.value_hidden, 1]
+        self.advantage = mlp(widths, settings.value_activation, 0.0, self.rng).to(policy.device)
+        self.average = copy.deepcopy(policy).requires_grad_(False)
+        rates = (
+            (self.weights, settings.learning_rate),
+            self.critic.group(),
+            (list(self.advantage.parameters()), settings.learning_rate),
+        )
+        self.optimiser = JointOptimiser(rates, "adam", settings.max_gradient)
+        length = -(-settings.batch_steps // simulations)
+        self.ring = StepRing(settings.buffer_steps, simulations, length, 2 * sizes.inputs)
+
+    def update(self, batch: Transitions) -> dict[str, float]:
+        kept, policy, settings = ~batch.diverged, self.policy, self.settings
+        if kept.sum() < 2:
+            return {}
+        with torch.no_grad():
+            old = policy(policy.features(batch.inputs)).detach()
+        columns = batch._asdict() | {"behaviour": old.flat().cpu().numpy()}
+        self.ring.add(**{name: columns[name] for name in Stretches._fields})
+        (length, count), slots = kept.shape, self.ring.slots_in_order()
+        is_warm = self.ring.written * count >= settings.warmup_steps
+        figures = []
+        for replay in range(1 + self.rng.poisson(settings.replay_ratio * is_warm)):
+            simulations, firsts = self.rng.permutation(count), np.full(count, len(slots) - length)
+            if replay:
+                firsts = self.rng.integers(0, firsts, endpoint=True)
+            times = slots[firsts + np.arange(length)[:, None]]
+            for part in np.array_split(np.arange(count), min(settings.minibatches, count)):
+                drawn = (self.ring.columns[name] for name in Stretches._fields)
+                stretches = Stretches(*(each[times[:, part], simulations[part]] for each in drawn))
+                if not stretches.diverged.all():
+                    figures.append(self._learn_from(stretches))
+        policy.learn_scaling(batch.inputs[kept])
+        names = "kl", "mean_ratio", "explained_variance"
+        return dict(zip(names, np.mean(figures, axis=0).tolist(), strict=True)) | spread_of(old)
+
+    def _advantages(self, codes: Tensor, actions: Tensor) -> Tensor:
+        """[draw, step], for actions [draw, step, action]."""
+        inputs = torch.cat([codes.expand(len(actions), -1, -1), actions.clamp(-1, 1)], dim=-1)
+        return self.advantage(inputs)[..., 0]
+
+    def _learn_from(self, steps: Stretches) -> tuple[float, float, float]:
+        policy, tensor, kept = self.policy, self.policy.tensor, ~steps.diverged
+        codes, actions = policy.features(steps.inputs[kept]), tensor(steps.actions[kept])
+        current = policy(codes)
+        fixed, behaviour = current.detach(), current.from_flat(tensor(steps.behaviour[kept]))
+        draws = [tensor(fixed.draw(self.rng)) for _ in range(DUELLING_SAMPLES + 1)]
+        both = torch.stack([actions, draws[0]])
+        ratios = (fixed.log_prob(both) - behaviour.log_prob(both)).clamp(max=MOST_LOG_RATIO).exp()
+
+        outputs = self.critic.outputs(codes)
+        v, scores = (
+            self.critic.values_from(outputs),
+            self._advantages(codes, torch.stack([actions, *draws])),
+        )
+        q, drawn_q = v + scores[:2] - scores[2:].mean(dim=0)
+        retraced, uncorrected = self._returns(steps, q.detach(), v.detach(), ratios[0])
+        targets = (ratios[0].clamp(max=1) * (retraced - q) + v).detach()
+        loss = 0.5 * (retraced - q).square().mean() + self.critic.loss(outputs, targets)
+
+        limit = self.settings.max_ratio
+        shares = torch.stack([ratios[0].clamp(max=limit), (1 - limit / ratios[1]).clamp(min=0)])
+        advantages = self._scaled(torch.stack([uncorrected - v, drawn_q - v]).detach(), v.detach())
+        with torch.no_grad():
+            average = self.average(codes)
+        ascent = self._ascent(fixed, average, both, shares * advantages)
+        loss = loss - (current.flat() * ascent).sum(dim=-1).mean() + self.mean_penalty(current)
+        loss = loss - self.settings.entropy_weight * current.entropy().mean()
+        self.optimiser.step(loss, self.pace)
+        self.average.approach(policy, 1 - self.settings.polyak)
+        fit = explained_variance(v.detach().cpu().numpy(), retraced.cpu().numpy())
+        return average.kl_to(fixed).mean().item(), ratios[0].mean().item(), fit
+
+    def _returns(self, steps: Stretches, q: Tensor, v: Tensor, ratios: Tensor) -> list[Tensor]:
+        """Retrace's and Q^opc's."""
+        kept = ~steps.diverged
+
+        def spread(values: Tensor) -> NDArray[Any]:
+            grid = np.zeros(kept.shape, dtype=np.float32)
+            grid[kept] = values.cpu().numpy()
+            return grid
+
+        goes_on = ~(steps.terminated | steps.truncated)
+        # With workers, an episode can be lost without an ending.
+        goes_on &= np.roll(kept & (steps.clock > 0), -1, axis=0)
+        goes_on[-1] = False
+        ends, is_cut = np.zeros(kept.shape), ~goes_on & ~steps.terminated & kept
+        ends[is_cut] = self.values(steps.next_inputs[is_cut])
+        dimensions = len(self.policy.choices) or self.policy.sizes.action
+        known = np.where(kept, steps.rewards, 0.0), ends, goes_on, spread(q), spread(v)
+        return [
+            self.policy.tensor(traced_returns(*known, spread(traces), self.discount)[kept])
+            for traces in ((ratios ** (1 / dimensions)).clamp(max=1), torch.ones_like(ratios))
+        ]
+
+    def _scaled(self, advantages: Tensor, values: Tensor) -> Tensor:
+        """To a deviation of 1, so that δ and the penalties mean the same under any reward."""
+        scaled = advantages.cpu().numpy()
+        if floor := self.settings.relative_floor:
+            scaled = relative_advantages(scaled, values.cpu().numpy(), floor)
+        return self.policy.tensor(scaled / (np.sqrt(np.square(scaled[0]).mean()) + 1e-8))
+
+    def _ascent(
+        self, current: Distribution, average: Distribution, actions: Tensor, weights: Tensor
+    ) -> Tensor:
+        """∇ Σ w log π(a) in the parameters of each state's distribution, within the bound."""
+        parameters = current.flat().requires_grad_()
+        free = current.from_flat(parameters)
+        (gradient,) = torch.autograd.grad((weights * free.log_prob(actions)).sum(), parameters)
+        free = current.from_flat(parameters)
+        (kl_slope,) = torch.autograd.grad(average.kl_to(free).sum(), parameters)
+        if not (self.policy.choices or self.policy.settings.std != "fixed"):
+            kl_slope[:, self.policy.sizes.action :] = 0  # Fixed noise cannot give way.
+        return projected(gradient, kl_slope, self.settings.trust_region)
+
+    def adopt_policy(self) -> None:
+        self.average.approach(self.policy, 1.0)
+
+    def snapshot(self) -> Snapshot:
+        return super().snapshot() | {
+            "advantage": weights_of(self.advantage),
+            "average": weights_of(self.average),
+            "optimiser": self.optimiser.snapshot(),
+            "replay": self.ring.snapshot(),
+        }
+
+    def restore(self, snapshot: Snapshot) -> None:
+        super().restore(snapshot)
+        load_weights(self.advantage, snapshot["advantage"])
+        load_weights(self.average, snapshot["average"])
+        self.optimiser.restore(snapshot["optimiser"])
+        self.ring.restore(snapshot["replay"])

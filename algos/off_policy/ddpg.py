@@ -1,0 +1,359 @@
+"""Deep deterministic policy gradient (Lillicrap et al. 2016), with hindsight experience replay
+(Andrychowicz et al. 2017)."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from goal_curriculum.algos.buffers.hindsight import Hindsight, HindsightSettings, priority_for
+from goal_curriculum.algos.buffers.replay import HindsightReplay, Replayed
+from goal_curriculum.algos.networks.layers import (
+    all_finite,
+    helper_thread,
+    load_optimiser_state,
+    load_weights,
+    mlp,
+    optimiser_state,
+    set_gradients,
+    set_pace,
+    weights_of,
+)
+from goal_curriculum.algos.networks.policy import PolicyNetwork, check_hidden
+from goal_curriculum.algos.off_policy.counterfactual import counterfactual_replay, stages_of
+from goal_curriculum.algos.off_policy.exploration import NoiseSettings, NoisyActor
+from goal_curriculum.core.arrays import Bools, Floats, Snapshot
+from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.protocols import Transitions, World
+from goal_curriculum.core.rules import GoalRules
+
+SMOOTHING_CLIP = 0.5
+SATURATION = 2.5
+"""Beyond this input, tanh is within 1.4% of its limit and passes on under 3% of a gradient."""
+SATURATION_WEIGHT = 0.01
+"""Small, since more slows learning where full thrust is best. Adam makes whole steps of it once
+the other gradients have vanished."""
+CRITIC_HEAD_START = 4000
+MAX_BUFFER_BYTES = 16 * 2**30
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplaySettings(NoiseSettings):
+    batch_steps: int = 200
+    """New steps per iteration, rounded up to a whole number for each simulation."""
+    updates_per_step: float = 0.4
+    """Gradient steps for each new step."""
+    minibatch: int = 256
+    """Replayed rows per gradient step."""
+    buffer_steps: int = 500_000
+    """Rows in the replay buffer. The oldest leave."""
+    discount: float = 0.98
+    """γ. A reward 1 / (1 - γ) steps away counts about a third."""
+    n_step: int = 1
+    """Real steps in a target before the critic takes over. More carry a success back sooner, but
+    blame the policy for the noise in them."""
+    value_hidden: tuple[int, ...] = (128, 128)
+    """Hidden layers of the critic."""
+    learning_rate: float = 1e-3
+    """Adam's step size for the actor."""
+    value_learning_rate: float = 1e-3
+    """The same for the critic."""
+    action_penalty: float = 1.0
+    """Weight of the mean squared action, against Q. Scale it with the range of the returns.
+    It also weighs the cost that keeps the actor's tanh from saturating."""
+    actor_every: int = 1
+    """The critic's gradient steps for each of the actor's."""
+    target_every: int = 20
+    """Gradient steps between two moves of the target networks."""
+    polyak: float = 0.95
+    """The share of itself that a target network keeps in a move. 0 copies."""
+    clip_returns: bool = True
+    """Keep the next state's value within what the task's rewards allow."""
+    double_critic: bool = False
+    """Train two critics, and take the lower one's value in targets."""
+    target_noise: float = 0.0
+    """Deviation of the noise on a target's action, which smooths the critic. 0 is off."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_between(1, 100_000, self, "batch_steps", "target_every")
+        require_between(2, 65_536, self, "minibatch")
+        require_between(1, 10**8, self, "buffer_steps")
+        require_between(1, 100, self, "n_step", "actor_every")
+        require_between(0, 0.9999, self, "discount", "polyak")
+        require_between(1e-8, 100, self, "updates_per_step", "learning_rate", "value_learning_rate")
+        require_between(0, 1000, self, "action_penalty", "target_noise")
+        check_hidden("value_hidden", self.value_hidden)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DdpgSettings(HindsightSettings, ReplaySettings):
+    """DDPG with hindsight replay."""
+
+    imitation: float = 0.0
+    """Weight of a loss that has the actor repeat the actions that led to a hindsight goal. It
+    guides the actor while the critic knows little. 0 is off."""
+    imitation_half_life: int = 0
+    """Steps after which that weight has halved, since it also copies the noise. 0 keeps it."""
+    counterfactual: bool = False
+    """In a task with stages, replay each step as if it had been taken in any of them."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_hindsight()
+        require_between(0, 1000, self, "imitation")
+        require_between(0, 10**12, self, "imitation_half_life")
+
+
+def q_targets(
+    returns: Tensor, discounts: Tensor, next_values: Tensor, bounds: tuple[float, float]
+) -> Tensor:
+    """y = Σᵢ γⁱ rᵢ + γᵏ (1 − terminated) · clip(min over the critics of Q′, bounds)"""
+    return returns + discounts * next_values.amin(dim=-1).clamp(*bounds)
+
+
+def actor_loss(values: Tensor, unsquashed: Tensor, penalty: float) -> Tensor:
+    """−mean Q(s, tanh z) + λ · mean (tanh² z + SATURATION_WEIGHT · max(|z| − SATURATION, 0)²)
+
+    z is the actor's output before its tanh, and the second mean is over its coordinates too. The
+    last term frees a saturated actor, which no gradient reaches through the tanh.
+    """
+    saturation = SATURATION_WEIGHT * (unsquashed.abs() - SATURATION).relu().square()
+    return penalty * (unsquashed.tanh().square() + saturation).mean() - values.mean()
+
+
+def imitation_loss(actions: Tensor, shown: Tensor, weights: Tensor) -> Tensor:
+    """mean w · (π(s) − a)², over rows and the action's coordinates (Ghosh et al. 2021)."""
+    return (weights[:, None] * (actions - shown).square()).mean()
+
+
+class ActorCritic(nn.Module):
+    """Both read what the encoder makes of a camera's frames, but only the critic trains it."""
+
+    def __init__(
+        self, encoder: nn.Module, actor: nn.Sequential, critics: Sequence[nn.Module]
+    ) -> None:
+        super().__init__()
+        self.encoder, self.actor, self.critics = encoder, actor, nn.ModuleList(critics)
+
+    def values(self, features: Tensor, actions: Tensor) -> Tensor:
+        """[row, critic]"""
+        inputs = torch.cat([features, actions], dim=-1)
+        return torch.cat([critic(inputs) for critic in self.critics], dim=-1)
+
+    def on_policy(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The first critic's value of the actor's actions, those actions, and the same before the
+        actor's tanh."""
+        *layers, tanh = self.actor
+        unsquashed = reduce(lambda values, layer: layer(values), layers, features)
+        actions = tanh(unsquashed)
+        return self.critics[0](torch.cat([features, actions], dim=-1))[:, 0], actions, unsquashed
+
+
+class Ddpg:
+    """The actor is the policy's mean. A critic learns its Q from replayed steps, and the actor
+    climbs that Q."""
+
+    diagnostics: tuple[str, ...] = ("critic_loss", "mean_q", "action_size")
+    pace = 1.0
+
+    def __init__(
+        self,
+        policy: PolicyNetwork,
+        settings: DdpgSettings,
+        seed: np.random.SeedSequence,
+        world: World,
+        rules: GoalRules,
+        simulations: int,
+    ) -> None:
+        require(policy.settings.std == "fixed", "ddpg needs policy.std = fixed")
+        pixels, rows = world.interface.pixels, settings.buffer_steps + simulations * world.horizon
+        size = rows * (4 * (world.sizes.inputs + world.sizes.action) - pixels)
+        require(size <= MAX_BUFFER_BYTES, "ddpg.buffer_steps would take over 16 GB; lower it")
+        require(
+            settings.her == "none"
+            or (world.interface.sees_desired and not hasattr(world, "stages")),
+            "this task's goal cannot be changed in hindsight; add --her none",
+        )
+        self._stages = stages_of(world)
+        require(
+            self._stages or not settings.counterfactual,
+            "counterfactual needs a task with stages, with its own senses",
+        )
+        self.policy, self.settings, self.rules = policy, settings, rules
+        self.batch_steps, self.discount = settings.batch_steps, settings.discount
+        self.rng, goal_rng = map(np.random.default_rng, seed.spawn(2))
+        self.explorer = NoisyActor(policy, settings, simulations)
+        priority = priority_for(settings, world)
+        self.buffer = HindsightReplay(
+            world.sizes, settings.buffer_steps, simulations, world.horizon, priority, pixels
+        )
+        self._hindsight = Hindsight(self.buffer, settings, world, goal_rng)
+        self._bounds = (
+            rules.return_range(self.discount) if settings.clip_returns else (-np.inf, np.inf)
+        )
+
+        sizes = [policy.code_size + world.sizes.action, *settings.value_hidden, 1]
+        network = policy.settings
+        critics = [
+            mlp(sizes, network.activation, 1.0, self.rng, network.layer_norm, first_order=True)
+            for _ in range(1 + settings.double_critic)
+        ]
+        self.online = ActorCritic(policy.encoder, policy.mean, critics).to(policy.device)
+        self.target = copy.deepcopy(self.online).requires_grad_(False)
+        self._actor_weights = list(self.online.actor.parameters())
+        self._critic_weights = [*self.online.critics.parameters(), *policy.encoder.parameters()]
+        groups = [
+            {"params": self._actor_weights, "lr": settings.learning_rate},
+            {"params": self._critic_weights, "lr": settings.value_learning_rate},
+        ]
+        self.optimiser = torch.optim.Adam(groups, fused=True)
+        self._updates, self._owed, self._actor_waits = 0, 0.0, 0
+        self._rows_at_once = 256 if pixels else 16_384
+
+    @torch.no_grad()
+    def values(self, inputs: Floats) -> Floats:
+        return self.online.on_policy(self.policy.codes(inputs)[0])[0].cpu().numpy()
+
+    def update(self, batch: Transitions) -> dict[str, float]:
+        settings = self.settings
+        set_pace(self.optimiser, self.pace)
+        self.buffer.add(batch)
+        if len(self.buffer) == 0:
+            return {}
+        # The inputs are scaled as training sees them: with hindsight goals.
+        seen, _ = self.sample(max(settings.minibatch, batch.rewards.size))
+        self.policy.learn_scaling(np.vstack([seen.inputs, seen.next_inputs]))
+        for target, online in zip(self.target.buffers(), self.online.buffers(), strict=True):
+            target.copy_(online)
+        figures = []
+        if self.explorer.steps >= settings.warmup_steps:
+            self._owed += settings.updates_per_step * batch.rewards.size
+        while self._owed >= 1:
+            until_move = settings.target_every - self._updates % settings.target_every
+            count = min(
+                int(self._owed), until_move, max(1, self._rows_at_once // settings.minibatch)
+            )
+            figures += self._learn_from(*self.sample(count * settings.minibatch))
+            self._owed -= count
+            if count == until_move:
+                self._move_targets()
+        self.explorer.follow_policy(seen.inputs, self.rng)
+        means = torch.stack(figures).mean(dim=0).tolist() if figures else []
+        return dict(zip(self.diagnostics, means, strict=False))
+
+    def sample(self, count: int) -> tuple[Replayed, Bools]:
+        """Rows with their hindsight goals, and which of them show the way to that goal."""
+        rows, goals, shows_the_way = self._hindsight.draw(count, self.explorer.steps, self.rng)
+        steps = self.settings.n_step
+        if self._stages and self.settings.counterfactual:
+            as_if = self.rng.integers(len(self._stages), size=count), self._stages
+            return counterfactual_replay(
+                self.buffer, rows, *as_if, self.rules, steps
+            ), shows_the_way
+        return self.buffer.replay(rows, goals, self.rules, steps, self.discount), shows_the_way
+
+    def _features(self, inputs: Floats, rows: Replayed) -> Tensor:
+        return self.policy.features(inputs)
+
+    def _learn_from(self, rows: Replayed, shows_the_way: Bools) -> list[Tensor]:
+        """One gradient step on each minibatch of `rows`."""
+        policy, settings, figures = self.policy, self.settings, []
+        noise = self.rng.normal(0, settings.target_noise, rows.actions.shape)
+        half_lives = self.explorer.steps / (settings.imitation_half_life or np.inf)
+        imitation = settings.imitation * 0.5**half_lives * shows_the_way
+        columns = (
+            self._features(rows.inputs, rows),
+            *map(policy.tensor, (rows.mean_actions, imitation)),
+            self._features(rows.next_inputs, rows),
+            *map(policy.tensor, (rows.actions, rows.returns, rows.discounts, noise)),
+        )
+        for part in zip(*(column.split(settings.minibatch) for column in columns), strict=True):
+            # Both gradients are taken at the present weights, so a second core can take one.
+            is_due = self._updates % settings.actor_every == 0
+            for_actor = None
+            codes = self.online.encoder(part[0])
+            if is_due:
+                for_actor = helper_thread().submit(self._actor_gradient, codes.detach(), *part[1:3])
+            loss = self._critic_gradient(codes, self.target.encoder(part[3]), *part[4:])
+            if for_actor:
+                figures.append(torch.stack([loss, *for_actor.result()]))
+            if self._actor_waits or not is_due:
+                self.online.actor.zero_grad()
+            self.optimiser.step()
+            self._updates, self._actor_waits = self._updates + 1, max(self._actor_waits - 1, 0)
+        return figures
+
+    def _critic_gradient(
+        self,
+        features: Tensor,
+        next_features: Tensor,
+        actions: Tensor,
+        returns: Tensor,
+        discounts: Tensor,
+        noise: Tensor,
+    ) -> Tensor:
+        next_actions = self.target.actor(next_features)
+        if self.settings.target_noise:
+            next_actions = (next_actions + noise.clamp(-SMOOTHING_CLIP, SMOOTHING_CLIP)).clamp(
+                -1, 1
+            )
+        next_values = self.target.values(next_features, next_actions)
+        targets = q_targets(returns, discounts, next_values, self._bounds)
+        loss = (self.online.values(features, actions) - targets[:, None]).square().mean()
+        set_gradients(self._critic_weights, torch.autograd.grad(loss, self._critic_weights))
+        return loss.detach()
+
+    def _actor_gradient(
+        self, features: Tensor, shown: Tensor, imitation: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        values, actions, unsquashed = self.online.on_policy(features)
+        loss = actor_loss(values, unsquashed, self.settings.action_penalty)
+        if self.settings.imitation:
+            loss = loss + imitation_loss(actions, shown, imitation)
+        set_gradients(self._actor_weights, torch.autograd.grad(loss, self._actor_weights))
+        return values.detach().mean(), actions.detach().abs().mean()
+
+    @torch.no_grad()
+    def _move_targets(self) -> None:
+        for target, online in zip(self.target.parameters(), self.online.parameters(), strict=True):
+            target.lerp_(online, 1 - self.settings.polyak)
+
+    def adopt_policy(self) -> None:
+        """Act with it from the first step, and keep it from climbing an untrained critic."""
+        self.target.actor.load_state_dict(self.online.actor.state_dict())
+        self.target.encoder.load_state_dict(self.online.encoder.state_dict())
+        self.explorer.adopt_policy()
+        self._actor_waits = CRITIC_HEAD_START
+
+    def is_finite(self) -> bool:
+        return all_finite(weights_of(self.online))
+
+    def snapshot(self) -> Snapshot:
+        return {
+            "policy": weights_of(self.policy),
+            "critics": weights_of(self.online.critics),
+            "target": weights_of(self.target),
+            "optimiser": optimiser_state(self.optimiser),
+            "buffer": self.buffer.snapshot(),
+            "explorer": self.explorer.snapshot(),
+            "rng": self.rng.bit_generator.state,
+            "updates": self._updates,
+            "owed": self._owed,
+            "actor_waits": self._actor_waits,
+        }
+
+    def restore(self, snapshot: Snapshot) -> None:
+        load_weights(self.policy, snapshot["policy"])
+        load_weights(self.online.critics, snapshot["critics"])
+        load_weights(self.target, snapshot["target"])
+        load_optimiser_state(self.optimiser, snapshot["optimiser"])
+        self.buffer.restore(snapshot["buffer"])
+        self.explorer.restore(snapshot["explorer"])
+        self.rng.bit_generator.state = snapshot["rng"]
+        self._updates, self._owed = snapshot["updates"], snapshot["owed"]
+        self._actor_waits = snapshot["actor_waits"]

@@ -1,0 +1,1 @@
+"""Learners that update on the latest batch."""

@@ -1,0 +1,327 @@
+"""Proximal policy optimisation (Schulman et al. 2017), and the objectives that followed it."""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import Literal, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from goal_curriculum.algos.networks.distributions import Distribution
+from goal_curriculum.algos.networks.layers import JointOptimiser, helper_thread
+from goal_curriculum.algos.networks.policy import PolicyNetwork
+from goal_curriculum.algos.networks.qmdp import QmdpNet
+from goal_curriculum.algos.on_policy import objectives
+from goal_curriculum.algos.on_policy.base import (
+    UNBOUNDED,
+    AdvantageSettings,
+    StochasticLearner,
+    spread_of,
+    standardised,
+)
+from goal_curriculum.algos.on_policy.clip_ranges import clip_range, kl_for_clip
+from goal_curriculum.algos.on_policy.minibatches import Minibatch, Minibatches
+from goal_curriculum.algos.on_policy.self_imitation import SelfImitation, SelfImitationSettings
+from goal_curriculum.algos.returns import explained_variance
+from goal_curriculum.core.arrays import Snapshot
+from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.protocols import Transitions
+
+Objective = Literal[
+    "clip",
+    "adaptive_kl",
+    "surreal_adapt",
+    "surreal_clip",
+    "a2c",
+    "rollback",
+    "trust_region",
+    "trust_region_rollback",
+    "truly",
+    "trgppo",
+]
+
+OWN_VALUES: dict[str, dict[str, float]] = {
+    "adaptive_kl": {"max_kl": 0.01},
+    "surreal_adapt": {"max_kl": 0.015, "epochs": 10, "minibatches": 1},
+    "surreal_clip": {"max_kl": 0.015, "epochs": 10, "minibatches": 1},
+    "a2c": {"epochs": 1},
+    "rollback": {"slope": 0.3},
+    "trust_region": {"max_kl": 0.035},
+    "trust_region_rollback": {"max_kl": 0.03, "slope": 0.05},
+    "truly": {"max_kl": 0.03, "slope": 5.0},
+}
+"""What a setting of 0 stands for, under each objective."""
+COMMON_VALUES = {"max_kl": 0.0, "slope": 0.0, "epochs": 4, "minibatches": 4}
+SURREAL_STOP = 4
+LEAST_FOR_TWO_CORES = 512
+"""On smaller minibatches, two threads would mostly wait for each other in Python."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PpoSettings(AdvantageSettings, SelfImitationSettings):
+    """Proximal policy optimisation."""
+
+    objective: Objective = "clip"
+    """What keeps an update small."""
+    clip: float = 0.2
+    """ε, how far a probability ratio may gain from moving away from 1."""
+    max_kl: float = 0.0
+    """The bound or target of an objective that uses the KL divergence. 0 is its own."""
+    slope: float = 0.0
+    """α, how strongly a rollback or Truly PPO pulls back. 0 is the objective's own."""
+    epochs: int = 0
+    """Passes over each batch. 0 is the objective's own: 4, but 1 for a2c and 10 for Surreal's."""
+    minibatches: int = 0
+    """Gradient steps in each pass. 0 is the objective's own: 4, but 1 for Surreal's."""
+    learning_rate: float = 1e-3
+    """The step size for the policy, with its encoder and memory."""
+    optimiser: Literal["adam", "rmsprop"] = "adam"
+    """For policy and critic."""
+    max_gradient: float = 0.5
+    """Longer gradients are cut to this length: the policy's and the critic's apart, unless the two
+    share an encoder or a memory."""
+    entropy_weight: float = 0.0
+    """Weight of the policy's entropy. It needs learned noise, or discrete actions."""
+    value_weight: float = 0.5
+    """Weight of the critic's loss, which matters where the two share an encoder or a memory."""
+    belief_weight: float = 0.0
+    """For QMDP-net: weight of a loss that teaches its filter where the robot really was."""
+    value_clip: float = 0.0
+    """The critic gains nothing by moving further than this in one update. 0 is off."""
+    standardise: bool = True
+    """Give each batch's advantages the mean 0 and the deviation 1."""
+    schedule_bounds: bool = False
+    """The run's schedule narrows clip and max_kl too."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_self_imitation()
+        require_between(1e-4, 0.99, self, "clip")
+        require_between(0, 10_000, self, "max_kl", "slope", "epochs", "minibatches")
+        require_between(
+            0, 10_000, self, "entropy_weight", "value_weight", "value_clip", "belief_weight"
+        )
+        require_between(1e-8, 10_000, self, "learning_rate", "max_gradient")
+        for name in "max_kl", "slope":
+            is_used = name in OWN_VALUES.get(self.objective, {})
+            require(
+                is_used
+                or not getattr(self, name)
+                or (self.objective, name) == ("trgppo", "max_kl"),
+                f"{name} has no effect under the objective {self.objective}",
+            )
+
+    def chosen(self, name: str) -> float:
+        return getattr(self, name) or (COMMON_VALUES | OWN_VALUES.get(self.objective, {}))[name]
+
+
+class Samples(NamedTuple):
+    """What an update knows of each step before its first gradient step."""
+
+    actions: Tensor
+    advantages: Tensor
+    log_prob: Tensor
+    distributions: Tensor
+    clip_range: Tensor
+    """[step, 2] under TRGPPO, and otherwise empty."""
+
+    def at(self, rows: Tensor) -> "Samples":
+        return Samples(*(column.index_select(0, rows) for column in self))
+
+
+class Targets(NamedTuple):
+    """The same, for the critic."""
+
+    returns: Tensor
+    values: Tensor
+
+
+class Ppo(StochasticLearner):
+    """Minimises −objective − entropy_weight · H + mean_penalty · μ² + value_weight · critic's loss
+    over minibatches. With a memory, each is the whole stretches of some simulations."""
+
+    settings: PpoSettings
+    own_diagnostics = ("kl", "clipped_share", "clip", "kl_weight")
+
+    def __init__(
+        self,
+        policy: PolicyNetwork,
+        settings: PpoSettings,
+        seed: np.random.SeedSequence,
+        return_range: tuple[float, float] = UNBOUNDED,
+        simulations: int = 1,
+    ) -> None:
+        super().__init__(policy, settings, seed, return_range, simulations)
+        require(
+            not settings.entropy_weight or policy.choices or policy.settings.std != "fixed",
+            "entropy_weight has no effect on fixed noise; add --std learned",
+        )
+        self.critic = self.network_baseline()
+        rates = (self.weights, settings.learning_rate), self.critic.group()
+        self._shares_weights = bool(policy.recurrence or policy.interface.image)
+        self.optimiser = JointOptimiser(
+            rates, settings.optimiser, settings.max_gradient, clips_each=not self._shares_weights
+        )
+        self._clip, self._kl_weight = settings.clip, 1.0
+        self.imitation = None
+        if settings.self_imitation:
+            require(not policy.memory_size, "self_imitation cannot replay a policy's memory")
+            length = -(-settings.batch_steps // simulations)
+            self.imitation = SelfImitation(
+                policy, self.critic, settings.buffer_steps, simulations, length
+            )
+
+    @property
+    def clip(self) -> float:
+        return self._clip * (self.pace if self.settings.schedule_bounds else 1)
+
+    @property
+    def max_kl(self) -> float:
+        return self.settings.chosen("max_kl") * (self.pace if self.settings.schedule_bounds else 1)
+
+    def update(self, batch: Transitions) -> dict[str, float]:
+        kept, policy, settings = ~batch.diverged, self.policy, self.settings
+        if kept.sum() < 2:
+            return {}
+        steps = Minibatches(policy, batch)
+        with torch.no_grad():
+            codes, memories = steps.whole()
+            acting = helper_thread().submit(torch.no_grad()(policy.forward), codes)
+            advantages, returns, values = self.estimate(batch, codes, settings.gae_lambda, memories)
+            old, actions = acting.result().detach(), policy.tensor(batch.actions[kept])
+            advantages = standardised(advantages) if settings.standardise else advantages
+            samples = self._samples(old, actions, policy.tensor(advantages))
+            targets = Targets(policy.tensor(returns), policy.tensor(values))
+
+        epochs, count = (int(settings.chosen(name)) for name in ("epochs", "minibatches"))
+        parts = steps.shuffled(epochs, count, self.rng)
+        if self._shares_weights or len(parts[0]) < LEAST_FOR_TWO_CORES:
+            self._descend(steps, parts, samples, targets)
+        else:
+            fitting = helper_thread().submit(self._descend, steps, parts, None, targets)
+            self._descend(steps, parts, samples, None)
+            fitting.result()
+        if self.imitation:
+            self.imitation.add(batch, self.discount, self.values)
+            count = settings.self_imitation
+            for loss in self.imitation.losses(count, settings.entropy_weight, self.rng):
+                self.optimiser.step(loss, self.pace)
+
+        with torch.no_grad():  # One minibatch tells it well enough.
+            kl, clipped_share = self._distance_moved(steps[parts[0]], samples)
+        self._adapt(kl)
+        policy.learn_scaling(batch.inputs[kept])
+        return spread_of(old) | {
+            "kl": kl,
+            "clipped_share": clipped_share,
+            "clip": self.clip,
+            "kl_weight": self._kl_weight,
+            "explained_variance": explained_variance(values, returns),
+        }
+
+    def _descend(
+        self,
+        steps: Minibatches,
+        parts: list[Tensor],
+        samples: Samples | None,
+        targets: Targets | None,
+    ) -> None:
+        """A gradient step on each part: for the policy given `samples`, the critic `targets`."""
+        settings, recurrence = self.settings, self.policy.recurrence
+        for part in parts:
+            (codes, rows, features, memories), losses = steps[part], []
+            if isinstance(recurrence, QmdpNet) and settings.belief_weight:
+                losses.append(settings.belief_weight * recurrence.belief_loss(features, memories))
+            if targets:
+                losses.append(settings.value_weight * self._value_loss(codes, targets, rows))
+            if samples:
+                new, own = self.policy(codes), samples.at(rows)
+                if self._has_gone_too_far(new, own):
+                    samples = None
+                else:
+                    losses.append(self._policy_loss(new, own))
+            if not losses:
+                break
+            self.optimiser.step(reduce(torch.add, losses), self.pace)
+
+    def _distance_moved(self, minibatch: Minibatch, samples: Samples) -> tuple[float, float]:
+        """The mean KL divergence from the old policy, and the share of ratios beyond 1 ± ε."""
+        new, part = self.policy(minibatch.codes), samples.at(minibatch.rows)
+        kl = new.from_flat(part.distributions).kl_to(new).mean().item()
+        ratio = (new.log_prob(part.actions) - part.log_prob).exp()
+        return kl, ((ratio - 1).abs() > self.clip).float().mean().item()
+
+    def _samples(self, old: Distribution, actions: Tensor, advantages: Tensor) -> Samples:
+        bounds = actions[:, :0]
+        if self.settings.objective == "trgppo":
+            dimensions = len(self.policy.choices) or actions.shape[1]
+            bounds = clip_range(old, actions, self.max_kl or kl_for_clip(self.clip, dimensions)).T
+        return Samples(actions, advantages, old.log_prob(actions), old.flat(), bounds)
+
+    def _has_gone_too_far(self, new: Distribution, part: Samples) -> bool:
+        """Surreal's modes then leave the policy alone, and go on with the critic."""
+        if not self.settings.objective.startswith("surreal"):
+            return False
+        kl = new.from_flat(part.distributions).kl_to(new.detach()).mean().item()
+        return kl > SURREAL_STOP * self.max_kl
+
+    def _policy_loss(self, new: Distribution, part: Samples) -> Tensor:
+        loss = self.mean_penalty(new) - self._objective(new, part).mean()
+        if self.settings.entropy_weight:
+            loss = loss - self.settings.entropy_weight * new.entropy().mean()
+        return loss
+
+    def _objective(self, new: Distribution, part: Samples) -> Tensor:
+        name, advantages = self.settings.objective, part.advantages
+        ratio, slope = (
+            (new.log_prob(part.actions) - part.log_prob).exp(),
+            self.settings.chosen("slope"),
+        )
+        if name in ("clip", "surreal_clip"):
+            return objectives.clipped(ratio, advantages, 1 - self.clip, 1 + self.clip)
+        if name == "trgppo":
+            return objectives.clipped(ratio, advantages, *part.clip_range.unbind(1))
+        if name == "rollback":
+            return objectives.rolled_back(ratio, advantages, self.clip, slope)
+        if name == "a2c":
+            return ratio * advantages
+        kl = new.from_flat(part.distributions).kl_to(new)
+        if name == "adaptive_kl":
+            return ratio * advantages - self._kl_weight * kl
+        if name == "surreal_adapt":
+            penalty = objectives.surreal_penalty(kl.mean(), self._kl_weight, self.max_kl)
+            return ratio * advantages - penalty
+        if name == "truly":
+            return objectives.truly(ratio, advantages, kl, self.max_kl, slope)
+        slope *= name == "trust_region_rollback"
+        return objectives.in_trust_region(ratio, advantages, kl, self.max_kl, slope)
+
+    def _value_loss(self, codes: Tensor, targets: Targets, rows: Tensor) -> Tensor:
+        outputs, clip = self.critic.outputs(codes), self.settings.value_clip
+        returns = targets.returns.index_select(0, rows)
+        if not clip:
+            return self.critic.loss(outputs, returns)
+        values = self.critic.values_from(outputs)
+        return objectives.clipped_value_loss(values, targets.values[rows], returns, clip)
+
+    def _adapt(self, kl: float) -> None:
+        name, target, weight = self.settings.objective, self.max_kl, self._kl_weight
+        if name == "adaptive_kl":
+            self._kl_weight = objectives.adapted(weight, kl, target, 1.5, 2.0, (1e-4, 1e4))
+        elif name == "surreal_adapt":
+            self._kl_weight = objectives.adapted(weight, kl, target, 2.0, 1.5, (1 / 35, 35))
+        elif name == "surreal_clip":
+            self._clip = objectives.adapted(self._clip, kl, target, 2.0, 1 / 1.2, (0.05, 0.3))
+
+    def snapshot(self) -> Snapshot:
+        own = {"optimiser": self.optimiser.snapshot(), "bounds": [self._clip, self._kl_weight]}
+        replay = {"replay": self.imitation.ring.snapshot()} if self.imitation else {}
+        return super().snapshot() | own | replay
+
+    def restore(self, snapshot: Snapshot) -> None:
+        super().restore(snapshot)
+        self.optimiser.restore(snapshot["optimiser"])
+        self._clip, self._kl_weight = snapshot["bounds"]
+        if self.imitation:
+            self.imitation.ring.restore(snapshot["replay"])

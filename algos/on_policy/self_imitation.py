@@ -1,0 +1,119 @@
+"""Self-imitation (Oh et al. 2018): replaying the steps that went better than the critic expects."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from goal_curriculum.algos.buffers.step_ring import StepRing
+from goal_curriculum.algos.networks.policy import PolicyNetwork
+from goal_curriculum.algos.on_policy.baselines import MlpBaseline
+from goal_curriculum.algos.returns import chained_returns
+from goal_curriculum.core.arrays import Bools, Floats
+from goal_curriculum.core.errors import require_between
+from goal_curriculum.core.protocols import Transitions
+
+MINIBATCH = 512
+LEAST_STEPS = 100
+LEAST_COUNT = 64
+VALUE_WEIGHT = 0.01
+PRIORITY_POWER, CORRECTION_POWER = 0.6, 0.1
+LEAST_SURPLUS, MOST_SURPLUS = 1e-6, 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelfImitationSettings:
+    self_imitation: int = 0
+    """Further gradient steps per batch, on earlier steps that went better than expected."""
+    buffer_steps: int = 200_000
+    """The steps that self-imitation keeps."""
+
+    def check_self_imitation(self) -> None:
+        require_between(0, 1000, self, "self_imitation")
+        require_between(1, 10**8, self, "buffer_steps")
+
+
+def finished_returns(rewards: Floats, ended: Bools, discount: float) -> Floats:
+    """Rₜ = rₜ + γ Rₜ₊₁ to the episode's end, for [time, simulation]; NaN while it runs."""
+    return chained_returns(rewards, ~ended, np.where(ended, 0.0, np.nan), discount)
+
+
+def imitation_loss(
+    log_prob: Tensor, bonus: Tensor, values: Tensor, returns: Tensor, weights: Tensor
+) -> tuple[Tensor, Tensor]:
+    """−Σ w (Â log π + bonus · [Â > 0] + ½ c Â V) / max(count(Â > 0), 64), and Â.
+
+    Â = sg(clip(R − V, 0, 1)), so a step that went no better than expected has no gradient.
+    """
+    surplus = (returns - values.detach()).clamp(0, MOST_SURPLUS)
+    gains = surplus * (log_prob + 0.5 * VALUE_WEIGHT * values) + bonus * (surplus > 0)
+    return -(weights * gains).sum() / max(int(surplus.count_nonzero()), LEAST_COUNT), surplus
+
+
+class SelfImitation:
+    def __init__(
+        self,
+        policy: PolicyNetwork,
+        critic: MlpBaseline,
+        buffer_steps: int,
+        simulations: int,
+        least_slots: int,
+    ) -> None:
+        self.policy, self.critic = policy, critic
+        self.ring = StepRing(buffer_steps, simulations, least_slots, policy.sizes.inputs)
+
+    def add(self, batch: Transitions, discount: float, values: Callable[[Floats], Floats]) -> None:
+        """Failures are kept too: under costs they can still be better than expected."""
+        rewards = batch.rewards.copy()
+        if batch.truncated.any():
+            rewards[batch.truncated] += discount * values(batch.next_inputs[batch.truncated])
+        rewards[batch.diverged] = np.nan  # Such an episode has no return, and is never replayed.
+        if self.ring.written:  # Nor has one that was lost with its worker.
+            last = {
+                name: each[self.ring.slots_in_order()[-1]]
+                for name, each in self.ring.columns.items()
+            }
+            is_lost = (batch.clock[0] == 0) & ~last["ended"]
+            last["rewards"][is_lost], last["ended"][is_lost] = np.nan, True
+        self.ring.add(
+            inputs=batch.inputs,
+            actions=batch.actions,
+            rewards=rewards,
+            ended=batch.terminated | batch.truncated,
+            returns=np.full(rewards.shape, np.nan),
+            priorities=MOST_SURPLUS * ~batch.diverged,
+        )
+        since_oldest_start = int(batch.clock[0].max()) + len(rewards)
+        columns, slots = self.ring.columns, self.ring.slots_in_order()[-since_oldest_start:]
+        found = finished_returns(columns["rewards"][slots], columns["ended"][slots], discount)
+        columns["returns"][slots] = found
+
+    def losses(
+        self, count: int, entropy_weight: float, rng: np.random.Generator
+    ) -> Iterator[Tensor]:
+        """The loss of each of `count` minibatches, drawn by priority."""
+        policy, filled = self.policy, len(self.ring)
+        inputs, actions, returns, priorities = (
+            column[:filled].reshape(-1, *column.shape[2:])
+            for column in map(self.ring.columns.__getitem__, _REPLAYED)
+        )
+        chances = priorities**PRIORITY_POWER * np.isfinite(returns)
+        if np.count_nonzero(chances) <= LEAST_STEPS:
+            return
+        for rows in rng.choice(len(chances), (count, MINIBATCH), p=chances / chances.sum()):
+            weights = (chances[rows].min() / chances[rows]) ** CORRECTION_POWER
+            codes = policy.codes(inputs[rows])[0]
+            distribution = policy(codes)
+            loss, surplus = imitation_loss(
+                distribution.log_prob(policy.tensor(actions[rows])),
+                entropy_weight * distribution.entropy(),
+                self.critic.values_from(self.critic.outputs(codes)),
+                *map(policy.tensor, (returns[rows], weights)),
+            )
+            priorities[rows] = torch.clamp(surplus, min=LEAST_SURPLUS).cpu().numpy()
+            yield loss
+
+
+_REPLAYED = "inputs", "actions", "returns", "priorities"

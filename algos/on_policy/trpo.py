@@ -1,0 +1,103 @@
+"""Trust region policy optimisation (Schulman et al. 2015)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from goal_curriculum.algos.networks.distributions import Distribution
+from goal_curriculum.algos.on_policy.base import FittedLearner, FittedSettings, spread_of
+from goal_curriculum.algos.on_policy.natural_gradient import (
+    Product,
+    assign,
+    conjugate_gradient,
+    fisher_product,
+    flatten,
+    trust_region_step,
+)
+from goal_curriculum.core.errors import require_between
+
+BACKTRACK_RATIO = 0.8
+MAX_BACKTRACKS = 15
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrpoSettings(FittedSettings):
+    """Trust region policy optimisation."""
+
+    max_kl: float = 0.02
+    """How far one update may move the policy, as a mean KL divergence."""
+    cg_iterations: int = 10
+    """Conjugate gradient iterations for the natural gradient."""
+    damping: float = 0.01
+    """Added to the Fisher matrix's diagonal, which keeps the step off its flat directions."""
+    fisher_share: float = 0.0625
+    """Share of the batch that estimates the Fisher matrix. The KL bound is checked on all of it."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_between(1e-8, 10, self, "max_kl", "damping")
+        require_between(1e-3, 1, self, "fisher_share")
+        require_between(1, 1000, self, "cg_iterations")
+
+
+class NaturalGradient(NamedTuple):
+    direction: Tensor
+    fisher: Product
+    old: Distribution
+    gain: Callable[[Distribution], float]
+    """How much better the objective is under another policy than under the old one."""
+
+
+class Trpo(FittedLearner):
+    """Each update solves, for advantages A and the policy's mean action μ:
+
+    maximise    mean(π(a|s) / π_old(a|s) · A) − mean_penalty · mean(μ²)
+    subject to  mean KL(π_old ‖ π) ≤ max_kl
+    """
+
+    settings: TrpoSettings
+    own_diagnostics: tuple[str, ...] = ("kl", "surrogate_gain", "backtracks")
+
+    def natural_gradient(
+        self, inputs: Tensor, actions: Tensor, advantages: Tensor
+    ) -> NaturalGradient:
+        settings = self.settings
+        current = self.policy(inputs)
+        log_prob, penalty = current.log_prob(actions), self.mean_penalty(current)
+        objective = (log_prob * advantages).mean() - penalty
+        gradient = flatten(torch.autograd.grad(objective, self.weights))
+
+        sample_size = max(1, round(settings.fisher_share * len(inputs)))
+        sample = torch.from_numpy(self.rng.choice(len(inputs), sample_size, replace=False))
+        fisher = fisher_product(self.policy(inputs[sample]), self.weights, settings.damping)
+        direction = conjugate_gradient(fisher, gradient, settings.cg_iterations)
+
+        @torch.no_grad()
+        def gain(new: Distribution) -> float:
+            ratio = torch.exp(new.log_prob(actions) - log_prob)
+            return (((ratio - 1) * advantages).mean() + (penalty - self.mean_penalty(new))).item()
+
+        return NaturalGradient(direction, fisher, current.detach(), gain)
+
+    def improve_policy(
+        self, inputs: Tensor, actions: Tensor, advantages: Tensor
+    ) -> dict[str, float]:
+        """Natural direction, step size, line search."""
+        direction, fisher, old, gain_of = self.natural_gradient(inputs, actions, advantages)
+        max_kl = self.pace * self.settings.max_kl
+        step = trust_region_step(direction, fisher, max_kl)
+        with torch.no_grad():
+            start = flatten(self.weights)
+            for backtracks in range(MAX_BACKTRACKS):
+                assign(self.weights, start + BACKTRACK_RATIO**backtracks * step)
+                new = self.policy(inputs)
+                gain, kl = gain_of(new), old.kl_to(new).mean().item()
+                if gain > 0 and kl <= max_kl:  # False for NaN too.
+                    break
+            else:
+                assign(self.weights, start)
+                gain, kl, backtracks = 0.0, 0.0, MAX_BACKTRACKS
+        return {"kl": kl, "surrogate_gain": gain, "backtracks": backtracks} | spread_of(old)

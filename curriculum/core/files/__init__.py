@@ -1,0 +1,1 @@
+"""Reading and writing files: snapshots, scenes, task lists, demonstrations and named code."""

@@ -1,0 +1,1 @@
+"""Reward machines, and the reward rules of an environment that has one."""

@@ -1,0 +1,1 @@
+"""Stepping simulators through episodes: for training, for tests and for generators."""

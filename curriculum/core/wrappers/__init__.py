@@ -1,0 +1,1 @@
+"""Gymnasium wrappers, and the server that gives them a generator's tasks."""

@@ -1,0 +1,154 @@
+"""Collecting a batch on Ray actors, for one learner and one curriculum in this process."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from goal_curriculum.core.arrays import Ints, Snapshot
+from goal_curriculum.core.errors import TrainingError, require
+from goal_curriculum.core.generator import StateGenerator
+from goal_curriculum.core.protocols import SharedPolicy, Transitions
+from goal_curriculum.core.rollouts.trajectories import Trajectories
+from goal_curriculum.core.tasks import Episodes, Tasks
+from goal_curriculum.experiments.distributed.rollout_worker import Delivery, Order, RolloutWorker
+from goal_curriculum.experiments.distributed.sent_code import code_of, names_in
+from goal_curriculum.experiments.settings.resolution import Settings
+from goal_curriculum.experiments.settings.run_inputs import packed
+
+MAX_DEATHS_IN_A_ROW = 3
+SPARE_TASKS = 4
+START_SECONDS = 300
+REVIEWED_STEPS = 64
+"""The longest order if the curriculum reviews episodes, since its answer waits for the next."""
+
+
+def _no_ids() -> Ints:
+    return np.empty(0, dtype=np.int64)
+
+
+@dataclass
+class _Seat:
+    """Some of the simulations, and all that is needed to give them to another worker."""
+
+    simulations: int
+    actor: Any = None
+    opening: Any = None
+    hand: Tasks = field(default_factory=Tasks.none)
+    running_ids: Ints = field(default_factory=_no_ids)
+    stops: Ints = field(default_factory=_no_ids)
+    tasks_per_step: float = 0.0
+    pieces: list[Transitions] = field(default_factory=list)
+    deaths: int = 0
+
+    @property
+    def steps_taken(self) -> int:
+        return sum(len(piece.rewards) for piece in self.pieces)
+
+
+class RemoteExploration:
+    """The learner gets the same batch as from `BatchedGoalStartExploration`: every simulation for
+    the same number of steps, all under the present policy. Ray must be connected."""
+
+    def __init__(self, settings: Settings, generator: StateGenerator) -> None:
+        import ray
+
+        self._ray, self.generator, run = ray, generator, settings.run
+        self._files, self._cpus = packed(settings), run.threads or 1
+        self._code = code_of(names_in(settings))
+        nodes = [node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]]
+        room = int(sum(cpus // self._cpus for cpus in nodes))
+        require(
+            run.workers <= room,
+            f"the cluster has room for {room} workers of {self._cpus} CPU, not {run.workers}",
+        )
+        shares = np.array_split(np.arange(run.simulations), run.workers)
+        self.seats = [_Seat(len(share)) for share in shares]
+
+    def collect(
+        self, policy: SharedPolicy, rng: np.random.Generator, length: int
+    ) -> tuple[Transitions, Episodes]:
+        parameters, finished = policy.published(), []
+        longest = REVIEWED_STEPS if self.generator.reviews else length
+        while busy := [seat for seat in self.seats if seat.steps_taken < length]:
+            calls = []
+            for seat in busy:
+                if seat.actor is None:
+                    self._hire(seat, policy)
+                left = min(length - seat.steps_taken, longest)
+                self._top_up(seat, left)
+                order = Order(parameters, seat.hand, seat.stops, left, int(rng.integers(2**63)))
+                calls.append(seat.actor.play.remote(order))
+            heard = [self._receive(seat, call) for seat, call in zip(busy, calls, strict=True)]
+            finished.append(self._credit([delivery for delivery in heard if delivery]))
+        shares = [_joined(seat.pieces, axis=0) for seat in self.seats]
+        for seat in self.seats:
+            seat.pieces = []
+        batch = _joined(shares, axis=1)
+        policy.count_steps(batch.rewards.size)
+        return batch, Episodes.join(finished)
+
+    def _hire(self, seat: _Seat, policy: SharedPolicy) -> None:
+        """A replacement reserves no CPU: its predecessor's may be gone with the machine."""
+        kind = self._ray.remote(RolloutWorker)
+        cpus = 0 if seat.opening else self._cpus
+        seat.actor = kind.options(num_cpus=cpus, scheduling_strategy="SPREAD").remote()
+        generator, twin = self.generator, policy.twin(seat.simulations)
+        seat.opening = seat.actor.open.remote(
+            self._files, self._code, twin, seat.simulations, generator.watches, generator.reviews
+        )
+
+    def _top_up(self, seat: _Seat, steps: int) -> None:
+        """A small hand keeps the tasks fresh, and a short one only costs another call."""
+        waiting = seat.simulations - len(seat.running_ids)
+        missing = waiting + int(1.5 * seat.tasks_per_step * steps) + SPARE_TASKS - len(seat.hand)
+        if missing > 0:
+            seat.hand = Tasks.join([seat.hand, self.generator.propose(missing)])
+
+    def _receive(self, seat: _Seat, call: Any) -> Delivery | None:
+        errors = self._ray.exceptions
+        if not self._ray.wait([seat.opening], timeout=START_SECONDS)[0]:
+            raise TrainingError(f"no worker started in {START_SECONDS} s; is the cluster busy?")
+        try:
+            delivery: Delivery = self._ray.get([seat.opening, call])[1]
+        except errors.RayTaskError as error:
+            raise TrainingError(f"a worker failed: {error.cause!r}") from error
+        except errors.RayError:
+            self._dismiss(seat)
+            return None
+        seat.pieces.append(delivery.batch)
+        seat.hand, seat.running_ids = seat.hand[delivery.used :], delivery.running_ids
+        seat.tasks_per_step = len(delivery.episodes) / len(delivery.batch.rewards)
+        seat.deaths = 0
+        for running in delivery.reviews:
+            seat.stops = running.ids[self.generator.review(running)]
+        return delivery
+
+    def _dismiss(self, seat: _Seat) -> None:
+        """Its running episodes are lost. For the learner they end as at a time limit."""
+        seat.deaths += 1
+        if seat.deaths >= MAX_DEATHS_IN_A_ROW:
+            raise TrainingError(f"{seat.deaths} workers in a row died before they delivered")
+        self._ray.kill(seat.actor)  # It may be only its delivery that was lost.
+        self.generator.withdraw(seat.running_ids)
+        seat.actor, seat.running_ids, seat.stops = None, _no_ids(), _no_ids()
+        if seat.pieces:
+            last = seat.pieces[-1]
+            truncated = np.vstack([last.truncated[:-1], ~last.terminated[-1:]])
+            seat.pieces[-1] = last._replace(truncated=truncated)
+
+    def _credit(self, deliveries: list[Delivery]) -> Episodes:
+        episodes = Episodes.join([Episodes.none(), *(each.episodes for each in deliveries)])
+        self.generator.update(episodes)
+        if paths := [path for each in deliveries for path in each.paths]:
+            self.generator.watch(episodes, Trajectories.join(paths))
+        return episodes
+
+    def snapshot(self) -> Snapshot:
+        """The simulations stay on the workers, so a resumed run takes back the tasks they held."""
+        held = [ids for seat in self.seats for ids in (seat.running_ids, seat.hand.ids)]
+        return {"dealt": np.concatenate(held)}
+
+
+def _joined(parts: list[Transitions], axis: int) -> Transitions:
+    return Transitions(*(np.concatenate(column, axis) for column in zip(*parts, strict=True)))

@@ -1,0 +1,1 @@
+"""A curriculum in someone else's trainer."""

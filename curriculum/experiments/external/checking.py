@@ -1,0 +1,58 @@
+"""`curriculum check`: what a user's env does right, and which generators it can have."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+
+from goal_curriculum.envs.external.checks import Finding, examine
+from goal_curriculum.envs.external.sources import EnvSource
+from goal_curriculum.experiments.building.registry import GENERATORS
+from goal_curriculum.experiments.settings.env_defaults import lacks
+
+
+@dataclass(frozen=True)
+class EnvCheck:
+    findings: dict[str, Finding]
+    missing: dict[str, str]
+    """For each generator, such as `hgg` or `archive (starts)`, what to add. Empty if nothing."""
+
+    @property
+    def passed(self) -> bool:
+        """Nothing is wrong, although methods that only some generators need may be absent."""
+        return all(finding.status != "failed" for finding in self.findings.values())
+
+    @property
+    def supported(self) -> list[str]:
+        return [name for name, note in self.missing.items() if not note]
+
+    def __str__(self) -> str:
+        lines = [f"{each.status:<8}{each.question} {each.note}" for each in self.findings.values()]
+        lines += ["", f"Supported: {', '.join(self.supported) or 'no generator'}"]
+        for note in dict.fromkeys(filter(None, self.missing.values())):
+            names = [name for name, own in self.missing.items() if own == note]
+            whom = "all" if len(names) == len(self.missing) else ", ".join(names)
+            lines.append(f"For {whom}: {note}")
+        return "\n".join(lines)
+
+
+def check_source(source: EnvSource, makes_copies: bool = True) -> EnvCheck:
+    found, missing = examine(source, source.make() if makes_copies else None), {}
+    for name, entry in GENERATORS.items():
+        if entry.only or entry.takes_own_tasks:
+            missing[name] = lacks(found, name, entry.only or "starts")
+        else:
+            missing |= {
+                f"{name} ({part})": lacks(found, name, part) for part in ("starts", "goals")
+            }
+    return EnvCheck(found.findings, missing)
+
+
+def check_env(
+    env: str | Callable[[], gym.Env] | gym.Env, reset_options: Mapping[str, Any] | None = None
+) -> EnvCheck:
+    """Examine an env, given by its id or its factory or as it is. `print` the result."""
+    factory = (lambda: env) if isinstance(env, gym.Env) else env
+    source = EnvSource(factory, reset_options=dict(reset_options or {}))
+    return check_source(source, makes_copies=factory is env)

@@ -1,0 +1,274 @@
+"""`Curriculum`: a generator, made for your env and served to your own trainer."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from goal_curriculum.core.arrays import Snapshot
+from goal_curriculum.core.errors import require
+from goal_curriculum.core.files.imports import names_code
+from goal_curriculum.core.files.snapshots import load_snapshot, save_snapshot
+from goal_curriculum.core.generator import StateGenerator
+from goal_curriculum.core.protocols import Critic
+from goal_curriculum.core.rollouts.sandbox import Sandbox
+from goal_curriculum.core.run_folder import RunFolder
+from goal_curriculum.core.tasks import Part
+from goal_curriculum.core.wrappers.single import DealtEnv
+from goal_curriculum.core.wrappers.task_server import Dealer
+from goal_curriculum.core.wrappers.trainer_wrappers import (
+    TrainerPolicy,
+    TrainerWrappers,
+    chain,
+    followed,
+    names_of,
+)
+from goal_curriculum.core.wrappers.vector import DealtVectorEnv
+from goal_curriculum.core.wrappers.worker import Orders, TaskFollower
+from goal_curriculum.envs.external.settings import source_of
+from goal_curriculum.envs.external.world import EnvWorld
+from goal_curriculum.experiments.building.assembly import env_generator
+from goal_curriculum.experiments.external.identities import described
+from goal_curriculum.experiments.external.trainer_episodes import OutsidePolicy, OutsideSandbox
+from goal_curriculum.experiments.external.trainer_run import (
+    BatchFunction,
+    OutsideRun,
+    outside_critic,
+)
+from goal_curriculum.experiments.settings.effects import Given, require_effect
+from goal_curriculum.experiments.settings.env_defaults import chosen_part, suited_generator
+from goal_curriculum.experiments.settings.resolution import (
+    Settings,
+    read_layer,
+    resolve_settings,
+    task_section,
+)
+
+GeneratorFactory = Callable[[Sandbox, np.random.SeedSequence], StateGenerator]
+
+
+class Curriculum:
+    """Chooses the start or the goal of each episode, in one env or in many workers.
+
+    `env` is a Gymnasium id, or a function that makes the env. `generator` is a name from
+    `curriculum list`, a `StateGenerator`, or a function of a sandbox and a seed that gives one;
+    by default it suits the env. `settings` are the generator's and the env's, named as on the
+    command line. With `out`, `evaluate` keeps a run folder and its report there.
+    """
+
+    make_env: Callable[[], gym.Env]
+    """Makes a worker's env. It can be sent to another process."""
+    follow: Callable[[gym.Env], gym.Env]
+    """The wrapper that makes a worker's env of one that you made."""
+
+    def __init__(
+        self,
+        env: str | Callable[[], gym.Env],
+        generator: str | StateGenerator | GeneratorFactory | None = None,
+        *,
+        seed: int = 0,
+        env_kwargs: Mapping[str, Any] | None = None,
+        reset_options: Mapping[str, Any] | None = None,
+        settings: Mapping[str, Any] | None = None,
+        out: Path | str | None = None,
+    ) -> None:
+        flags = dict(settings or {}) | {"env": _name_of(env), "seed": seed}
+        given = {"env_kwargs": dict(env_kwargs or {}), "reset_options": dict(reset_options or {})}
+        flags |= {name: json.dumps(value, default=str) for name, value in given.items() if value}
+        if generator is not None:
+            flags["generator"] = _name_of(generator)
+        if out is not None and (saved := RunFolder(out).settings).is_file():
+            # A folder's rows are all scored by the rule that it began with.
+            flags = {"task_version": read_layer(saved).get("env.task_version", 1)} | flags
+        of_env = task_section("env", [(flags, None)])
+        source = replace(source_of(of_env), env=env)
+        source = replace(
+            source,
+            kwargs=given["env_kwargs"] or source.kwargs,
+            reset_options=given["reset_options"] or source.reset_options,
+        )
+        world = EnvWorld(source, of_env.test_episodes)
+        # Other trainers cannot end episodes early, which is much of what frontier gains.
+        if not getattr(world, "preset", None):
+            flags = {"generator": suited_generator(world, "archive")} | flags
+        self.settings, chosen = resolve_settings(None, flags, world=world)
+        arguments = {"env": env, "seed": True, "generator": generator} | given
+        _require_effect_outside(self.settings, settings or {}, chosen, arguments)
+        self.world = world.varying(chosen_part(world, self.settings.run.generator, of_env.chooses))
+        self.sandbox = OutsideSandbox(self.world)
+        self._critic: dict[str, Any] = {"discount": 0.98, "bounds": None}
+        if generator is None:  # The default must work in any trainer.
+            self.sandbox.critic = Critic(lambda inputs: np.zeros(len(inputs)), (0.0, 0.0), 0.98)
+        self.generator, parts = self._build(generator, np.random.SeedSequence(seed))
+        self.dealer = Dealer(self.generator)
+        # A generator of the user's own may not know that the env takes no goals, and must hear so.
+        takes_goals = self.world.sets_goals or names_code(self.settings.run.generator)
+        self._orders = Orders(
+            sets_starts="starts" in parts,
+            sets_goals="goals" in parts and takes_goals,
+            starts_are_seeds=not self.world.restores,
+            watches=self.generator.watches,
+            horizon=self.world.horizon,
+            reads_last_step=self.world.examination.reads_last_step,
+            sound_limit=self.world.examination.sound_limit,
+        )
+        names = names_of(chain(world.spare.env))
+        self._names = [name for name in names if name not in ("Placer", "ResetOptions")]
+        followers = partial(followed, partial(TaskFollower, orders=self._orders), self._names)
+        self.make_env = partial(_in_turn, source.make, followers)
+        self.follow = partial(_in_turn, source.prepared, followers)
+        self._run = OutsideRun(self.settings, self.sandbox, self.dealer, out)
+        if not isinstance(generator, str | None):
+            self._run.method["own_generator"] = described(generator)
+
+    def _build(
+        self, given: str | StateGenerator | GeneratorFactory | None, seed: np.random.SeedSequence
+    ) -> tuple[StateGenerator, tuple[Part, ...]]:
+        if given is None or isinstance(given, str):
+            return env_generator(self.settings, self.sandbox, seed)
+        generator = given if isinstance(given, StateGenerator) else given(self.sandbox, seed)
+        require(isinstance(generator, StateGenerator), f"{given} must give a StateGenerator")
+        return generator, ("starts", "goals")
+
+    def wrap(self, env: gym.Env | None = None) -> gym.Env:
+        """One env that takes its tasks from this curriculum: yours, or else a new one."""
+        source = self.world.source
+        prepared = source.make() if env is None else source.prepared(env)
+        follower_of = partial(DealtEnv, dealer=self.dealer, orders=self._orders)
+        served = followed(follower_of, self._names, prepared)
+        copied = served.get_wrapper_attr("copy_wrappers")
+        self.dealer.links[-1].copy_wrappers = lambda is_settled: TrainerWrappers(copied(is_settled))
+        return served
+
+    def connect(self, envs: gym.vector.VectorEnv) -> gym.vector.VectorEnv:
+        """Serve a vector env whose workers come from `make_env` or `follow`. Use the result."""
+        return DealtVectorEnv(envs, self.dealer)
+
+    def use(
+        self,
+        policy: BatchFunction | TrainerPolicy | None = None,
+        critic: BatchFunction | TrainerPolicy | None = None,
+        discount: float | None = None,
+        value_range: tuple[float, float] | None = None,
+        name: str | None = None,
+        *,
+        hyperparameters: Mapping[str, Any] | None = None,
+        wrappers: bool = False,
+    ) -> None:
+        """Lend your learner to the generators that need it. Both functions take a batch of
+        observations, as `evaluate`'s policy does. `policy` gives exploring actions, and `critic`
+        the expected returns under `discount`. Their `value_range` follows from the env's reward,
+        unless you scale that. The trainer's `name` and `hyperparameters` tell methods apart in
+        reports. What you leave out stays as it was."""
+        if policy:
+            self.sandbox.policy = OutsidePolicy(self.world, self._wrapped(policy, wrappers))
+        given = {
+            "function": critic and self._wrapped(critic, wrappers),
+            "discount": discount,
+            "bounds": value_range,
+        }
+        self._critic |= {key: value for key, value in given.items() if value is not None}
+        if "function" in self._critic:
+            self.sandbox.critic = outside_critic(self.world, **self._critic)
+        self._run.trainer = name or self._run.trainer
+        self._run.method |= {
+            key: described(value) for key, value in (hyperparameters or {}).items()
+        }
+
+    def _wrapped(self, function: BatchFunction | TrainerPolicy, wrappers: bool) -> TrainerPolicy:
+        if isinstance(function, TrainerPolicy):
+            return function
+        return TrainerPolicy(function, self.dealer.wrappers if wrappers else TrainerWrappers)
+
+    @property
+    def steps(self) -> int:
+        """All simulator steps so far: the trainer's, and the generator's own."""
+        self.dealer.sync()
+        return self.dealer.training_steps + self.generator_steps
+
+    @property
+    def generator_steps(self) -> int:
+        """Walks and trials. Add them to your trainer's count for a fair comparison."""
+        return sum(self.sandbox.steps.values())
+
+    @property
+    def out(self) -> Path | None:
+        return self._run.path
+
+    def evaluate(self, policy: BatchFunction | TrainerPolicy, *, wrappers: bool = False) -> float:
+        """The policy's success on the env's own resets. With `out`, the report gets a new row.
+
+        The policy sees and acts on the env as its factory makes it, or with `wrappers` through
+        copies of those that you train with. A row of its batch stays with one episode; if it has
+        `reset()`, that is called before each batch of episodes.
+        """
+        self.dealer.sync()
+        return self._run.evaluate(self._wrapped(policy, wrappers))
+
+    def finish(self) -> None:
+        """Mark the report as finished, and let go of its folder. Training may still go on."""
+        self._run.finish()
+
+    def snapshot(self) -> Snapshot:
+        return {
+            "kind": self._kind,
+            "dealer": self.dealer.snapshot(),
+            "sandbox": self.sandbox.snapshot(),
+            "run": self._run.snapshot(),
+        }
+
+    @property
+    def _kind(self) -> str:
+        name = self.settings.run.generator.rpartition(":")[2]
+        return f"{name} on the {self.world.varies} of an env with {self.world.sizes}"
+
+    def restore(self, snapshot: Snapshot) -> None:
+        found = snapshot.get("kind", "no curriculum")
+        require(found == self._kind, f"this is {self._kind}, but what was saved is {found}")
+        self.dealer.restore(snapshot["dealer"])
+        self.sandbox.restore(snapshot["sandbox"])
+        self._run.restore(snapshot["run"])
+        self.dealer.refill()
+
+    def save(self, path: Path | str) -> None:
+        """All that the curriculum has learned, as an `.npz` file that loads without any code."""
+        save_snapshot(Path(path), self.snapshot())
+
+    def load(self, path: Path | str) -> None:
+        """Carry on from `save`, in a curriculum made with the same arguments."""
+        self.restore(load_snapshot(Path(path)))
+
+
+def _in_turn(first: Callable[..., gym.Env], then: Callable[..., gym.Env], *env: gym.Env) -> gym.Env:
+    return then(first(*env))
+
+
+def _require_effect_outside(
+    settings: Settings, typed: Mapping[str, Any], given: list[Given], arguments: Mapping[str, Any]
+) -> None:
+    """Only the env's and the generator's settings count here, unless an argument overrides them."""
+    for name in typed:
+        key = name.lower().replace("-", "_").removeprefix("env.")
+        require(
+            not arguments.get(key), f"{name} is an argument of Curriculum, not one of `settings`"
+        )
+    for each in given:
+        counts = each.section in ("env", settings.run.generator)
+        require(
+            counts or (not each.section and each.key in ("seed", "generator")),
+            f"{each.name} has no effect in another trainer, whose learner, rewards and "
+            "observations are its own; `settings` takes the env's and the generator's",
+        )
+    require_effect(given)
+
+
+def _name_of(given: Any) -> str:
+    if isinstance(given, str):
+        return given
+    named = given if hasattr(given, "__qualname__") else type(given)
+    return f"{named.__module__}:{named.__qualname__}"

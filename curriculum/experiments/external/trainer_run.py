@@ -1,0 +1,278 @@
+"""Someone else's trainer, as generators and the report see it."""
+
+import random
+import shutil
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+import tomli_w
+import torch
+from numpy.typing import ArrayLike
+
+from goal_curriculum.core.arrays import Floats, Snapshot
+from goal_curriculum.core.errors import InputError, require
+from goal_curriculum.core.files.snapshots import replacing_path, write_text
+from goal_curriculum.core.protocols import Critic, Policy
+from goal_curriculum.core.rollouts.rollout import attempt
+from goal_curriculum.core.rollouts.sandbox import Sandbox
+from goal_curriculum.core.run_folder import Frame, ProgressRow, RunFolder
+from goal_curriculum.core.tasks import Tasks
+from goal_curriculum.core.wrappers.task_server import Dealer
+from goal_curriculum.core.wrappers.trainer_wrappers import TrainerPolicy
+from goal_curriculum.envs.external.world import EnvWorld
+from goal_curriculum.experiments.external.identities import env_identity
+from goal_curriculum.experiments.external.trainer_episodes import OutsidePolicy, at_episode_start
+from goal_curriculum.experiments.run_logger import Journal, LearnerFacts
+from goal_curriculum.experiments.settings.resolution import Settings
+from goal_curriculum.reports.page import write_report
+
+SUPERSEDED = "superseded"
+"""Within a run folder: the run as it stood before training went on from an earlier checkpoint."""
+
+BatchFunction = Callable[[Any], ArrayLike]
+"""From a batch of observations, as the trainer gets them, to a row for each."""
+
+
+def return_range(worst: float, best: float, discount: float, ends: bool) -> tuple[float, float]:
+    """From w / (1 − γ) for never arriving, to b / (1 − γ), or just b if arriving `ends` it."""
+    never = worst / (1 - discount)
+    return never, best if ends and best > never else best / (1 - discount)
+
+
+@contextmanager
+def keeping_random_streams() -> Iterator[None]:
+    """Envs, wrappers and policies may draw from the global streams, which training goes on with."""
+    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        with torch.random.fork_rng(range(torch.cuda.device_count() * torch.cuda.is_initialized())):
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)  # noqa: NPY002
+
+
+def outside_critic(
+    world: EnvWorld, function: TrainerPolicy, discount: float, bounds: tuple[float, float] | None
+) -> Critic:
+    require(0 <= discount < 1, f"discount must be under 1, got {discount}")
+    if bounds is None and not world.examination.lack("rewards"):
+        goal = world.codec.goal.shaped(world.nominal_task().goals[0])
+        terminated = world.own("compute_terminated", lambda *_: not world.rules.hold)
+        bounds = return_range(*world.reward_range(), discount, bool(terminated(goal, goal, {})))
+
+    def values(inputs: Floats) -> Floats:
+        require(bounds, "without a batched compute_reward, give curriculum.use a value_range")
+        estimates = np.asarray(at_episode_start(world, function, inputs), dtype=float).ravel()
+        require(len(estimates) == len(inputs), "the critic must give one value for each row")
+        return estimates
+
+    return Critic(values, bounds or (0.0, 1.0), discount)
+
+
+class OutsideRun:
+    """What a `Journal` needs to know of training that happens elsewhere, and its run folder."""
+
+    def __init__(
+        self, settings: Settings, sandbox: Sandbox[EnvWorld], dealer: Dealer, out: Path | str | None
+    ) -> None:
+        self.settings, self.world, self.generator = settings, sandbox.space, dealer.generator
+        self._sandbox, self._dealer = sandbox, dealer
+        self.path = None if out is None else Path(out)
+        self.trainer, self.iteration = "another trainer", 0
+        self.learner = LearnerFacts(discount=0.98, batch_steps=1)
+        self.diagnostics: tuple[str, ...] = ()
+        self.policy: Policy
+        self._journal = None if out is None else Journal(self, RunFolder(out))
+        self._lock: filelock.BaseFileLock | None = None
+        self.method: dict[str, str] = {}
+        """What sets this run's trainer apart from others of its name."""
+        self._identity, self._has_folder = uuid.uuid4().hex, False
+        """Tells this run's folder from any other."""
+        self._loaded_at: int | None = None
+        """The training steps of the checkpoint that was loaded."""
+        self._began, self._elapsed = time.perf_counter(), 0.0
+        if journal := self._journal:
+            dealer.on_episodes = lambda episodes: journal.note(episodes, {})
+
+    @property
+    def steps_by_purpose(self) -> dict[str, int]:
+        return {"training": self._dealer.training_steps, **self._sandbox.steps}
+
+    @property
+    def steps(self) -> int:
+        return sum(self.steps_by_purpose.values())
+
+    @property
+    def diverged(self) -> int:
+        return self._sandbox.diverged
+
+    @property
+    def seconds(self) -> dict[str, float]:
+        generator = self._dealer.generator_seconds
+        return {"generator": generator, "trainer": max(self._elapsed - generator, 0.0)}
+
+    def evaluate(self, policy: TrainerPolicy) -> float:
+        """The clock stands still meanwhile."""
+        self._elapsed = time.perf_counter() - self._began
+        self.policy = outside = OutsidePolicy(self.world, policy)
+        self.world, journal = outside.played(self._sandbox.space), self._journal
+        with keeping_random_streams():
+            if journal and not self._is_scoring_the_past(journal):
+                success = self._record(journal, policy)
+            else:
+                success = attempt(self.world, outside, self._test_tasks).episodes.success.mean()
+        self._began = time.perf_counter() - self._elapsed
+        return float(success)
+
+    @cached_property
+    def _test_tasks(self) -> Tasks:
+        return self._sandbox.space.test_tasks()
+
+    @cached_property
+    def _env_identity(self) -> str:
+        return env_identity(self._sandbox.space)
+
+    @property
+    def _is_as_loaded(self) -> bool:
+        return self._loaded_at == self._dealer.training_steps
+
+    def _is_scoring_the_past(self, journal: "Journal[OutsideRun]") -> bool:
+        """Whether this is a loaded checkpoint, untrained since, that the folder has gone beyond."""
+        if self._lock or not self._has_folder or not self._is_as_loaded:
+            return False
+        rows = journal.folder.read_progress()
+        return len(rows) > journal.rows or not _leads_to(rows, journal)
+
+    def _record(self, journal: "Journal[OutsideRun]", policy: TrainerPolicy) -> float:
+        """The folder changes only once the test has been made."""
+        folder, lock = journal.folder, self._lock or self._claim(journal.folder)
+        try:
+            kept = journal.rows
+            history = None if self._lock or not self._has_folder else _history_of(journal)
+            row, frame = journal.test(self._test_tasks)
+            if not self._has_folder:
+                self._begin(journal, policy, row, frame)
+            else:
+                if history:
+                    _branch(folder, history, kept)
+                folder.append_evaluation(row, frame)
+        except BaseException:
+            if not self._lock:
+                lock.release()
+            raise
+        was_finished = self._is_as_loaded and folder.read_result()["finished"]
+        self._lock, self.iteration = lock, self.iteration + 1
+        self._publish(journal, "finished" if was_finished else "running")
+        return row["success"]
+
+    def _claim(self, folder: RunFolder) -> filelock.BaseFileLock:
+        if not self._has_folder and not folder.result.exists():
+            with suppress(InputError):  # It completes a set-up that was cut short.
+                RunFolder.open(folder.path)
+        if not self._has_folder and not _never_trained(folder):
+            require(
+                not folder.result.exists(),
+                f"{folder.path}: holds a run; load its curriculum first, or choose another `out`",
+            )
+            folder.require_unused()
+        folder.path.mkdir(parents=True, exist_ok=True)
+        return folder.locked()
+
+    def _begin(
+        self, journal: "Journal[OutsideRun]", policy: TrainerPolicy, row: ProgressRow, frame: Frame
+    ) -> None:
+        table, run, folder = self.settings.as_table(), self.settings.run, journal.folder
+        kept = "task", "generator", "seed", "env", run.generator
+        method = self.method | {"wrappers": " ".join(policy.wrappers().names)}
+        settings = {key: table[key] for key in kept if key in table} | {"trainer": method}
+        with nullcontext(folder) if _never_trained(folder) else folder.set_up() as first:
+            write_text(first.settings, tomli_w.dumps(settings))
+            first.write_scene(self._sandbox.space.scene())
+            first.keep_evaluations(0)
+            first.append_evaluation(row, frame)
+            first.write_result(self._result(journal, "running"))
+        self._has_folder = True
+
+    def _result(self, journal: "Journal[OutsideRun]", status: str) -> dict[str, Any]:
+        identities = {"identity": self._identity, "env_identity": self._env_identity}
+        return journal.result(status) | {"outside_trainer": self.trainer} | identities
+
+    def _publish(self, journal: "Journal[OutsideRun]", status: str) -> None:
+        journal.folder.write_result(self._result(journal, status))
+        write_report(journal.folder)
+
+    def finish(self) -> None:
+        if self._journal and self._lock:
+            self._publish(self._journal, "finished")
+            self._lock.release()
+            self._lock = None
+
+    def snapshot(self) -> Snapshot:
+        return {
+            "identity": self._identity,
+            "iteration": self.iteration,
+            "elapsed": time.perf_counter() - self._began,
+            "journal": self._journal.snapshot() if self._journal else {},
+        }
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """The report goes on if `out` is still the saved run's folder. In a new one it begins."""
+        self._began = time.perf_counter() - snapshot["elapsed"]
+        if not (journal := self._journal) or not journal.folder.result.exists():
+            return
+        if journal.folder.read_result().get("identity") == snapshot["identity"]:
+            self.finish()
+            self._identity, self.iteration = snapshot["identity"], snapshot["iteration"]
+            self._has_folder, self._loaded_at = True, self._dealer.training_steps
+            journal.restore(snapshot["journal"])
+
+
+def _never_trained(folder: RunFolder) -> bool:
+    """Whether it holds an outside run that was cut off before it had trained: no result."""
+    if not folder.result.is_file():
+        return False
+    result, rows = folder.read_result(), folder.read_progress()
+    has_trained = len(rows) > 1 or any(row.get("steps_training") for row in rows)
+    return bool(result.get("outside_trainer")) and not result["finished"] and not has_trained
+
+
+def _leads_to(rows: list[ProgressRow], journal: "Journal[OutsideRun]") -> bool:
+    """Whether these rows begin with those that the journal has written."""
+    last = rows[: journal.rows][-1] if len(rows) >= journal.rows > 0 else {}
+    return all(last.get(key) == journal.last_row.get(key) for key in ("steps", "seconds"))
+
+
+def _history_of(journal: "Journal[OutsideRun]") -> RunFolder:
+    """The run's folder, or else the superseded one from which the checkpoint came."""
+    path = journal.folder.path
+    folders = [journal.folder, *map(RunFolder, path.glob(f"{SUPERSEDED}/*"))]
+    found = next((each for each in folders if _leads_to(each.read_progress(), journal)), None)
+    if found is None:
+        raise InputError(f"{path}: lacks the rows before this checkpoint; choose another `out`")
+    return found
+
+
+def _branch(folder: RunFolder, history: RunFolder, count: int) -> None:
+    """Go on from the first rows of `history`. A folder that would lose rows is copied first."""
+    if history is not folder or len(folder.read_progress()) > count:
+        with RunFolder.claim_free(folder.path / SUPERSEDED / "run").set_up() as kept:
+            _copy(folder, kept, "settings", "scene", "frames", "progress", "report", "result")
+    if history is not folder:
+        _copy(history, folder, "frames", "progress")
+    folder.keep_evaluations(count)
+
+
+def _copy(source: RunFolder, target: RunFolder, *parts: str) -> None:
+    for old, new in ((getattr(source, part), getattr(target, part)) for part in parts):
+        if old.is_dir():
+            shutil.copytree(old, new, dirs_exist_ok=True)
+        elif old.exists():
+            with replacing_path(new) as partial:
+                shutil.copyfile(old, partial)

@@ -1,0 +1,1 @@
+"""A run's settings: their sections, the presets, and how their layers combine."""

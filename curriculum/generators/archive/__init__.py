@@ -1,0 +1,1 @@
+"""A curriculum that stores a state for each cell of a grid."""

@@ -1,0 +1,266 @@
+"""A curriculum that remembers every place it has found.
+
+The published method keeps one round of starts, and stalls when none of them is good. Here the
+starts are sorted into cells. Each cell keeps a few states that walks have left in it and a running
+success rate, so the edge of the policy's skill is always known and is never lost.
+
+For starts the walks spread from the goal. For goals they spread from the start, and a task is to
+reach the place of a stored state, so goals are feasible without the task saying which ones are.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from goal_curriculum.core.arrays import Floats, Ints, Snapshot, Table, is_inside
+from goal_curriculum.core.errors import require_between
+from goal_curriculum.core.generator import Seed, StateGenerator
+from goal_curriculum.core.labels import Labelled, label_rates
+from goal_curriculum.core.protocols import Bounds, TaskSpace
+from goal_curriculum.core.rollouts.sandbox import Sandbox, random_actor
+from goal_curriculum.core.tasks import Episodes, Tasks
+from goal_curriculum.generators.archive.cell_index import CellIndex
+from goal_curriculum.generators.boxes import corners_of
+from goal_curriculum.generators.simple import weighted_rows
+
+MAX_CELLS = 100_000
+PRIOR_EPISODES = 0.04
+STALE_SHARE = 0.01
+"""The cells are weighed anew once this share of them has changed, so an episode's cost does not
+grow with the archive."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArchiveSettings:
+    """Our curriculum, for starts or goals. It keeps states and success rates in a grid of cells."""
+
+    cell_size: float = 0.5
+    """Side of a cell: in the goal's units, or for an arm in those of its weighted angles."""
+    states_per_cell: int = 16
+    """States kept in each cell. New ones replace the oldest."""
+    memory: float = 5.0
+    """Episodes over which a cell's success rate forgets."""
+    pooling: float = 0.3
+    """How much a neighbouring cell's episodes count towards a cell's success rate."""
+    focus: float = 2.0
+    """The higher, the more practice goes to cells that are solved half the time. 0 is even."""
+    rehearsal: float = 0.2
+    """Share of episodes spread evenly over all cells, mastered and hopeless ones included."""
+    walks: int = 48
+    """Walks taken side by side in one expansion."""
+    walk_steps: int = 120
+    """Length of a walk."""
+    hold_steps: int = 40
+    """Steps for which each random action is held. Raise it if walks barely move."""
+    walk_share: float = 0.1
+    """Walking steps per training step."""
+    keep_velocity: bool = False
+    """Starts keep the velocity that the walk had, instead of being at rest."""
+    goal_noise: float = 0.0
+    """Standard deviation added to goals. A large body must also reach places where it cannot be."""
+
+    def __post_init__(self) -> None:
+        require_between(1e-4, 1000, self, "cell_size", "walk_share")
+        require_between(0, 1, self, "pooling", "rehearsal")
+        require_between(0, 10, self, "focus")
+        require_between(0, 1000, self, "goal_noise")
+        require_between(1, 256, self, "states_per_cell")
+        require_between(1, 1000, self, "memory", "walks", "walk_steps", "hold_steps")
+
+
+@dataclass(frozen=True, eq=False)
+class Cells(Table):
+    """A row for each cell that holds a state. The row number is the id of its tasks."""
+
+    keys: Ints
+    states: Floats
+    """[cell, slot, state], written in turn."""
+    stored: Ints
+    """States ever written."""
+    successes: Floats
+    trials: Floats
+    """Like `successes`, a count in which older episodes weigh less."""
+    departures: Floats
+    """Walks that began here."""
+
+
+def pooled_rates(successes: Floats, trials: Floats, neighbours: Ints, pooling: float) -> Floats:
+    """Success rates that borrow from the cells next door. `neighbours` has a row for each pair.
+
+        pᵢ = (sᵢ + κ Σⱼ sⱼ + ε/2) / (nᵢ + κ Σⱼ nⱼ + ε),    j next to i
+
+    A policy often fails abruptly: one cell is always solved and the next one never. Only pooled
+    do such cells show as the edge that they are. With no evidence at all, p = ½.
+    """
+    first, second = np.ascontiguousarray(neighbours.T)
+
+    def pool(counts: Floats) -> Floats:
+        borrowed = np.bincount(first, counts[second], len(counts))
+        return counts + pooling * (borrowed + np.bincount(second, counts[first], len(counts)))
+
+    return (pool(successes) + PRIOR_EPISODES / 2) / (pool(trials) + PRIOR_EPISODES)
+
+
+def practice_shares(rates: Floats, focus: float, rehearsal: float) -> Floats:
+    """The probability of starting in each of N cells.
+
+        (1 − rehearsal) · wᵢ / Σ w + rehearsal / N,    wᵢ = (pᵢ (1 − pᵢ))^focus
+
+    p (1 − p) is the variance of the outcome: a policy gradient needs both successes and failures
+    from a start to learn anything there.
+    """
+    weights = (rates * (1 - rates)) ** focus
+    return (1 - rehearsal) * weights / weights.sum() + rehearsal / len(rates)
+
+
+def departure_weights(successes: Floats, trials: Floats, departures: Floats) -> Floats:
+    """Walks leave from solved cells that few have left: (s / (n + ½))² / (1 + departures)².
+
+    A small floor lets them go on while nothing is solved.
+    """
+    return ((successes / (trials + 0.5)) ** 2 + 1e-6) / (1 + departures) ** 2
+
+
+class ArchiveGenerator(StateGenerator):
+    """Chooses starts; or, given `goal_bounds`, goals within that box."""
+
+    def __init__(
+        self,
+        sandbox: Sandbox[TaskSpace],
+        settings: ArchiveSettings | None = None,
+        seed: Seed = None,
+        goal_bounds: Bounds | None = None,
+    ) -> None:
+        super().__init__(seed)
+        self.sandbox, self.space = sandbox, sandbox.space
+        self.settings = settings or ArchiveSettings()
+        self._goal_box = None if goal_bounds is None else corners_of(goal_bounds)
+        self._root = self.space.solved_task() if goal_bounds is None else self.space.nominal_task()
+        self._walk_cost = self.settings.walks * self.settings.walk_steps
+        self._walk_credit = float(self._walk_cost)
+        self._set_cells(self._blank_cells(self._keys(self._root.starts)))
+        self._reweigh()
+        self._store(self._root.starts)
+
+    def propose(self, count: int) -> Tasks:
+        rows = weighted_rows(self._cumulative, count, self.rng)
+        tasks = self._tasks(rows, self._states_in(rows))
+        if self._goal_box is not None and self.settings.goal_noise:
+            noisy = self.rng.normal(tasks.goals, self.settings.goal_noise)
+            tasks.goals[:] = noisy.clip(*self._goal_box)
+        return tasks
+
+    def _tasks(self, rows: Ints, states: Floats) -> Tasks:
+        root = self._root[np.zeros(len(rows), dtype=int)]
+        if self._goal_box is None:
+            return Tasks(rows, states, root.goals)
+        return Tasks(rows, root.starts, self.space.achieved_goals(states))
+
+    def _states_in(self, rows: Ints) -> Floats:
+        filled = np.minimum(self.cells.stored[rows], self.settings.states_per_cell)
+        slots = (filled * self.rng.random(len(rows))).astype(int)
+        return self.cells.states[rows, slots]
+
+    def update(self, episodes: Episodes) -> None:
+        cells, kept = self.cells, 1 - 1 / self.settings.memory
+        for row, success in zip(episodes.ids.tolist(), episodes.success.tolist(), strict=True):
+            cells.successes[row] = kept * cells.successes[row] + success
+            cells.trials[row] = kept * cells.trials[row] + 1
+        self._walk_credit += self.settings.walk_share * int(episodes.lengths.sum())
+        self._count_changes(len(episodes))
+
+    def _count_changes(self, count: int) -> None:
+        self._changes += count
+        if self._changes >= STALE_SHARE * len(self.cells):
+            self._reweigh()
+
+    def _reweigh(self) -> None:
+        cells, settings = self.cells, self.settings
+        rates = pooled_rates(
+            cells.successes, cells.trials, self._index.neighbours, settings.pooling
+        )
+        self._cumulative = np.cumsum(practice_shares(rates, settings.focus, settings.rehearsal))
+        self._changes = 0
+
+    def planned_steps(self) -> int:
+        return self._walk_cost if self._walk_credit >= self._walk_cost else 0
+
+    def prepare(self) -> None:
+        """Walk to new states, when enough training has passed since the last walks."""
+        if not self.planned_steps():
+            return
+        settings, cells = self.settings, self.cells
+        # Credit does not pile up: episodes that time out together would cause a burst of walks.
+        self._walk_credit = min(self._walk_credit - self._walk_cost, self._walk_cost / 2)
+        weights = departure_weights(cells.successes, cells.trials, cells.departures)
+        rows = weighted_rows(np.cumsum(weights), settings.walks, self.rng)
+        np.add.at(cells.departures, rows, 1)
+        shape = settings.walks, self.space.sizes.action
+        actor = random_actor(shape, self.rng, settings.hold_steps)
+        origins = Tasks.of(self._states_in(rows), self._root.goals)
+        states = self.sandbox.walk(origins, settings.walk_steps, actor)
+        states = states[self.space.valid_starts(states)]
+        if self._goal_box is not None:
+            states = states[is_inside(self.space.achieved_goals(states), self._goal_box)]
+        if not settings.keep_velocity:
+            states = self.space.at_rest(states)
+        self._store(states)
+
+    def _keys(self, states: Floats) -> Ints:
+        locate = self.space.locate if self._goal_box is None else self.space.achieved_goals
+        return np.rint(locate(states) / self.settings.cell_size).astype(np.int64)
+
+    def _blank_cells(self, keys: Ints) -> Cells:
+        count = len(keys)
+        states = np.zeros((count, self.settings.states_per_cell, self._root.starts.shape[1]))
+        return Cells(keys, states, np.zeros(count, dtype=np.int64), *np.zeros((3, count)))
+
+    def _set_cells(self, cells: Cells) -> None:
+        self.cells = self._room = cells
+        self._index = CellIndex(cells.keys.shape[1])
+        self._index.add(self._index.hashes(cells.keys))
+
+    def _add_cells(self, keys: Ints) -> None:
+        """The cells are the first rows of a table that doubles, so they are seldom copied."""
+        old, new = len(self.cells), len(self.cells) + len(keys)
+        if new > len(self._room):
+            spare = np.zeros((min(2 * new, MAX_CELLS) - old, keys.shape[1]), dtype=np.int64)
+            self._room = Cells.join([self.cells, self._blank_cells(spare)])
+        self._room.keys[old:new] = keys
+        self.cells = self._room[:new]
+        self._index.add(self._index.hashes(keys))
+
+    def _store(self, states: Floats) -> None:
+        """Give each cell that `states` touch one of them, chosen at random."""
+        states = self.rng.permutation(states)
+        keys = self._keys(states)
+        hashes = self._index.hashes(keys)
+        firsts = np.sort(np.unique(hashes, return_index=True)[1])
+        new = firsts[self._index.find(hashes[firsts]) < 0][: MAX_CELLS - len(self.cells)]
+        if len(new):
+            self._add_cells(keys[new])
+        touched, from_end = np.unique(hashes[::-1], return_index=True)
+        rows = self._index.find(touched)
+        rows, chosen = rows[rows >= 0], states[::-1][from_end[rows >= 0]]
+        self.cells.states[rows, self.cells.stored[rows] % self.settings.states_per_cell] = chosen
+        self.cells.stored[rows] += 1
+        self._count_changes(len(new))
+
+    def labelled(self) -> Labelled:
+        """Each cell's newest state, with the cell's recent success rate."""
+        cells, rows = self.cells, np.arange(len(self.cells))
+        newest = cells.states[rows, (cells.stored - 1) % self.settings.states_per_cell]
+        rates = cells.successes / np.where(cells.trials > 0, cells.trials, np.nan)
+        return label_rates(self._tasks(rows, newest), rates)
+
+    def snapshot(self) -> Snapshot:
+        cells = self.cells.copy().columns()
+        weighing = {"cumulative": self._cumulative, "changes": self._changes}
+        return super().snapshot() | {"cells": cells, "walk_credit": self._walk_credit} | weighing
+
+    def restore(self, snapshot: Snapshot) -> None:
+        super().restore(snapshot)
+        self._set_cells(Cells(**snapshot["cells"]).copy())
+        self._walk_credit = snapshot["walk_credit"]
+        self._cumulative, self._changes = snapshot["cumulative"], snapshot["changes"]
+        self._count_changes(0)

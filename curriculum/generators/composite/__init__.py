@@ -1,0 +1,1 @@
+"""Generators that are made of other generators."""

@@ -1,0 +1,1 @@
+"""The default curriculum, and its parts."""

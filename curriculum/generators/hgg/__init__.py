@@ -1,0 +1,1 @@
+"""Hindsight goal generation, and its variants."""

@@ -1,0 +1,1 @@
+"""Curricula that practise where success is changing fastest."""

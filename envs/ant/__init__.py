@@ -1,0 +1,1 @@
+"""The ant, in a maze and on open ground."""

@@ -1,0 +1,1 @@
+"""The seven-joint arm, with its ring and its key."""

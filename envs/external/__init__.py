@@ -1,0 +1,1 @@
+"""A user's Gymnasium env as an environment of ours."""

@@ -1,0 +1,152 @@
+"""What a curriculum needs of gymnasium-robotics' envs. Their steps and rewards stay their own."""
+
+from typing import Any
+
+import gymnasium as gym
+import mujoco
+import numpy as np
+from numpy.typing import ArrayLike
+
+from goal_curriculum.core.arrays import Bools, Floats
+from goal_curriculum.core.protocols import Obstacles
+from goal_curriculum.core.wrappers.reset import Observation, Step, attribute, insert_above
+from goal_curriculum.envs.external.mujoco_goals import GoalsInPositions, MujocoStates
+from goal_curriculum.envs.robotics.hand import Hand, angle_between, angle_but_for_spin
+
+
+class MazeAdapter(GoalsInPositions):
+    goal_radius = 0.45
+    goal_noise = 1.0
+
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
+        self.coordinates, maze = [0, 1], self.inner.maze
+        self._body = getattr(self.inner, "point_env", None) or self.inner.ant_env
+        self.step_seconds, side = self._body.dt, maze.maze_size_scaling
+        cells = [(i, j) for i, row in enumerate(maze.maze_map) for j, c in enumerate(row) if c == 1]
+        centres = np.reshape([maze.cell_rowcol_to_xy(cell) for cell in cells], (-1, 1, 2))
+        self.goal_bounds = np.outer([-1, 1], [maze.x_map_center, maze.y_map_center])
+        self.obstacles = Obstacles(
+            self.goal_bounds, centres + np.outer([-0.5, 0.5], side), side / 4
+        )
+
+    def step(self, action: Any) -> Step:
+        """AntMaze v3 does not report success."""
+        seen, reward, terminated, truncated, info = self.env.step(action)
+        if "success" not in info:
+            info["success"] = bool(self.reaches(seen["achieved_goal"], seen["desired_goal"]))
+        return seen, reward, terminated, truncated, info
+
+    def observe(self) -> Observation:
+        seen = self._body._get_obs()
+        return self.inner._get_obs(seen[0] if isinstance(seen, tuple) else seen)
+
+    def set_goal(self, goal: ArrayLike) -> None:
+        self.inner.goal = np.array(goal, dtype=np.float64)
+        self.inner.update_target_site_pos()
+
+    def feasible_goals(self, goals: Floats) -> Bools:
+        return (np.abs(goals) < self.goal_bounds[1]).all(axis=1) & ~self.obstacles.contain(goals)
+
+    def valid_starts(self, states: Floats) -> Bools:
+        """Episodes go on after the ant has flipped over or jumped, but none should begin so."""
+        if self.model.nq == 2:
+            return self.feasible_goals(states[:, :2])
+        is_upright = 1 - 2 * np.square(states[:, 4:6]).sum(axis=1) > 0.7
+        return self.feasible_goals(states[:, :2]) & is_upright & (states[:, 2] < 1.0)
+
+
+class RobotAdapter(MujocoStates):
+    """Fetch and Hand. They read the bodies' poses from before the last physics step."""
+
+    holds_goal = True
+    poses_are_stale = True
+
+    def set_state(self, state: ArrayLike) -> None:
+        super().set_state(state)
+        if self.poses_are_stale:
+            model, data, positions = self.model, self._data, self._data.qpos.copy()
+            mujoco.mj_integratePos(model, data.qpos, data.qvel, -model.opt.timestep)
+            mujoco.mj_forward(model, data)
+            data.qpos = positions
+
+    def observe(self) -> Observation:
+        return self.inner._get_obs()
+
+    def set_goal(self, goal: ArrayLike) -> None:
+        self.inner.goal = np.array(goal, dtype=np.float64)
+
+    def reaches(self, achieved: Floats, desired: Floats) -> Bools:
+        return np.asarray(
+            np.linalg.norm(achieved - desired, axis=-1) < self.inner.distance_threshold
+        )
+
+
+class FetchAdapter(RobotAdapter):
+    goal_noise = (1.0, 1.0, 0.0)
+    view = (1.3, 0.75, 0.5), 0.6
+
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
+        self.poses_are_stale = not self.inner.block_gripper
+        self.tuned_preset = "fetch-push" if self.inner.block_gripper else "fetch-pick"
+
+
+class FetchOnTableAdapter(FetchAdapter):
+    """An object can lie at a goal on the table. In the air it would fall."""
+
+    def solved_state(self) -> Floats:
+        state = self.at_rest(self.get_state())
+        state[self.model.nq - 7 : self.model.nq - 5] = self.inner.goal[:2]
+        return state
+
+
+class HandReachAdapter(RobotAdapter):
+    tuned_preset = "hand-reach"
+    view = Hand.view
+
+
+class HandTurnAdapter(RobotAdapter):
+    """A goal is the object's place and quaternion. Most of these envs ignore the place."""
+
+    tuned_preset = "hand-egg"
+    view = Hand.view
+    goal_radius = 0.1
+
+    def reaches(self, achieved: Floats, desired: Floats) -> Bools:
+        inner = self.inner
+        angle = angle_but_for_spin if inner.ignore_z_target_rotation else angle_between
+        turned = angle(achieved[..., 3:], desired[..., 3:]) < inner.rotation_threshold
+        placed = super().reaches(achieved[..., :3], desired[..., :3])
+        return (turned | (inner.target_rotation == "ignore")) & (
+            placed | (inner.target_position == "ignore")
+        )
+
+    def compute_reward(self, achieved_goal: Floats, desired_goal: Floats, info: Any) -> Any:
+        """For the pen, gymnasium-robotics 1.4.2 scores a batch wrongly, and single rows rightly."""
+        if np.ndim(achieved_goal) == 1 or not self.inner.ignore_z_target_rotation:
+            return self.inner.compute_reward(achieved_goal, desired_goal, info)
+        if self.inner.reward_type == "sparse":
+            return self.reaches(achieved_goal, desired_goal).astype(np.float32) - 1
+        pairs = zip(achieved_goal, desired_goal, strict=True)
+        return np.array([self.inner.compute_reward(*pair, {}) for pair in pairs])
+
+
+def adapt(env: gym.Env) -> gym.Env:
+    """The same stack of wrappers, with an adapter beneath them if the env is one that we know."""
+    inner: Any = env.unwrapped
+    kinds = {k.__name__ for k in type(inner).__mro__ if "gymnasium_robotics" in k.__module__}
+    adapter: type[MujocoStates]
+    if attribute(env, "observe"):
+        return env
+    if kinds & {"PointMazeEnv", "AntMazeEnv"}:
+        adapter = MazeAdapter
+    elif "MujocoFetchEnv" in kinds:
+        adapter = FetchAdapter if inner.target_in_the_air else FetchOnTableAdapter
+    elif "MujocoHandReachEnv" in kinds:
+        adapter = HandReachAdapter
+    elif "MujocoManipulateEnv" in kinds:
+        adapter = HandTurnAdapter
+    else:
+        return env
+    return insert_above(env, inner, adapter(inner))

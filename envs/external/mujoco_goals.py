@@ -1,0 +1,194 @@
+"""Whole states of someone else's MuJoCo env, and goals for one that has none."""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+import gymnasium as gym
+import mujoco
+import numpy as np
+from numpy.typing import ArrayLike
+
+from goal_curriculum.core.arrays import Bools, Floats
+from goal_curriculum.core.errors import require
+from goal_curriculum.core.protocols import GOAL_KEYS, Bounds
+from goal_curriculum.core.wrappers.reset import Info, Observation, Step
+from goal_curriculum.envs.physics.angles import NEARLY_A_TURN, Periodic, wrapped
+from goal_curriculum.envs.physics.bodies import whole_view
+from goal_curriculum.envs.physics.model_states import MOTION, ModelStates, physics_fields
+from goal_curriculum.envs.physics.simulators import silently
+
+UNLIMITED_REACH = 3.0
+"""How far goals lie from the start along a coordinate that has no range."""
+
+
+class MujocoStates(gym.Wrapper):
+    """A state is all joint positions, then velocities, then actuator activations. If it is to be
+    `whole`, the model's histories, plastic and plugin state follow."""
+
+    def __init__(self, env: gym.Env, whole: bool = True) -> None:
+        super().__init__(env)
+        self.inner = cast(Any, env.unwrapped)
+        self.model, self._data = self.inner.model, self.inner.data
+        self.step_seconds = float(getattr(self.inner, "dt", 1.0))
+        self._states = ModelStates(self.model, physics_fields(self.model) if whole else MOTION)
+
+    def step(self, action: Any) -> Step:
+        return silently(self.env.step, action)
+
+    def get_state(self) -> Floats:
+        return self._states.read(self._data)
+
+    def set_state(self, state: ArrayLike) -> None:
+        model, data, values = self.model, self._data, np.asarray(state, dtype=np.float64)
+        size = self._states.size
+        require(values.shape == (size,), f"a state needs {size} values, got {values.size}")
+        self._states.write(data, values)
+        data.qacc_warmstart = 0.0
+        mujoco.mj_forward(model, data)
+
+    def at_rest(self, states: Floats) -> Floats:
+        return self._states.at_rest(states)
+
+    def has_diverged(self) -> bool:
+        """MuJoCo then resets the simulation and carries on, leaving only a warning."""
+        return bool(self._data.warning.number.any())
+
+
+class GoalsInPositions(MujocoStates):
+    """The goal is some of the joint positions, so any goal has a state that achieves it."""
+
+    coordinates: list[int]
+    goal_radius: float
+
+    def achieved_goals(self, states: Floats) -> Floats:
+        return states[..., self.coordinates]
+
+    def state_at(self, goal: ArrayLike) -> Floats:
+        """The present pose, at rest, moved to where it achieves `goal`."""
+        state = self.at_rest(self.get_state())
+        positions = state[: self.model.nq].copy()
+        positions[self.coordinates] = goal
+        return self._states.moved(state, positions)
+
+    def solved_state(self) -> Floats:
+        return self.state_at(self.observe()["desired_goal"])
+
+    def observe(self) -> Observation:
+        raise NotImplementedError
+
+    def reaches(self, achieved: Floats, desired: Floats) -> Bools:
+        return np.asarray(np.linalg.norm(achieved - desired, axis=-1) <= self.goal_radius)
+
+
+class MujocoGoalEnv(GoalsInPositions):
+    """Makes a goal env of any Gymnasium `MujocoEnv`. `coordinates` index its `qpos`.
+
+    Each reset draws a goal from `goal_bounds`; equal corners give one goal. By default they are
+    the joints' ranges, and the radius is a twentieth of the box's mean side. Reaching the goal
+    pays 1 and ends the episode. The env's own reward is dropped, and its endings are failures.
+
+    A hinge that turns freely is at its goal after any number of turns, unless the bounds reach a
+    whole turn. `task_version` 1 poses the task as release 0.5 did.
+    """
+
+    def __init__(
+        self,
+        env: gym.Env,
+        coordinates: Sequence[int],
+        goal_bounds: Bounds | None = None,
+        goal_radius: float | None = None,
+        task_version: int = 2,
+    ) -> None:
+        require(
+            hasattr(env.unwrapped, "init_qpos")
+            and isinstance(env.observation_space, gym.spaces.Box),
+            "goal coordinates are for a Gymnasium MujocoEnv that has no goals of its own",
+        )
+        super().__init__(env, whole=task_version > 1)
+        self.coordinates = list(coordinates)
+        require(
+            0 < len({*self.coordinates} & {*range(self.model.nq)}) == len(self.coordinates),
+            f"the goal's coordinates must be different indices into qpos, from 0 to "
+            f"{self.model.nq - 1}; got {self.coordinates}",
+        )
+        ranges = self._joint_ranges()
+        corners = ranges if goal_bounds is None else [np.atleast_1d(c) for c in goal_bounds]
+        require(
+            all(len(c) == len(self.coordinates) for c in corners)
+            and np.all(corners[0] <= corners[1]),
+            f"the goal's bounds need {len(self.coordinates)} values each, the low ones first",
+        )
+        self._goal_box = np.array(corners, dtype=np.float64)
+        sides = np.ptp(self._goal_box, axis=0).mean() or np.ptp(ranges, axis=0).mean()
+        self.goal_radius = goal_radius or float(sides) / 20
+        goals = gym.spaces.Box(-np.inf, np.inf, (len(self.coordinates),), np.float64)
+        seen = gym.spaces.Box(-np.inf, np.inf, self._sense().shape, np.float64)
+        self.observation_space = gym.spaces.Dict(
+            dict(zip(GOAL_KEYS, [seen, goals, goals], strict=True))
+        )
+        self._goal = self._goal_box[0]
+        turns = np.abs(self._goal_box - self.model.qpos0[self.coordinates]).max(axis=0)
+        counted = np.array(self.coordinates)[turns >= NEARLY_A_TURN]
+        periodic = (
+            Periodic.of(self.model, counted) if task_version > 1 else Periodic.none(self.model)
+        )
+        self.goal_is_shown = self._is_a_place()
+        self.view = None if self.goal_is_shown else whole_view(self.model)
+        self._goal_wraps, self._centre = periodic.pose[self.coordinates], self._goal_box.mean(0)
+        self._state_wraps = np.pad(periodic.state, (0, self._states.size - self.model.nq))
+
+    def _is_a_place(self) -> bool:
+        """Whether the goal is an (x, y) or an (x, y, z) in the scene, where a video can mark it."""
+        model, count = self.model, len(self.coordinates)
+        joints = np.searchsorted(model.jnt_qposadr, self.coordinates, "right") - 1
+        if count not in (2, 3):
+            return False
+        if (model.jnt_type[joints] == mujoco.mjtJoint.mjJNT_SLIDE).all():
+            return np.allclose(model.jnt_axis[joints], np.eye(3)[:count])
+        is_free = model.jnt_type[joints[0]] == mujoco.mjtJoint.mjJNT_FREE
+        return is_free and np.array_equal(
+            self.coordinates - model.jnt_qposadr[joints[0]], range(count)
+        )
+
+    def achieved_goals(self, states: Floats) -> Floats:
+        return wrapped(super().achieved_goals(states), self._goal_wraps, self._centre)
+
+    def reaches(self, achieved: Floats, desired: Floats) -> Bools:
+        return super().reaches(wrapped(achieved, self._goal_wraps, desired), desired)
+
+    def at_rest(self, states: Floats) -> Floats:
+        return wrapped(super().at_rest(states), self._state_wraps)
+
+    def _joint_ranges(self) -> Floats:
+        model, starts = self.model, self.inner.init_qpos[self.coordinates]
+        joints = np.searchsorted(model.jnt_qposadr, self.coordinates, "right") - 1
+        around = starts + np.array([[-UNLIMITED_REACH], [UNLIMITED_REACH]])
+        return np.where(model.jnt_limited[joints], model.jnt_range[joints].T, around)
+
+    def _sense(self) -> Floats:
+        """`_get_obs` is a habit of Gymnasium's envs, not a rule."""
+        if hasattr(self.inner, "_get_obs"):
+            return np.array(self.inner._get_obs(), dtype=np.float64)
+        return np.concatenate([getattr(self._data, name) for name in MOTION])
+
+    def observe(self) -> Observation:
+        parts = self._sense(), self.achieved_goals(self._data.qpos), self._goal.copy()
+        return dict(zip(GOAL_KEYS, parts, strict=True))
+
+    def set_goal(self, goal: ArrayLike) -> None:
+        self._goal = np.array(goal, dtype=np.float64)
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        _, info = self.env.reset(seed=seed, options=options)
+        self._goal = self.np_random.uniform(*self._goal_box)
+        return self.observe(), info
+
+    def step(self, action: Any) -> Step:
+        _, _, terminated, truncated, info = super().step(action)
+        observation = self.observe()
+        reached = bool(self.reaches(observation["achieved_goal"], self._goal))
+        info = info | {"is_success": reached}
+        return observation, float(reached), bool(terminated) or reached, truncated, info
+
+    def compute_reward(self, achieved_goal: Floats, desired_goal: Floats, info: Any) -> Floats:
+        return self.reaches(achieved_goal, desired_goal).astype(np.float64)

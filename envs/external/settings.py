@@ -1,0 +1,106 @@
+"""The settings of the tasks that users bring: a Gymnasium env, or an MJCF model."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.envs.external.sources import EnvSource
+
+AS_TYPED = {"as_typed": True}
+
+
+def _json_object(name: str, text: str) -> dict[str, Any]:
+    try:
+        value = json.loads(text or "{}")
+    except ValueError:
+        value = None
+    example = '{"name": false, "cell": [7, 1]}'
+    require(isinstance(value, dict), f"{name} must be a JSON object such as {example}; got {text}")
+    return value
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnvSettings:
+    """A Gymnasium goal env of your own."""
+
+    env: str = field(default="", metadata=AS_TYPED)
+    """Its id, or a function that makes it: module:name or file.py:name."""
+    env_kwargs: str = field(default="", metadata=AS_TYPED)
+    """Keyword arguments for making it, as a JSON object."""
+    reset_options: str = field(default="", metadata=AS_TYPED)
+    """The options of its every reset, as a JSON object."""
+    chooses: Literal["auto", "starts", "goals"] = "auto"
+    """What a generator that can do both chooses. auto is the starts if the env has one goal."""
+    goal_radius: float = 0.0
+    """How near a goal counts as reached, for an env that does not show it. 0 asks the env."""
+    goal_coordinates: tuple[int, ...] = ()
+    """For a MujocoEnv without goals: the indices into qpos that are the goal."""
+    goal_low: tuple[float, ...] = ()
+    """One corner of the box from which those goals are drawn. By default, the joints' ranges."""
+    goal_high: tuple[float, ...] = ()
+    """The other corner. The same one again gives a single goal."""
+    test_episodes: int = 100
+    """Resets in the test set."""
+    xml_file: str = field(default="", metadata={"copy_as": "model.mjz"})
+    """Stands in for the MJCF file that env_kwargs names. The run folder gets a copy."""
+    task_version: int = field(default=2, metadata={"if_absent": 1})
+    """1 poses the task as release 0.5 did, for the run folders that it wrote."""
+
+    def __post_init__(self) -> None:
+        require_between(0, 1e6, self, "goal_radius")
+        require_between(1, 10_000, self, "test_episodes")
+        require_between(1, 2, self, "task_version")
+        for name in "env_kwargs", "reset_options":
+            _json_object(name, getattr(self, name))
+        has_box = self.goal_low or self.goal_high
+        require(
+            self.goal_coordinates or not has_box, "goal_low and goal_high need goal_coordinates"
+        )
+
+
+def source_of(settings: EnvSettings) -> EnvSource:
+    require(settings.env, "name the env: --env ID or --env module:factory")
+    corners = settings.goal_low, settings.goal_high
+    return EnvSource(
+        settings.env,
+        _json_object("env_kwargs", settings.env_kwargs),
+        _json_object("reset_options", settings.reset_options),
+        settings.goal_coordinates,
+        corners if any(corners) else None,
+        settings.goal_radius or None,
+        settings.task_version,
+        settings.xml_file,
+        settings.chooses,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class MjcfSettings:
+    """A MuJoCo model of your own, and the keyframe that it must get to."""
+
+    mjcf: str = field(default="", metadata={"copy_as": "model.mjz"})
+    """The model's file. The run folder gets a copy with its includes and assets."""
+    solved: str = field(default="solved", metadata=AS_TYPED)
+    """The keyframe in which the task is done."""
+    site: str = field(default="", metadata=AS_TYPED)
+    """The site that must get to where it is in that keyframe."""
+    joints: tuple[str, ...] = field(default=(), metadata=AS_TYPED)
+    """Or the hinge and slide joints that must. Of a free joint, its position counts."""
+    starts: str = field(default="", metadata={"copy_as": "test-starts.csv"})
+    """The test's starts, with a column for each joint. Without it, the keyframes whose names begin
+    with "start"; without those, all the other keyframes."""
+    goal_radius: float = 0.0
+    """How near counts as reached. 0 is a tenth of the test starts' mean distance."""
+    horizon: int = 200
+    """Steps in an episode."""
+    action_repeat: int = 0
+    """Physics steps per action. 0 makes an action last about 0.02 s."""
+    task_version: int = field(default=2, metadata={"if_absent": 1})
+    """1 poses the task as release 0.5 did, for the run folders that it wrote."""
+
+    def __post_init__(self) -> None:
+        require_between(1, 2, self, "task_version")
+        require_between(0, 1e6, self, "goal_radius")
+        require_between(1, 10_000, self, "horizon")
+        require_between(0, 1000, self, "action_repeat")

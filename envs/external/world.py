@@ -1,0 +1,238 @@
+"""A user's Gymnasium goal env as a task. Its own seeded `reset` gives the test set."""
+
+import copy
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, Self, TypeGuard
+
+import numpy as np
+from scipy.spatial.distance import pdist
+
+from goal_curriculum.core.arrays import Bools, Floats, is_inside
+from goal_curriculum.core.errors import require
+from goal_curriculum.core.files.scene import Scene
+from goal_curriculum.core.observation_spec import Interface
+from goal_curriculum.core.protocols import Obstacles
+from goal_curriculum.core.rules import GoalRules
+from goal_curriculum.core.tasks import Part, Tasks
+from goal_curriculum.core.wrappers.reset import as_flags, attribute
+from goal_curriculum.core.wrappers.space_adapter import bounds_of, spaces_of
+from goal_curriculum.envs.base import BaseWorld
+from goal_curriculum.envs.external.checks import examine, require_finite
+from goal_curriculum.envs.external.copies import SIDE_BY_SIDE, TEST_SEEDS, Copies
+from goal_curriculum.envs.external.rewards import batched_rewards, goal_limits
+from goal_curriculum.envs.external.settings import EnvSettings, source_of
+from goal_curriculum.envs.external.simulators import EnvSimulators
+from goal_curriculum.envs.external.sources import EnvSource
+from goal_curriculum.envs.scenes import box_around, scene_of
+
+SURVEYED_RESETS = 64
+PLACEHOLDER = 5
+"""A goal space says nothing where it is this many times as wide as all that the env was seen to
+set or achieve."""
+
+
+def open_env(threads: int = 1, **values: Any) -> "EnvWorld":
+    settings = EnvSettings(**values)
+    return EnvWorld(source_of(settings), settings.test_episodes)
+
+
+class EnvWorld(BaseWorld):
+    side_by_side = SIDE_BY_SIDE
+    own_starts_vary = True
+    no_room = "is out of bounds, or no valid start"
+
+    def __init__(self, source: EnvSource, test_episodes: int = 100) -> None:
+        self.source, self._test_episodes = source, test_episodes
+        self.examination = found = examine(source, spare := source.make())
+        require(not found.obstacle, f"{found.obstacle} (`curriculum check` tells more)")
+        assert found.rules is not None
+        self._copies = copies = Copies(source, found, spare)
+        self.spare, self.codec = copies.spare, copies.codec
+        self.sizes, self.horizon, self._rules = self.codec.sizes, found.horizon, found.rules
+        self.interface = Interface(choices=self.codec.choices)
+        self.goal_radius = found.rules.radius
+        self.restores, self.sets_goals = copies.restores, copies.sets_goals
+        self.step_seconds = float(self.own("step_seconds") or self.own("dt") or 1.0)
+        self.step_seconds *= found.repeats
+        self.goal_noise = self.own("goal_noise", 0.0)
+        self.preset: str | None = self.own("tuned_preset")
+        self._survey()
+
+    def own(self, name: str, default: Any = None) -> Any:
+        """An attribute of the env or of one of its wrappers."""
+        return attribute(self.spare.env, name, default)
+
+    def _survey(self) -> None:
+        """Learn from some resets where the starts and goals lie."""
+        self._seeds = range(TEST_SEEDS, TEST_SEEDS + SURVEYED_RESETS)
+        self._surveyed, places = self._draw(self._seeds)
+        goals, near = self._surveyed.goals, 1.9 * self.goal_radius
+        self.has_one_start, self.has_one_goal = (pdist(p).max() <= near for p in (places, goals))
+        # The most central goal stands for all.
+        self._root = int(np.linalg.norm(goals - goals.mean(axis=0), axis=1).argmin())
+        self.varies = "starts" if self.has_one_goal else "goals"
+        self._places = box_around(places, 1e-6)
+        self._limits, self._box = self._limits_and_box(np.vstack([places, goals]), near)
+        self.goal_bounds = self._box[0], self._box[1]
+        size = self.sizes.goal
+        self.axes = tuple("xyz"[:size]) if size <= 3 else tuple(f"g{i}" for i in range(size))
+        self.goal_is_shown = self.own("goal_is_shown", size in (2, 3))
+        self.view = self.own("view") if self.source.task_version > 1 else None
+        self.goal_columns = self.axes * self.sets_goals
+        self.no_goal = self.examination.lack("goals") or "it is out of bounds or in a wall"
+        self.start_columns = tuple(f"s{i}" for i in range(self._surveyed.starts.shape[1]))
+        if not self.restores:
+            self.start_columns, self.no_room = ("seed",), "is no whole number of 0 or more"
+        elif self.own("state_at"):
+            self.start_columns = self.axes
+
+    def _limits_and_box(self, seen: Floats, margin: float) -> tuple[Floats, Floats]:
+        """Where goals may lie, and where curricula look for them."""
+        goals, box, stated = self._surveyed.goals, box_around(seen, margin), self.own("goal_bounds")
+        limits = bounds_of(spaces_of(self.spare.env)["desired_goal"])
+        limits = limits if stated is None else np.array(stated, dtype=np.float64)
+        if self.source.task_version < 2:
+            return limits, limits if (np.abs(limits) < 1e6).all() else box
+        if stated is None:
+            limits = goal_limits(self.spare.env, goals)
+            assert self.examination.places is not None
+            reach = box_around(np.vstack([seen, self.examination.places]), margin)
+            is_meant = np.ptp(limits, axis=0) <= PLACEHOLDER * np.ptp(reach, axis=0).max()
+            box = np.where(np.ptp(limits, axis=0) < 1e6, reach, box)
+        else:
+            limits = box_around(np.vstack([limits, goals]), 0.0)
+            is_meant = np.ptp(limits, axis=0) < 1e6
+        return limits, np.where(is_meant, limits, box.clip(*limits))
+
+    def _draw(self, seeds: Iterable[int]) -> tuple[Tasks, Floats]:
+        """The env's own tasks, and the goals that their starts achieve."""
+        rows = []
+        for seed in map(int, seeds):
+            seen = self.codec.flat_observation(self.spare.env.reset(seed=seed)[0])
+            start = np.array(self.own("get_state")() if self.restores else [seed], dtype=float)
+            require_finite([start, *seen.values()], seed)
+            rows.append((start, seen["desired_goal"], seen["achieved_goal"]))
+        starts, goals, places = map(np.array, zip(*rows, strict=True))
+        return Tasks.of(starts, goals), places
+
+    @property
+    def rules(self) -> GoalRules:
+        return self._rules
+
+    @property
+    def obstacles(self) -> Obstacles | None:
+        found = self.own("obstacles")
+        return found if isinstance(found, Obstacles) else None
+
+    @property
+    def model(self) -> Any:
+        return self.own("model") if self.restores and self.own("at_rest") else None
+
+    def simulators(self, count: int) -> EnvSimulators:
+        return EnvSimulators(self._copies, self.nominal_task(), count)
+
+    def walkers(self, count: int) -> EnvSimulators:
+        return EnvSimulators(self._copies, self.nominal_task(), count, walks=True)
+
+    def varying(self, part: Part) -> Self:
+        other = copy.copy(self)
+        other.varies = part
+        return other
+
+    def with_goal_number(self, number: int) -> Self:
+        """The same env, with another of its goals as the nominal one."""
+        other = copy.copy(self)
+        other._root = number
+        return other
+
+    def nominal_task(self) -> Tasks:
+        return Tasks.of(self._surveyed.starts[self._root], self._surveyed.goals[self._root])
+
+    def solved_task(self) -> Tasks:
+        require(not (lack := self.examination.lack("solved_state")), lack)
+        self.spare.env.reset(seed=self._seeds[self._root])
+        return Tasks.of(self.own("solved_state")(), self._surveyed.goals[self._root])
+
+    def sample_tasks(self, count: int, rng: np.random.Generator) -> Tasks:
+        return self._draw(rng.integers(TEST_SEEDS, 2**31, count))[0] if count else Tasks.none()
+
+    @cached_property
+    def _test_tasks(self) -> Tasks:
+        kept, wanted = [Tasks.none()], self._test_episodes
+        for first in range(0, 10 * wanted, wanted):
+            tasks, places = self._draw(range(first, first + wanted))
+            kept.append(tasks[~self.rules.judge(places, tasks.goals).reached])
+            if len(found := Tasks.join(kept)[:wanted]) == wanted:
+                break
+        require(len(found), "every reset starts at its goal, so there is nothing to test")
+        return Tasks.of(found.starts, found.goals)
+
+    def test_tasks(self) -> Tasks:
+        return self._test_tasks.copy()
+
+    def achieved_goals(self, states: Floats) -> Floats:
+        if not self.restores:
+            return self._draw(states[:, 0])[1] if len(states) else np.empty((0, self.sizes.goal))
+        if batched := self.own("achieved_goals"):
+            return batched(states)
+        places, set_state, observe = [], self.own("set_state"), self.own("observe")
+        for state in states:
+            set_state(state.copy())
+            places.append(self.codec.goal.flat(observe()["achieved_goal"]))
+        return np.reshape(places, (-1, self.sizes.goal))
+
+    def locate(self, states: Floats) -> Floats:
+        return self.own("locate", self.achieved_goals)(states)
+
+    def at_rest(self, states: Floats) -> Floats:
+        return self.own("at_rest", np.array)(states)
+
+    def valid_starts(self, states: Floats) -> Bools:
+        valid = self.own("valid_starts", lambda states: True)(states)
+        return np.isfinite(states).all(axis=1) & as_flags(valid)
+
+    def feasible_goals(self, goals: Floats) -> Bools:
+        test = self.own("feasible_goals")
+        return as_flags(test(goals)) if test else is_inside(goals, self._limits)
+
+    def goals_at(self, starts: Floats) -> Floats:
+        """For an env without `set_goal`, whose goal follows from its start."""
+        seen = (self._copies.begin(self.spare, start, np.empty(0), 0) for start in starts)
+        return np.array([self.codec.goal.flat(each["desired_goal"]) for each in seen])
+
+    def starts_from_columns(self, values: Floats) -> Floats:
+        if not (self.restores and self.own("state_at")):
+            return values
+        self.spare.env.reset(seed=self._seeds[self._root])
+        return np.array([self.own("state_at")(row) for row in values])
+
+    def has_room(self, values: Floats) -> Bools:
+        if not self.restores:
+            return (values[:, 0] >= 0) & (values[:, 0] % 1 == 0)
+        states, (low, high) = self.starts_from_columns(values), self._limits
+        places = self.achieved_goals(states)
+        # `goal_bounds` may be narrower than where the env's own episodes start.
+        inside = (places >= np.minimum(low, self._places[0])) & (
+            places <= np.maximum(high, self._places[1])
+        )
+        return self.valid_starts(states) & inside.all(axis=1)
+
+    def reward_range(self) -> tuple[float, float]:
+        """The worst reward at the env's own starts, and the reward at the goal."""
+        rewards, tasks = batched_rewards(self.spare.env, self.codec.goal), self._surveyed
+        worst = rewards(self.achieved_goals(tasks.starts), tasks.goals).min()
+        best, repeats = rewards(tasks.goals, tasks.goals).max(), self.examination.repeats
+        return repeats * float(worst), repeats * float(best)
+
+    def scene(self) -> Scene:
+        task = self.nominal_task()
+        shared = task.goals if self.varies == "starts" else self.achieved_goals(task.starts)
+        return scene_of(
+            self._box, self.axes, self.varies, shared[0], self.goal_radius, self.obstacles
+        )
+
+
+def is_own_env(world: object) -> TypeGuard[EnvWorld]:
+    """Whatever senses it is seen through."""
+    return isinstance(getattr(world, "bare", world), EnvWorld)

@@ -1,0 +1,1 @@
+"""Mazes, and the environments of a point in them."""

@@ -1,0 +1,1 @@
+"""A user's MJCF model as an environment of ours."""

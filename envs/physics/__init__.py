@@ -1,0 +1,1 @@
+"""What the environments on MuJoCo share."""

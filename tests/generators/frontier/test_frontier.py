@@ -1,0 +1,165 @@
+"""The default curriculum's parts, one at a time."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.distance import pdist
+
+from goal_curriculum import Episodes, FrontierGenerator, FrontierSettings, Sandbox, Tasks
+from goal_curriculum.core.rollouts.collector import BatchedGoalStartExploration
+from goal_curriculum.core.rules import RewardSettings
+from goal_curriculum.core.tasks import Running
+from goal_curriculum.generators.boxes import uniform_in_ball
+from goal_curriculum.generators.composite.paired import FilledIn
+from goal_curriculum.generators.composite.several import SeveralGenerators
+from goal_curriculum.generators.frontier import generator as frontier
+from goal_curriculum.generators.frontier.early_truncation import Pacer, Sightings
+from goal_curriculum.generators.frontier.random_walks import HOLDS, Scouts
+from goal_curriculum.generators.frontier.state_buffer import Atlas, Landmarks, spaced_rows
+from goal_curriculum.generators.simple import FixedGenerator
+
+
+def test_the_weights_by_hand():
+    rates = frontier.success_rates(np.array([0, 0, 1.0]), np.array([0, 0.99, 1.99]))
+    np.testing.assert_allclose(rates, [0.5, 0.005, 0.5025])
+    np.testing.assert_allclose(frontier.start_weights(np.array([0.5, 1])), [0.125, 0])
+    # The mean length is 100, so the lengths are (49 + 50) / 1.49 and (150 + 50) / 1.5.
+    weights = frontier.goal_weights(np.full(2, 0.5), np.array([49, 150]), np.array([0.99, 1]))
+    np.testing.assert_allclose(weights, [0.25 * 1.49 / 99, 0.25 * 1.5 / 200])
+    assert frontier.departure_weights(1.4, 1.5, 1) == pytest.approx(0.25)
+
+
+def test_spacing_keeps_a_point_whose_only_neighbour_was_dropped():
+    assert spaced_rows(np.array([[0], [0.8], [1.6], [1.7]]), 1).tolist() == [0, 2]
+
+
+@given(st.integers(1, 8), st.sampled_from([1e-3, 1, 1e3]))
+def test_an_atlas_fits_any_extent_and_dimension(dimensions, extent):
+    rng, origin = np.random.default_rng(0), np.zeros((1, dimensions))
+    atlas = Atlas(Landmarks.unknown(origin, origin), extent / 1000, capacity=50)
+    for _ in range(3):
+        places = rng.uniform(-extent, extent, (200, dimensions))
+        atlas.add(places, places, rng)
+    assert 25 <= len(atlas) <= 50
+    assert pdist(atlas.marks.places).min() > atlas.spacing
+    assert not atlas.marks.places[0].any(), "the root stays"
+
+
+def test_scouts_favour_the_hold_that_finds_most_and_rest_when_none_does():
+    scouts, rng = Scouts(horizon=200, share=0.5), np.random.default_rng(0)
+    for _ in range(20):
+        _, kinds = scouts.set_out(2, rng)
+        scouts.report(kinds, 5 * (HOLDS[kinds] == 27))
+    assert np.mean(HOLDS[kinds] == 27) > 0.6
+
+    def rounds_earned(found):
+        scouts, rounds = Scouts(horizon=200, share=0.5), 0
+        for _ in range(400):
+            scouts.earn(1600)
+            if scouts.planned_steps():
+                scouts.report(scouts.set_out(2, rng)[1], np.full(16, found))
+                rounds += 1
+        return rounds
+
+    assert rounds_earned(1) == pytest.approx(200, abs=2)
+    assert rounds_earned(0) < 20
+
+
+def test_the_pacer_ends_stalled_and_proven_episodes_and_lets_some_run_whole():
+    pacer, ids, ended_at = Pacer(patience=20), np.array([1, 2, 3, 8]), {}
+    for clock in range(10, 100, 10):
+        # Lost in the unknown; stuck after 20 steps; and two that get on well.
+        to_go = np.array([np.inf, max(200 - clock, 180), 200 - clock, 200 - clock])
+        on = np.flatnonzero(~np.isin(ids, list(ended_at)))
+        ends = pacer.should_end(Sightings(ids, np.full(4, clock), ids[:, None])[on], to_go[on])
+        ended_at |= dict.fromkeys(ids[on][ends].tolist(), clock)
+    assert ended_at == {1: 30, 2: 50, 3: 50}
+    tasks = Tasks(ids, np.zeros((4, 1)), np.zeros((4, 1)))
+    solved, places, left = pacer.close(Episodes.on(tasks, ids == 8, [30, 50, 50, 95], 0))
+    assert solved.tolist() == [False, False, True, True]
+    assert left[places[:, 0] == 3].tolist() == [190, 180, 170, 160, 150]
+    assert left[places[:, 0] == 8].tolist() == list(range(85, 0, -10))
+    assert pacer.snapshot()["watched"] == []
+
+
+def played(world, policy, generator, iterations, reward=None):
+    exploration = BatchedGoalStartExploration(world, generator, 32, reward)
+    for _ in range(iterations):
+        generator.prepare()
+        yield exploration.collect(policy, np.random.default_rng(0), 64)
+
+
+def test_it_finds_the_edge_of_what_a_policy_can_do_and_practises_there(u_maze, homing):
+    generator = FrontierGenerator(Sandbox(u_maze), FrontierSettings(patience=0), seed=0)
+    list(played(u_maze, homing, generator, 60))
+    labelled, starts = generator.labelled(), generator.propose(2000).starts
+    in_sight, behind_the_wall = labelled.starts[:, 1] > 3.2, labelled.starts[:, 1] < 1
+    assert np.nanmean(labelled.rates[in_sight]) > 0.9
+    assert np.nanmean(labelled.rates[behind_the_wall & (labelled.starts[:, 0] < 2.5)]) < 0.1
+    assert np.mean(starts[:, 1] > 3.2) < 0.6 * in_sight.mean()
+    assert not starts[:, 2:].any()
+
+
+@pytest.mark.parametrize("wrapped", ["alone", "several", "filled in"])
+@pytest.mark.parametrize("ends_at_goal", [True, False])
+def test_a_stalled_episode_ends_as_at_a_time_limit(u_maze, idle, wrapped, ends_at_goal):
+    def member(seed):
+        return FrontierGenerator(Sandbox(u_maze), FrontierSettings(patience=20), seed)
+
+    generator = {
+        "alone": member(0),
+        "several": SeveralGenerators([member(0), member(1)], 0),
+        "filled in": FilledIn(FixedGenerator(u_maze.nominal_task()), member(0), ["starts"]),
+    }[wrapped]
+    reward = RewardSettings(terminate_at_goal=ends_at_goal)
+    batches, episodes = zip(*played(u_maze, idle, generator, 4, reward), strict=True)
+    failed = Episodes.join(episodes)[~Episodes.join(episodes).success]
+    assert len(failed) == sum((batch.truncated & (batch.rewards == 0)).sum() for batch in batches)
+    assert failed.lengths.max() <= 40 if ends_at_goal else failed.lengths.min() == u_maze.horizon
+
+
+@pytest.mark.parametrize("own_states", [True, False])
+def test_it_keeps_valid_states_of_the_policys_episodes(u_maze, own_states):
+    generator = FrontierGenerator(Sandbox(u_maze), FrontierSettings(own_states=own_states), 0)
+    free, in_a_wall = [4, 2, 1, 1], [0, 2, 0, 0]
+    ids = generator.propose(40).ids
+    generator.review(Running(ids, np.full(40, 8), np.array([free, in_a_wall] * 20, dtype=float)))
+    generator.update(Episodes.none())
+    assert generator.labelled().starts[1:].tolist() == [[4, 2, 0, 0]] * own_states
+
+
+def test_the_curricula_of_several_goals_walk_in_turn(u_maze, idle):
+    members = [
+        FrontierGenerator(Sandbox(u_maze), FrontierSettings(walk_share=99), n) for n in range(4)
+    ]
+    list(played(u_maze, idle, SeveralGenerators(members, 0), 4))
+    assert all(member.sandbox.steps["walks"] for member in members)
+
+
+def test_a_nearby_state_renews_a_landmark_but_not_its_place_or_the_root():
+    places = np.array([[0.0], [1.0], [2.0]])
+    atlas = Atlas(Landmarks.unknown(places.copy(), places), spacing=0.3, capacity=16)
+    offered = np.array([[0.1], [1.2], [2.4]])
+    atlas.renew(offered, offered)
+    assert atlas.marks.states.ravel().tolist() == [0, 1.2, 2]
+    assert atlas.marks.places.ravel().tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("dimensions", [1, 2, 6])
+def test_a_ball_is_filled_evenly(dimensions):
+    points = uniform_in_ball(2.0, (20_000, dimensions), np.random.default_rng(0))
+    lengths = np.linalg.norm(points, axis=1)
+    assert lengths.max() <= 2
+    assert np.mean(lengths < 1.5) == pytest.approx(0.75**dimensions, abs=0.01)
+    np.testing.assert_allclose(points.mean(axis=0), 0, atol=0.03)
+
+
+def test_its_goals_lie_around_the_places_reached_but_in_no_wall(u_maze):
+    generator = FrontierGenerator(Sandbox(u_maze), seed=0, goal_bounds=((-1, -1), (6, 0.1)))
+    generator.atlas.spacing = 0.02
+    beside_a_wall = np.array([4.9, 0, 0, 0])
+    generator.adopt(np.tile(beside_a_wall, (200, 1)))
+    goals = generator.labelled().goals[1:]
+    assert 0.25 < np.linalg.norm(goals - beside_a_wall[:2], axis=1).max() < u_maze.goal_radius
+    assert (goals < [5, 0.1]).all() and u_maze.feasible_goals(goals).all()
