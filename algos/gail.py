@@ -23,7 +23,7 @@ from goal_curriculum.algos.networks.policy import PolicyNetwork, check_hidden
 from goal_curriculum.algos.on_policy.natural_gradient import assign, flatten
 from goal_curriculum.core.arrays import Floats, Snapshot
 from goal_curriculum.core.errors import require_between
-from goal_curriculum.core.protocols import Transitions
+from goal_curriculum.core.learning import Transitions
 
 ENTROPY_WEIGHT = 1e-3
 INPUT_CLIP = 5.0

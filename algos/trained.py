@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.core.arrays import Floats, Rows
 from goal_curriculum.core.errors import require
+from goal_curriculum.core.learning import policy_inputs
 from goal_curriculum.core.observation_spec import History, goal_cue, packed_pixels
-from goal_curriculum.core.protocols import GOAL_KEYS, policy_inputs
+from goal_curriculum.core.protocols import GOAL_KEYS
 from goal_curriculum.core.wrappers.space_adapter import Codec
 
 

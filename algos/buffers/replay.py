@@ -7,8 +7,9 @@ import numpy as np
 
 from goal_curriculum.algos.buffers.step_ring import with_room
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
+from goal_curriculum.core.learning import Transitions
 from goal_curriculum.core.observation_spec import Bytes, packed_pixels, unpacked_pixels
-from goal_curriculum.core.protocols import Sizes, Transitions
+from goal_curriculum.core.protocols import Sizes
 from goal_curriculum.core.rules import GoalRules
 
 Priority = Callable[[Floats, Floats], Floats | float]

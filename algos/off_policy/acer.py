@@ -22,7 +22,7 @@ from goal_curriculum.algos.on_policy.base import (
 from goal_curriculum.algos.returns import explained_variance, relative_advantages
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
 from goal_curriculum.core.errors import require_between
-from goal_curriculum.core.protocols import Transitions
+from goal_curriculum.core.learning import Transitions
 
 DUELLING_SAMPLES = 5
 MOST_LOG_RATIO = 20.0

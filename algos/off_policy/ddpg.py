@@ -28,7 +28,8 @@ from goal_curriculum.algos.off_policy.counterfactual import counterfactual_repla
 from goal_curriculum.algos.off_policy.exploration import NoiseSettings, NoisyActor
 from goal_curriculum.core.arrays import Bools, Floats, Snapshot
 from goal_curriculum.core.errors import require, require_between
-from goal_curriculum.core.protocols import Transitions, World
+from goal_curriculum.core.learning import Transitions
+from goal_curriculum.core.protocols import World
 from goal_curriculum.core.rules import GoalRules
 
 SMOOTHING_CLIP = 0.5

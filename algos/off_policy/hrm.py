@@ -17,7 +17,8 @@ from goal_curriculum.algos.off_policy.exploration import NoisyActor
 from goal_curriculum.algos.returns import chained_returns
 from goal_curriculum.core.arrays import Bools, Floats, Snapshot
 from goal_curriculum.core.errors import require_between
-from goal_curriculum.core.protocols import Transitions, World
+from goal_curriculum.core.learning import Transitions
+from goal_curriculum.core.protocols import World
 from goal_curriculum.core.reward_machines.rules import Stages
 from goal_curriculum.core.rules import GoalRules
 

@@ -26,7 +26,7 @@ from goal_curriculum.algos.on_policy.baselines import (
 from goal_curriculum.algos.returns import explained_variance, gae, relative_advantages
 from goal_curriculum.core.arrays import Floats, Ints, Snapshot
 from goal_curriculum.core.errors import require, require_between
-from goal_curriculum.core.protocols import Transitions
+from goal_curriculum.core.learning import Transitions
 
 UNBOUNDED = (-np.inf, np.inf)
 

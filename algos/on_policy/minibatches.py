@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from goal_curriculum.algos.networks.policy import PolicyNetwork
-from goal_curriculum.core.protocols import Transitions
+from goal_curriculum.core.learning import Transitions
 
 
 class Minibatch(NamedTuple):

@@ -26,7 +26,7 @@ from goal_curriculum.algos.on_policy.self_imitation import SelfImitation, SelfIm
 from goal_curriculum.algos.returns import explained_variance
 from goal_curriculum.core.arrays import Snapshot
 from goal_curriculum.core.errors import require, require_between
-from goal_curriculum.core.protocols import Transitions
+from goal_curriculum.core.learning import Transitions
 
 Objective = Literal[
     "clip",

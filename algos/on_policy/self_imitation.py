@@ -13,7 +13,7 @@ from goal_curriculum.algos.on_policy.baselines import MlpBaseline
 from goal_curriculum.algos.returns import chained_returns
 from goal_curriculum.core.arrays import Bools, Floats
 from goal_curriculum.core.errors import require_between
-from goal_curriculum.core.protocols import Transitions
+from goal_curriculum.core.learning import Transitions
 
 MINIBATCH = 512
 LEAST_STEPS = 100

@@ -15,7 +15,8 @@ from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.schedules import averaging_share, scheduled_share
 from goal_curriculum.core.arrays import Snapshot
 from goal_curriculum.core.errors import TrainingError, require
-from goal_curriculum.core.protocols import Critic, Transitions, rules_for
+from goal_curriculum.core.learning import Critic, Transitions
+from goal_curriculum.core.protocols import rules_for
 from goal_curriculum.core.rollouts.collector import BatchedGoalStartExploration
 from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.tasks import Episodes

@@ -12,7 +12,8 @@ from goal_curriculum.algos.networks.layers import keep_torch_on_one_thread
 from goal_curriculum.core.arrays import evenly_spread
 from goal_curriculum.core.errors import InputError, require
 from goal_curriculum.core.files.snapshots import replacing_path
-from goal_curriculum.core.protocols import Policy, World
+from goal_curriculum.core.learning import Policy
+from goal_curriculum.core.protocols import World
 from goal_curriculum.core.rollouts.rollout import attempt
 from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.run_folder import RunFolder

@@ -10,13 +10,8 @@ from goal_curriculum.algos.networks.layers import keep_torch_on_one_thread
 from goal_curriculum.core.arrays import Floats
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.files.snapshots import replacing_path
-from goal_curriculum.core.protocols import (
-    JudgingSimulators,
-    Policy,
-    World,
-    fresh_actor,
-    policy_inputs,
-)
+from goal_curriculum.core.learning import Policy, fresh_actor, policy_inputs
+from goal_curriculum.core.protocols import JudgingSimulators, World
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.experiments.building.assembly import world_for

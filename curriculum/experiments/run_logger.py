@@ -12,7 +12,8 @@ import numpy as np
 from goal_curriculum.core.arrays import Floats, Snapshot, evenly_spread
 from goal_curriculum.core.generator import StateGenerator
 from goal_curriculum.core.labels import Labelled
-from goal_curriculum.core.protocols import Learner, Policy, World
+from goal_curriculum.core.learning import Learner, Policy
+from goal_curriculum.core.protocols import World
 from goal_curriculum.core.rollouts.rollout import Attempts, attempt
 from goal_curriculum.core.run_folder import Frame, ProgressRow, RunFolder
 from goal_curriculum.core.tasks import Episodes, Tasks

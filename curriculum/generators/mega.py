@@ -13,7 +13,8 @@ from scipy.special import logsumexp
 from goal_curriculum.core.arrays import Floats, Snapshot
 from goal_curriculum.core.errors import require_between
 from goal_curriculum.core.generator import Seed
-from goal_curriculum.core.protocols import World, policy_inputs
+from goal_curriculum.core.learning import policy_inputs
+from goal_curriculum.core.protocols import World
 from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.rollouts.trajectories import Detail, Trajectories
 from goal_curriculum.core.tasks import Episodes, Tasks

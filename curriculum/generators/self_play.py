@@ -14,14 +14,8 @@ from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
 from goal_curriculum.core.errors import require, require_between
 from goal_curriculum.core.generator import Seed
 from goal_curriculum.core.labels import Labelled
-from goal_curriculum.core.protocols import (
-    Learner,
-    Sizes,
-    TaskSpace,
-    Transitions,
-    policy_inputs,
-    rules_for,
-)
+from goal_curriculum.core.learning import Learner, Transitions, policy_inputs
+from goal_curriculum.core.protocols import Sizes, TaskSpace, rules_for
 from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.tasks import Episodes, Part, Tasks
 from goal_curriculum.generators.rounds import RoundGenerator, RoundSettings, place_of

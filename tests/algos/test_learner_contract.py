@@ -12,8 +12,9 @@ from goal_curriculum.algos.on_policy import ppo
 from goal_curriculum.algos.on_policy.natural_gradient import flatten
 from goal_curriculum.algos.on_policy.ppo import Objective
 from goal_curriculum.core.errors import InputError
+from goal_curriculum.core.learning import Transitions
 from goal_curriculum.core.observation_spec import Interface
-from goal_curriculum.core.protocols import Sizes, Transitions
+from goal_curriculum.core.protocols import Sizes
 from goal_curriculum.experiments.building.registry import LEARNERS
 
 SHAPE = (4, 64)

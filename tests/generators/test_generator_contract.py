@@ -7,7 +7,7 @@ import pytest
 
 from goal_curriculum import Episodes, Sandbox
 from goal_curriculum.core.files.snapshots import load_snapshot, save_snapshot
-from goal_curriculum.core.protocols import Critic
+from goal_curriculum.core.learning import Critic
 from goal_curriculum.core.rollouts.trajectories import blank_trajectories
 from goal_curriculum.experiments.building.assembly import choosing
 from goal_curriculum.experiments.building.registry import GENERATORS

@@ -11,7 +11,8 @@ import numpy as np
 
 from goal_curriculum.core.arrays import Floats, Ints
 from goal_curriculum.core.errors import InputError, require
-from goal_curriculum.core.protocols import TaskSpace, World, policy_inputs
+from goal_curriculum.core.learning import policy_inputs
+from goal_curriculum.core.protocols import TaskSpace, World
 from goal_curriculum.core.rollouts.sandbox import Sandbox
 
 MAX_BYTES = 1_000_000_000

@@ -4,15 +4,8 @@ import numpy as np
 
 from goal_curriculum.core.arrays import Floats, Ints, Snapshot
 from goal_curriculum.core.generator import StateGenerator
-from goal_curriculum.core.protocols import (
-    Explorer,
-    JudgingSimulators,
-    Policy,
-    TaskSpace,
-    Transitions,
-    policy_inputs,
-    rules_for,
-)
+from goal_curriculum.core.learning import Explorer, Policy, Transitions, policy_inputs
+from goal_curriculum.core.protocols import JudgingSimulators, TaskSpace, rules_for
 from goal_curriculum.core.rollouts.trajectories import Recorder, Trajectories
 from goal_curriculum.core.rules import RewardSettings
 from goal_curriculum.core.tasks import Episodes, Running

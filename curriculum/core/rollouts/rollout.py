@@ -7,15 +7,8 @@ from typing import Self
 import numpy as np
 
 from goal_curriculum.core.arrays import Floats, Ints
-from goal_curriculum.core.protocols import (
-    JudgingSimulators,
-    Policy,
-    TaskSpace,
-    fresh_actor,
-    in_turns,
-    policy_inputs,
-    rules_for,
-)
+from goal_curriculum.core.learning import Policy, fresh_actor, policy_inputs
+from goal_curriculum.core.protocols import JudgingSimulators, TaskSpace, in_turns, rules_for
 from goal_curriculum.core.tasks import Episodes, Tasks
 
 PATH_POINTS = 64

@@ -8,15 +8,12 @@ import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
 from goal_curriculum.core.errors import InputError
+from goal_curriculum.core.learning import Critic, Policy, fresh_actor, policy_inputs
 from goal_curriculum.core.protocols import (
-    Critic,
     JudgingSimulators,
-    Policy,
     Simulators,
     TaskSpace,
-    fresh_actor,
     in_turns,
-    policy_inputs,
     walkers,
 )
 from goal_curriculum.core.rollouts.rollout import attempt

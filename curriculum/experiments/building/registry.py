@@ -11,7 +11,7 @@ from goal_curriculum.algos.on_policy.bgpo import Bgpo, BgpoSettings, VrBgpoSetti
 from goal_curriculum.algos.on_policy.copos import Copos, CoposSettings
 from goal_curriculum.algos.on_policy.ppo import Ppo, PpoSettings
 from goal_curriculum.algos.on_policy.trpo import Trpo, TrpoSettings
-from goal_curriculum.core.protocols import Learner
+from goal_curriculum.core.learning import Learner
 from goal_curriculum.core.tasks import Part
 from goal_curriculum.experiments.building import builders
 from goal_curriculum.experiments.building.builders import (

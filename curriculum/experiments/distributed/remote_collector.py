@@ -8,7 +8,7 @@ import numpy as np
 from goal_curriculum.core.arrays import Ints, Snapshot
 from goal_curriculum.core.errors import TrainingError, require
 from goal_curriculum.core.generator import StateGenerator
-from goal_curriculum.core.protocols import SharedPolicy, Transitions
+from goal_curriculum.core.learning import SharedPolicy, Transitions
 from goal_curriculum.core.rollouts.trajectories import Trajectories
 from goal_curriculum.core.tasks import Episodes, Tasks
 from goal_curriculum.experiments.distributed.rollout_worker import Delivery, Order, RolloutWorker

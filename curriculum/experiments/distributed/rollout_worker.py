@@ -10,7 +10,7 @@ import numpy as np
 from goal_curriculum.algos.networks.layers import keep_torch_on_one_thread
 from goal_curriculum.core.arrays import Bools, Ints, Snapshot
 from goal_curriculum.core.generator import StateGenerator
-from goal_curriculum.core.protocols import SharedPolicy, Transitions
+from goal_curriculum.core.learning import SharedPolicy, Transitions
 from goal_curriculum.core.rollouts.collector import BatchedGoalStartExploration
 from goal_curriculum.core.rollouts.trajectories import Detail, Trajectories
 from goal_curriculum.core.tasks import Episodes, Running, Tasks

@@ -15,7 +15,7 @@ from goal_curriculum.core.errors import require
 from goal_curriculum.core.files.imports import names_code
 from goal_curriculum.core.files.snapshots import load_snapshot, save_snapshot
 from goal_curriculum.core.generator import StateGenerator
-from goal_curriculum.core.protocols import Critic
+from goal_curriculum.core.learning import Critic
 from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.tasks import Part

@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike
 from goal_curriculum.core.arrays import Floats, Snapshot
 from goal_curriculum.core.errors import InputError, require
 from goal_curriculum.core.files.snapshots import replacing_path, write_text
-from goal_curriculum.core.protocols import Critic, Policy
+from goal_curriculum.core.learning import Critic, Policy
 from goal_curriculum.core.rollouts.rollout import attempt
 from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.run_folder import Frame, ProgressRow, RunFolder

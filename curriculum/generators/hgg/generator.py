@@ -15,7 +15,8 @@ from scipy.spatial.distance import cdist
 from goal_curriculum.core.arrays import Floats, Ints, Snapshot
 from goal_curriculum.core.errors import require, require_between
 from goal_curriculum.core.generator import Seed
-from goal_curriculum.core.protocols import World, policy_inputs
+from goal_curriculum.core.learning import policy_inputs
+from goal_curriculum.core.protocols import World
 from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.rollouts.trajectories import Detail, Trajectories, blank_trajectories
 from goal_curriculum.core.tasks import Episodes, Tasks

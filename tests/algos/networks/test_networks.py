@@ -11,8 +11,8 @@ from goal_curriculum.algos.networks.encoder import PixelEncoder
 from goal_curriculum.algos.networks.policy import PolicyNetwork, PolicySettings
 from goal_curriculum.algos.networks.qmdp import corrected_beliefs, planned_values, predicted_beliefs
 from goal_curriculum.algos.networks.recurrence import Lstm
+from goal_curriculum.core.learning import policy_inputs
 from goal_curriculum.core.observation_spec import History, Interface, packed_pixels, unpacked_pixels
-from goal_curriculum.core.protocols import policy_inputs
 
 OFFSETS = [(dy, dx) for dy in (-1, 0, 1) for dx in (-1, 0, 1)]
 

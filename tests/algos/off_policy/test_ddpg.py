@@ -26,7 +26,8 @@ from goal_curriculum.algos.off_policy.exploration import (
     NoisyActor,
     ornstein_uhlenbeck,
 )
-from goal_curriculum.core.protocols import Sizes, Transitions
+from goal_curriculum.core.learning import Transitions
+from goal_curriculum.core.protocols import Sizes
 from goal_curriculum.core.rules import GoalRules
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.tasks import Tasks

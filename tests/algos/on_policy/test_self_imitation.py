@@ -6,7 +6,8 @@ import numpy as np
 
 from goal_curriculum.algos.on_policy import self_imitation
 from goal_curriculum.algos.on_policy.self_imitation import SelfImitation, finished_returns
-from goal_curriculum.core.protocols import Sizes, Transitions
+from goal_curriculum.core.learning import Transitions
+from goal_curriculum.core.protocols import Sizes
 
 STEPS, SIMULATIONS, BATCH = 200, 3, 5
 

@@ -5,7 +5,8 @@ import torch
 from goal_curriculum.algos.networks.policy import PolicyNetwork, PolicySettings
 from goal_curriculum.algos.on_policy.natural_gradient import flatten
 from goal_curriculum.algos.on_policy.trpo import MAX_BACKTRACKS, Trpo, TrpoSettings
-from goal_curriculum.core.protocols import Sizes, Transitions
+from goal_curriculum.core.learning import Transitions
+from goal_curriculum.core.protocols import Sizes
 
 SHAPE = (4, 512)
 

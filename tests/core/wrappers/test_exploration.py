@@ -16,7 +16,7 @@ from goal_curriculum import (
     UniformGenerator,
     box,
 )
-from goal_curriculum.core.protocols import policy_inputs
+from goal_curriculum.core.learning import policy_inputs
 
 RNG = np.random.default_rng(0)
 NEAR, BEHIND_WALL = [2.0, 4.0, 0, 0], [0.0, 0.0, 0, 0]

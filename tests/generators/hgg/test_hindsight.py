@@ -5,7 +5,8 @@ import pytest
 from scipy.stats import gaussian_kde
 
 from goal_curriculum import BatchedGoalStartExploration, Episodes, FixedGenerator, Sandbox, Tasks
-from goal_curriculum.core.protocols import Critic, Obstacles
+from goal_curriculum.core.learning import Critic
+from goal_curriculum.core.protocols import Obstacles
 from goal_curriculum.core.rollouts.trajectories import blank_trajectories
 from goal_curriculum.generators.hgg.generator import HggGenerator, HggSettings, goal_costs, match
 from goal_curriculum.generators.hgg.graph_distance import GraphDistance
