@@ -115,7 +115,7 @@ class Gail(nn.Module):
         super().__init__()
         self.settings, self.rng = settings, np.random.default_rng(seed)
         self._seen, self._tensor = policy.seen, policy.tensor
-        self._choices = policy.interface.choices
+        self._choices = policy.observation_spec.choices
         self._shown = self._rows(inputs, actions)
         sizes = [self._shown.shape[1], *settings.discriminator_hidden, 1]
         self.normaliser = Normaliser(sizes[0], policy.settings.min_input_std, INPUT_CLIP)

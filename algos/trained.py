@@ -12,26 +12,28 @@ from goal_curriculum.core.errors import require
 from goal_curriculum.core.learning import policy_inputs
 from goal_curriculum.core.observation_spec import History, goal_cue, packed_pixels
 from goal_curriculum.core.protocols import GOAL_KEYS
-from goal_curriculum.core.wrappers.space_adapter import Codec
+from goal_curriculum.core.wrappers.space_adapter import SpaceAdapter
 
 
 class TrainedPolicy:
     """A goal env's observation in, an action out. Batches work too.
 
-    The action is in [-1, 1] or a choice's number, or with the `codec` of a user's env in that
+    The action is in [-1, 1] or a choice's number, or with the `space_adapter` of a user's env in that
     env's action space. A policy with a history or a memory needs `reset` before each episode.
     """
 
-    def __init__(self, network: PolicyNetwork, codec: Codec | None = None) -> None:
-        self.network, self.codec = network, codec
+    def __init__(self, network: PolicyNetwork, space_adapter: SpaceAdapter | None = None) -> None:
+        self.network, self.space_adapter = network, space_adapter
         # A built-in env hides its goal itself.
-        self._goal_steps = network.interface.goal_steps if codec else 0
-        self._remembers = network.memory_size or network.interface.is_stacked or self._goal_steps
+        self._goal_steps = network.observation_spec.goal_steps if space_adapter else 0
+        self._remembers = (
+            network.memory_size or network.observation_spec.is_stacked or self._goal_steps
+        )
         self._begin(0)
 
     def _begin(self, count: int) -> None:
         self._actor = self.network.recalling(count)
-        self._history = History(self.network.interface, count)
+        self._history = History(self.network.observation_spec, count)
         self._last_actions: Floats = np.zeros((count, self.network.sizes.action))
         self._clock = np.zeros(count, dtype=np.int64)
 
@@ -48,24 +50,28 @@ class TrainedPolicy:
         self, observation: Mapping[str, ArrayLike], rng: np.random.Generator | None = None
     ) -> Any:
         """The mean action, or with `rng` one sampled as in training."""
-        interface = self.network.interface
-        keys = (*GOAL_KEYS, "pixels") if interface.image else GOAL_KEYS
+        observation_spec = self.network.observation_spec
+        keys = (*GOAL_KEYS, "pixels") if observation_spec.image else GOAL_KEYS
         require(
             isinstance(observation, Mapping) and all(key in observation for key in keys),
             f"an observation is a dict of {', '.join(keys)}",
         )
-        flat = self.codec.flat_observation(observation) if self.codec else observation
+        flat = (
+            self.space_adapter.flat_observation(observation) if self.space_adapter else observation
+        )
         parts = [np.asarray(flat[key]) for key in GOAL_KEYS]
         batch = parts[1].shape[:-1]
         count = int(np.prod(batch))
         seen, achieved, desired = (part.reshape(count, part.shape[-1]) for part in parts)
-        if interface.image:
+        if observation_spec.image:
             pixels = packed_pixels(np.asarray(observation["pixels"], dtype=np.uint8))
-            seen = np.hstack([pixels.reshape(count, -1), seen[:, : 0 if self.codec else None]])
+            seen = np.hstack(
+                [pixels.reshape(count, -1), seen[:, : 0 if self.space_adapter else None]]
+            )
         actions = self._act(seen, achieved, desired, rng).reshape(*batch, -1)
-        if self.codec:
-            return self.codec.env_actions(actions)
-        return actions.argmax(axis=-1) if interface.choices else np.clip(actions, -1, 1)
+        if self.space_adapter:
+            return self.space_adapter.env_actions(actions)
+        return actions.argmax(axis=-1) if observation_spec.choices else np.clip(actions, -1, 1)
 
     def _act(
         self, seen: Floats, achieved: Floats, desired: Floats, rng: np.random.Generator | None

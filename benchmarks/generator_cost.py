@@ -28,7 +28,7 @@ OF_GOALS = "goal-gan", "sagg-riac", "alp-gmm"
 OF_HINDSIGHT = "hgg", "hssgg", "mega"
 """They run on fetch-push, with the off-policy learner that they were made for."""
 OWN_WORK = "prepare", "propose", "review", "update", "watch"
-SIMULATING = "walk", "traced_walk", "survives", "attempt"
+SIMULATING = "walk", "traced_walk", "survives", "rollout"
 
 
 def fill(experiment: Experiment, name: str, count: int) -> None:
@@ -39,7 +39,7 @@ def fill(experiment: Experiment, name: str, count: int) -> None:
         generator._store(tasks.starts)
     elif name == "frontier":  # It thins them to its capacity.
         for part in np.array_split(tasks.starts, count // 100):
-            generator.atlas.add(part, world.locate(part), rng)
+            generator.buffer.add(part, world.locate(part), rng)
     elif name == "list":
         experiment.generator = experiment.exploration.generator = ListGenerator(tasks, seed=0)
     elif hasattr(generator, "replay"):

@@ -20,7 +20,7 @@ from stable_baselines3.common.callbacks import ConvertCallback
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from goal_curriculum.core.rollouts.rollout import attempt
+from goal_curriculum.core.rollouts.rollout import rollout
 from goal_curriculum.envs.robotics import mend_gymnasium_robotics
 from goal_curriculum.experiments.experiment import Experiment
 from goal_curriculum.experiments.settings.resolution import Settings, load_settings
@@ -89,7 +89,7 @@ def our_seconds_to_learn(seed: int) -> float:
     while experiment.has_budget():
         experiment.iterate()
         if experiment.steps % STEPS_BETWEEN_TESTS == 0:
-            success = attempt(world, experiment.policy, world.test_tasks()).episodes.success.mean()
+            success = rollout(world, experiment.policy, world.test_tasks()).episodes.success.mean()
             if success >= MARK:
                 seconds = sum(experiment.seconds.values())
                 print(

@@ -124,8 +124,8 @@ def share_of_time(model: PPO, curriculum: gc.Curriculum, steps: int) -> float:
     """Of the wrappers, of the visits to the workers, and of the generator. The simulation of its
     walks is left out on both sides: those are steps, and are paid for in the budget."""
     spent: Counter[str] = Counter()
-    (link,), episodes = curriculum.dealer.links, []
-    curriculum.dealer.on_episodes = lambda ended: episodes.append(len(ended))
+    (link,), episodes = curriculum.task_server.links, []
+    curriculum.task_server.on_episodes = lambda ended: episodes.append(len(ended))
     with (
         timing(link, "visit", spent, "visits"),
         timing(curriculum.sandbox, "walk", spent, "walks"),

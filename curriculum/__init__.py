@@ -87,7 +87,7 @@ def load_policy(folder: Path | str) -> "TrainedPolicy":
 
     run = RunFolder.open(folder)
     run.require_own_policy()
-    return TrainedPolicy(PolicyNetwork.load(run.policy), run.read_codec())
+    return TrainedPolicy(PolicyNetwork.load(run.policy), run.read_spaces())
 
 
 if not TYPE_CHECKING:  # A type checker would take any name for granted.

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Floats
-from goal_curriculum.core.observation_spec import Interface
+from goal_curriculum.core.observation_spec import ObservationSpec
 from goal_curriculum.core.protocols import Bounds, Obstacles, Simulators, Sizes
 from goal_curriculum.core.rules import GoalRules
 from goal_curriculum.core.tasks import Part
@@ -20,7 +20,7 @@ class BaseWorld(ABC):
     goal_radius: float
     goal_bounds: Bounds | None = None
     sizes: Sizes
-    interface = Interface()
+    observation_spec = ObservationSpec()
     velocity_columns: slice | None = None
     """Where the observation has the velocities, if the task can hide them."""
     enlarged: tuple[tuple[str, float], ...] = ()

@@ -57,16 +57,18 @@ class WorldEnv(gym.Env[Observation, Any]):
         # Through this env a reward machine runs only forwards, so no walk could leave its end.
         if self.world.varies == "starts" and not hasattr(self.world, "stages"):
             self.solved_state = lambda: self.world.solved_task().starts[0]
-        (observed, goal, actions), interface = self.world.sizes, self.world.interface
+        (observed, goal, actions), observation_spec = self.world.sizes, self.world.observation_spec
         spaces: dict[str, gym.Space] = {
             key: gym.spaces.Box(-np.inf, np.inf, (size,), np.float64)
-            for key, size in zip(GOAL_KEYS, (observed - interface.pixels, goal, goal), strict=True)
+            for key, size in zip(
+                GOAL_KEYS, (observed - observation_spec.pixels, goal, goal), strict=True
+            )
         }
-        if side := interface.image:
+        if side := observation_spec.image:
             spaces["pixels"] = gym.spaces.Box(0, 255, (side, side, 3), np.uint8)
         self.observation_space = gym.spaces.Dict(spaces)
         self.action_space = gym.spaces.Box(-1.0, 1.0, (actions,), np.float32)
-        if interface.choices:
+        if observation_spec.choices:
             self.action_space = gym.spaces.Discrete(actions)
         self._simulators = self.world.simulators(1)
         self._goal = self.world.nominal_task().goals[0]
@@ -83,7 +85,7 @@ class WorldEnv(gym.Env[Observation, Any]):
         return self.observe(), {}
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, Info]:
-        if self.world.interface.choices:
+        if self.world.observation_spec.choices:
             action = np.arange(self.world.sizes.action) == action
         actions = np.reshape(action, (1, self.world.sizes.action))
         before = self.get_state()
@@ -110,7 +112,7 @@ class WorldEnv(gym.Env[Observation, Any]):
         seen: Observation = dict(
             zip(GOAL_KEYS, (part.astype(float) for part in parts), strict=True)
         )
-        if side := self.world.interface.image:
+        if side := self.world.observation_spec.image:
             pixels, seen["observation"] = np.split(seen["observation"], [side**2])
             seen["pixels"] = unpacked_pixels(pixels).reshape(side, side, 3).copy()
         return seen

@@ -28,8 +28,10 @@ def evenly_by_depth(arm: Arm, poses: Floats, count: int, rng: np.random.Generato
     """
     heights = arm.chain.site_places(poses)[:, 0, 2]
     _, level, crowds = np.unique(heights // DEPTH_STEP, return_inverse=True, return_counts=True)
-    chances = 1 / crowds[level]
-    return rng.choice(len(poses), count, replace=len(poses) < count, p=chances / chances.sum())
+    probabilities = 1 / crowds[level]
+    return rng.choice(
+        len(poses), count, replace=len(poses) < count, p=probabilities / probabilities.sum()
+    )
 
 
 def engaged_poses(

@@ -62,7 +62,7 @@ class Sensors:
         self._inner, self._settings, self._camera = simulators, world.settings, world.camera
         self._judge = simulators if isinstance(simulators, JudgingSimulators) else None
         self._velocities = world.velocity_columns
-        self._history, self._all = History(world.interface, count), np.arange(count)
+        self._history, self._all = History(world.observation_spec, count), np.arange(count)
         self._own: dict[str, Any] = {
             "goals": np.zeros((count, world.sizes.goal)),
             "achieved": np.zeros((count, world.sizes.goal)),
@@ -130,21 +130,21 @@ class SensedWorld:
 
     def __init__(self, bare: Any, settings: SenseSettings, camera: "Camera | None") -> None:
         self.bare, self.settings, self.camera = bare, settings, camera
-        self.interface = interface = replace(
-            bare.interface,
+        self.observation_spec = observation_spec = replace(
+            bare.observation_spec,
             history=settings.history or (CAMERA_FRAMES if camera else 1),
             past_actions=settings.past_actions,
             image=settings.image_size if camera else 0,
-            sees_achieved=bare.interface.sees_achieved and not camera,
+            sees_achieved=bare.observation_spec.sees_achieved and not camera,
             goal_steps=settings.goal_steps * (settings.hide == "goal"),
             grid=0,
             options=(),
         )
         observation, goal, action = bare.sizes
-        frame = (interface.image**2 or observation) + action * settings.past_actions
+        frame = (observation_spec.image**2 or observation) + action * settings.past_actions
         frame += (goal + 1) * (settings.hide == "goal")
-        frame += goal * (interface.history > 1 and interface.sees_achieved)
-        self.sizes = bare.sizes._replace(observation=interface.history * frame)
+        frame += goal * (observation_spec.history > 1 and observation_spec.sees_achieved)
+        self.sizes = bare.sizes._replace(observation=observation_spec.history * frame)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.bare, name)

@@ -50,18 +50,20 @@ def improvement_interval(ours: Floats, theirs: Floats) -> Floats | None:
     if (trials := min(len(ours), len(theirs))) < MIN_RUNS:
         return None
     wins = trials * np.clip(probability_of_improvement(ours, theirs), 1e-9, 1 - 1e-9)
-    chances, losses = np.linspace(0, 1, 1001), trials - wins
-    below = stats.beta.cdf(chances[:, None], [wins, wins + 1], [losses + 1, losses]).mean(axis=1)
-    return np.asarray(np.interp(TAILS, below, chances).round(3))
+    probabilities, losses = np.linspace(0, 1, 1001), trials - wins
+    below = stats.beta.cdf(probabilities[:, None], [wins, wins + 1], [losses + 1, losses]).mean(
+        axis=1
+    )
+    return np.asarray(np.interp(TAILS, below, probabilities).round(3))
 
 
 def differences(pairs: list[tuple[Floats, Floats]]) -> Bools:
     """The pairs in which one side is better: their interval excludes ½, and the Mann-Whitney test
     agrees after Holm's correction for the number of pairs. Each side needs `MIN_RUNS` runs."""
-    chances = np.array([stats.mannwhitneyu(*pair).pvalue for pair in pairs])
-    order, passed = np.argsort(chances), np.zeros(len(pairs), dtype=bool)
+    probabilities = np.array([stats.mannwhitneyu(*pair).pvalue for pair in pairs])
+    order, passed = np.argsort(probabilities), np.zeros(len(pairs), dtype=bool)
     passed[order] = np.logical_and.accumulate(
-        chances[order] * np.arange(len(pairs), 0, -1) <= ERROR_RATE
+        probabilities[order] * np.arange(len(pairs), 0, -1) <= ERROR_RATE
     )
     intervals = (improvement_interval(*pair) for pair in pairs)
     apart = [each is not None and not each[0] <= 0.5 <= each[1] for each in intervals]

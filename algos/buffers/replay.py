@@ -120,8 +120,8 @@ class HindsightReplay:
         """Rows at which a step begins: by priority, or evenly while no episode has any."""
         if self._cumulative is None:
             weights = self._weights[: len(self)]
-            chances = weights if weights.any() else self._remaining[: len(self)] > 0
-            self._cumulative = chances.astype(np.float64)
+            probabilities = weights if weights.any() else self._remaining[: len(self)] > 0
+            self._cumulative = probabilities.astype(np.float64)
             np.cumsum(self._cumulative, out=self._cumulative)
         return np.searchsorted(self._cumulative, self._cumulative[-1] * rng.random(count), "right")
 
@@ -154,7 +154,7 @@ class HindsightReplay:
             return plain
         return np.concatenate([packed_pixels(self._images[rows % self.capacity]), plain], axis=-1)
 
-    def stretch(self, rows: Ints, steps: int) -> tuple[Floats, Floats, Ints]:
+    def segment(self, rows: Ints, steps: int) -> tuple[Floats, Floats, Ints]:
         """From each row, `steps` + 1 inputs and `steps` actions as [step, row, value], and how
         many of the steps its episode had. The last of those stands in for the rest."""
         available, ahead = self._remaining[rows], np.arange(steps + 1)[:, None]

@@ -65,21 +65,21 @@ class Categorical(NamedTuple):
     def outputs(self) -> Tensor:
         return self.logits
 
-    def log_chances(self) -> Tensor:
+    def log_probabilities(self) -> Tensor:
         return torch.cat([part.log_softmax(-1) for part in self.logits.split(self.groups, -1)], -1)
 
     def log_prob(self, actions: Tensor) -> Tensor:
-        return (self.log_chances() * actions).sum(dim=-1)
+        return (self.log_probabilities() * actions).sum(dim=-1)
 
     def kl_to(self, other: "Distribution") -> Tensor:
         """KL(self ‖ other) = Σ p (log p − log p′)"""
         assert isinstance(other, Categorical)
-        own = self.log_chances()
-        return (own.exp() * (own - other.log_chances())).sum(dim=-1)
+        own = self.log_probabilities()
+        return (own.exp() * (own - other.log_probabilities())).sum(dim=-1)
 
     def entropy(self) -> Tensor:
         """H = −Σ p log p"""
-        own = self.log_chances()
+        own = self.log_probabilities()
         return -(own.exp() * own).sum(dim=-1)
 
     def draw(self, rng: np.random.Generator | None) -> Floats:

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from goal_curriculum.algos.networks.layers import convolution, mlp
-from goal_curriculum.core.observation_spec import Interface
+from goal_curriculum.core.observation_spec import ObservationSpec
 
 IMAGES_AT_ONCE = 256
 
@@ -21,14 +21,16 @@ class PixelEncoder(nn.Module):
     background: Tensor
     batches: Tensor
 
-    def __init__(self, interface: Interface, width: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, observation_spec: ObservationSpec, width: int, rng: np.random.Generator
+    ) -> None:
         super().__init__()
-        self.interface = interface
-        side = interface.image
-        self.register_buffer("background", torch.zeros(side, side, 4 * interface.history))
+        self.observation_spec = observation_spec
+        side = observation_spec.image
+        self.register_buffer("background", torch.zeros(side, side, 4 * observation_spec.history))
         self.register_buffer("batches", torch.zeros(()))
         self.layers = nn.Sequential(
-            convolution(4 * interface.history, 16, 8, rng, stride=4),
+            convolution(4 * observation_spec.history, 16, 8, rng, stride=4),
             nn.ReLU(inplace=True),
             convolution(16, 32, 4, rng, stride=2),
             nn.ReLU(inplace=True),
@@ -43,7 +45,7 @@ class PixelEncoder(nn.Module):
 
         A pixel's fourth byte is zero, and to drop it would take longer than to convolve it.
         """
-        frames, side = self.interface.history, self.interface.image
+        frames, side = self.observation_spec.history, self.observation_spec.image
         words = torch.stack(pixels.int().view(-1, frames, side, side).unbind(1), dim=-1)
         return (
             words.view(torch.uint8).float().mul_(1 / 255).sub_(self.background).permute(0, 3, 1, 2)
@@ -55,7 +57,7 @@ class PixelEncoder(nn.Module):
         self.background += self.images(pixels).mean(dim=0).permute(1, 2, 0) / self.batches
 
     def forward(self, features: Tensor) -> Tensor:
-        count = self.interface.pixels
+        count = self.observation_spec.pixels
         parts = features[..., -count:].reshape(-1, count).split(IMAGES_AT_ONCE)
-        codes = torch.cat([self.layers(self.images(part)) for part in parts])
-        return torch.cat([features[..., :-count], codes.view(*features.shape[:-1], -1)], dim=-1)
+        latents = torch.cat([self.layers(self.images(part)) for part in parts])
+        return torch.cat([features[..., :-count], latents.view(*features.shape[:-1], -1)], dim=-1)

@@ -26,7 +26,7 @@ from goal_curriculum.algos.networks.recurrence import Lstm, OptionChooser
 from goal_curriculum.core.arrays import Floats, Ints, Rows, Snapshot, evenly_spread
 from goal_curriculum.core.errors import require, require_between
 from goal_curriculum.core.files.snapshots import load_snapshot, save_snapshot
-from goal_curriculum.core.observation_spec import Interface
+from goal_curriculum.core.observation_spec import ObservationSpec
 from goal_curriculum.core.protocols import ALL, Sizes
 
 MIN_LOG_STD = math.log(1e-6)
@@ -110,40 +110,42 @@ class PolicyNetwork(nn.Module):
         settings: PolicySettings,
         rng: np.random.Generator,
         bounded: bool = False,
-        interface: Interface | None = None,
+        observation_spec: ObservationSpec | None = None,
     ) -> None:
         """A `bounded` mean ends in tanh, for a learner that follows a critic's slope."""
         super().__init__()
         self.sizes, self.settings, self.bounded = sizes, settings, bounded
-        self.interface = interface = interface or Interface()
-        self.choices = interface.choices if settings.categorical and not bounded else ()
-        is_seen = np.arange(sizes.inputs) >= interface.pixels
-        is_seen[sizes.achieved] = interface.sees_achieved
-        is_seen[sizes.desired] = interface.sees_desired
+        self.observation_spec = observation_spec = observation_spec or ObservationSpec()
+        self.choices = observation_spec.choices if settings.categorical and not bounded else ()
+        is_seen = np.arange(sizes.inputs) >= observation_spec.pixels
+        is_seen[sizes.achieved] = observation_spec.sees_achieved
+        is_seen[sizes.desired] = observation_spec.sees_desired
         self._seen: Ints | slice = ALL if is_seen.all() else np.flatnonzero(is_seen)
-        self._waves = settings.waves * interface.sees_achieved
-        self._compass = settings.compass_scale * interface.sees_achieved * interface.sees_desired
+        self._waves = settings.waves * observation_spec.sees_achieved
+        self._compass = (
+            settings.compass_scale * observation_spec.sees_achieved * observation_spec.sees_desired
+        )
         seen = int(is_seen.sum())
         # A goal that is shown once in an episode lies many deviations from its mean.
-        clip = settings.input_clip if interface.sees_desired else math.inf
+        clip = settings.input_clip if observation_spec.sees_desired else math.inf
         self.normaliser = Normaliser(seen, settings.min_input_std, clip)
         frequencies = rng.normal(0, 1 / settings.wave_scale, (sizes.goal, self._waves))
         self.register_buffer("frequencies", torch.tensor(frequencies, dtype=torch.float32))
 
-        self.code_size = seen + 2 * self._waves + (sizes.goal + 1) * (self._compass > 0)
+        self.latent_size = seen + 2 * self._waves + (sizes.goal + 1) * (self._compass > 0)
         self.encoder: nn.Module = nn.Identity()
-        if interface.image:
-            self.encoder = PixelEncoder(interface, settings.image_codes, rng)
-            self.code_size += settings.image_codes
+        if observation_spec.image:
+            self.encoder = PixelEncoder(observation_spec, settings.image_codes, rng)
+            self.latent_size += settings.image_codes
         self.recurrence, self.memory_size = self._recurrence(rng), 0
         if self.recurrence:
-            self.code_size, self.memory_size = (
-                self.recurrence.code_size,
+            self.latent_size, self.memory_size = (
+                self.recurrence.latent_size,
                 self.recurrence.memory_size,
             )
 
         def network(hidden: tuple[int, ...], gain: float) -> nn.Sequential:
-            widths = [self.code_size, *hidden, sizes.action]
+            widths = [self.latent_size, *hidden, sizes.action]
             return mlp(widths, settings.activation, gain, rng, settings.layer_norm, bounded)
 
         self.mean = network(settings.hidden, settings.output_gain)
@@ -159,15 +161,17 @@ class PolicyNetwork(nn.Module):
         self.std_network = network(STD_NETWORK, 0.0) if std == "state" else None
 
     def _recurrence(self, rng: np.random.Generator) -> Lstm | QmdpNet | OptionChooser | None:
-        settings, interface = self.settings, self.interface
+        settings, observation_spec = self.settings, self.observation_spec
         if settings.recurrence == "lstm":
-            return Lstm(self.code_size, settings.lstm_units, rng)
+            return Lstm(self.latent_size, settings.lstm_units, rng)
         if settings.recurrence == "qmdp":
-            require(interface.grid, "recurrence = qmdp needs grid-maze, with its own senses")
-            return QmdpNet(self.sizes, interface.grid, rng)
+            require(observation_spec.grid, "recurrence = qmdp needs grid-maze, with its own senses")
+            return QmdpNet(self.sizes, observation_spec.grid, rng)
         if settings.recurrence == "options":
-            require(interface.options, "hrm needs a task with stages, with its own senses")
-            return OptionChooser(self.code_size, len(interface.options), settings.activation, rng)
+            require(observation_spec.options, "hrm needs a task with stages, with its own senses")
+            return OptionChooser(
+                self.latent_size, len(observation_spec.options), settings.activation, rng
+            )
         return None
 
     @property
@@ -188,7 +192,9 @@ class PolicyNetwork(nn.Module):
         """Add these rows to the statistics that inputs are scaled by."""
         self.normaliser.update(self.seen(inputs))
         if isinstance(self.encoder, PixelEncoder):
-            some = inputs[evenly_spread(len(inputs), IMAGES_AT_ONCE), : self.interface.pixels]
+            some = inputs[
+                evenly_spread(len(inputs), IMAGES_AT_ONCE), : self.observation_spec.pixels
+            ]
             self.encoder.learn_background(self.tensor(some))
 
     def features(self, inputs: Floats) -> Tensor:
@@ -207,20 +213,22 @@ class PolicyNetwork(nn.Module):
         if self._waves:
             phases = raw[..., sizes.achieved] @ self.frequencies
             parts += [phases.sin(), phases.cos()]
-        if self.interface.image:
-            parts.append(raw[..., : self.interface.pixels])
+        if self.observation_spec.image:
+            parts.append(raw[..., : self.observation_spec.pixels])
         if settings.recurrence == "options":
-            parts.append(raw[..., list(self.interface.options)])
+            parts.append(raw[..., list(self.observation_spec.options)])
         return torch.cat(parts, dim=-1)
 
     def unroll(self, features: Tensor, memory: Tensor, begins: Tensor) -> tuple[Tensor, Tensor]:
         """Codes and memories [time, episode, …], from the `memory` before the first step."""
-        codes = self.encoder(features)
+        latents = self.encoder(features)
         return (
-            self.recurrence(codes, memory, begins) if self.recurrence else (codes, codes[..., :0])
+            self.recurrence(latents, memory, begins)
+            if self.recurrence
+            else (latents, latents[..., :0])
         )
 
-    def codes(self, inputs: Floats, memory: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def latents(self, inputs: Floats, memory: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """One step of each episode, and the memory after it. Without `memory` it is the first."""
         features = self.features(inputs)
         if not self.recurrence:
@@ -228,20 +236,20 @@ class PolicyNetwork(nn.Module):
         if memory is None:
             memory = features.new_zeros(len(inputs), self.memory_size)
         begins = features.new_zeros(1, len(inputs), dtype=torch.bool)
-        codes, memories = self.unroll(features[None], memory, begins)
-        return codes[0], memories[0]
+        latents, memories = self.unroll(features[None], memory, begins)
+        return latents[0], memories[0]
 
-    def forward(self, codes: Tensor) -> Distribution:
+    def forward(self, latents: Tensor) -> Distribution:
         if self.choices:
-            return Categorical(self.mean(codes), self.choices)
+            return Categorical(self.mean(latents), self.choices)
         log_std: Tensor = self.log_std
         if self.std_network is not None:
-            log_std = log_std + self.std_network(codes)
-        return Gaussian(self.mean(codes), log_std.clamp(min=MIN_LOG_STD))
+            log_std = log_std + self.std_network(latents)
+        return Gaussian(self.mean(latents), log_std.clamp(min=MIN_LOG_STD))
 
     def act(self, inputs: Floats, rng: np.random.Generator | None = None) -> Floats:
         with torch.inference_mode():
-            return self.forward(self.codes(inputs)[0]).draw(rng)
+            return self.forward(self.latents(inputs)[0]).draw(rng)
 
     def recalling(self, count: int) -> "RecallingActor":
         return RecallingActor(self, count)
@@ -259,7 +267,7 @@ class PolicyNetwork(nn.Module):
             "sizes": self.sizes._asdict(),
             "settings": asdict(self.settings),
             "bounded": self.bounded,
-            "interface": asdict(self.interface),
+            "interface": asdict(self.observation_spec),
         }
         save_snapshot(path, {"kind": "gaussian", **shape, "weights": weights_of(self)})
 
@@ -272,7 +280,7 @@ class PolicyNetwork(nn.Module):
             msgspec.convert(saved["settings"], PolicySettings),
             np.random.default_rng(0),
             saved.get("bounded", False),
-            msgspec.convert(saved.get("interface", {}), Interface),
+            msgspec.convert(saved.get("interface", {}), ObservationSpec),
         )
         load_weights(policy, saved["weights"])
         policy._ignore_constant_inputs()
@@ -296,7 +304,7 @@ class RecallingActor:
     def __init__(self, policy: PolicyNetwork, count: int) -> None:
         self.policy = policy
         self.memory: Floats = np.zeros((count, policy.memory_size), dtype=np.float32)
-        self.recalled = self.memory
+        self.hidden_state = self.memory
 
     def begin(self, rows: Rows) -> None:
         self.memory[rows] = 0.0
@@ -307,13 +315,13 @@ class RecallingActor:
         policy = self.policy
         if not policy.memory_size:
             return policy.act(inputs, rng)
-        self.recalled = self.memory[rows].copy()
+        self.hidden_state = self.memory[rows].copy()
         with torch.inference_mode():
-            codes, memory = policy.codes(inputs, policy.tensor(self.recalled))
+            latents, memory = policy.latents(inputs, policy.tensor(self.hidden_state))
             self.memory[rows] = memory.cpu().numpy()
-            return policy.forward(codes).draw(rng)
+            return policy.forward(latents).draw(rng)
 
-    def twin(self, simulations: int) -> "RecallingActor":
+    def replica(self, simulations: int) -> "RecallingActor":
         return RecallingActor(copy.deepcopy(self.policy).cpu(), simulations)
 
     def published(self) -> Snapshot:

@@ -43,7 +43,7 @@ class QmdpNet(nn.Module):
 
     def __init__(self, sizes: Sizes, side: int, rng: np.random.Generator) -> None:
         super().__init__()
-        self.side, self.memory_size, self.code_size = side, side**2, sizes.action
+        self.side, self.memory_size, self.latent_size = side, side**2, sizes.action
         sensed = sizes.observation - sizes.action - side**2
         self._parts = [sensed, sizes.action, side**2, sizes.goal, sizes.goal]
         self.expecting = convolution(1, OBSERVATIONS, 3, rng, padding=1)
@@ -77,8 +77,8 @@ class QmdpNet(nn.Module):
             prior = torch.where(is_new[:, None, None], free, predicted_beliefs(belief, taken[step]))
             beliefs.append(belief := corrected_beliefs(prior, likelihoods[step]))
         stacked = torch.stack(beliefs)
-        codes = torch.einsum("tnyx,tnayx->tna", stacked, values[episodes])
-        return codes, stacked.flatten(2)
+        latents = torch.einsum("tnyx,tnayx->tna", stacked, values[episodes])
+        return latents, stacked.flatten(2)
 
     def _cells(self, places: Tensor) -> Tensor:
         x, y = places.round().long().clamp(0, self.side - 1).unbind(-1)

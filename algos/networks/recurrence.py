@@ -17,7 +17,7 @@ class Lstm(nn.Module):
 
     def __init__(self, features: int, units: int, rng: np.random.Generator) -> None:
         super().__init__()
-        self.memory_size, self.code_size = 2 * units, features + units
+        self.memory_size, self.latent_size = 2 * units, features + units
         self.reading = mlp([features, 4 * units], "tanh", 1.0, rng)
         bound = 1 / np.sqrt(units)
         looping = rng.uniform(-bound, bound, (units, 4 * units))
@@ -49,7 +49,7 @@ class OptionChooser(nn.Module):
         self, features: int, options: int, activation: Activation, rng: np.random.Generator
     ) -> None:
         super().__init__()
-        self.memory_size, self.code_size = options, features + options
+        self.memory_size, self.latent_size = options, features + options
         self.network = mlp([features + options, 64, 64, options], activation, 0.0, rng)
 
     def available(self, features: Tensor) -> Tensor:
@@ -59,7 +59,7 @@ class OptionChooser(nn.Module):
         """[..., option], and −∞ for those that are not available."""
         return self.network(features).masked_fill(self.available(features) == 0, -torch.inf)
 
-    def codes(self, features: Tensor, options: Tensor) -> Tensor:
+    def latents(self, features: Tensor, options: Tensor) -> Tensor:
         return torch.cat([features[..., : -self.memory_size], options], dim=-1)
 
     def forward(self, features: Tensor, memory: Tensor, begins: Tensor) -> tuple[Tensor, Tensor]:
@@ -70,4 +70,4 @@ class OptionChooser(nn.Module):
             memory = torch.where(memory.any(dim=-1, keepdim=True), memory, best[step])
             chosen.append(memory)
         memories = torch.stack(chosen)
-        return self.codes(features, memories), memories
+        return self.latents(features, memories), memories

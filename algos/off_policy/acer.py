@@ -90,7 +90,7 @@ def projected(gradient: Tensor, kl_slope: Tensor, bound: float) -> Tensor:
     return gradient - (excess / length).clamp(min=0) * kl_slope
 
 
-class Stretches(NamedTuple):
+class Segments(NamedTuple):
     """Consecutive steps, each column [time, stretch, ...]."""
 
     inputs: Floats
@@ -122,7 +122,7 @@ class Acer(StochasticLearner):
     ) -> None:
         super().__init__(policy, settings, seed, return_range, simulations)
         self.critic, sizes = self.network_baseline(), policy.sizes
-        widths = [policy.code_size + sizes.action, *settings.value_hidden, 1]
+        widths = [policy.latent_size + sizes.action, *settings.value_hidden, 1]
         self.advantage = mlp(widths, settings.value_activation, 0.0, self.rng).to(policy.device)
         self.average = copy.deepcopy(policy).requires_grad_(False)
         rates = (
@@ -141,7 +141,7 @@ class Acer(StochasticLearner):
         with torch.no_grad():
             old = policy(policy.features(batch.inputs)).detach()
         columns = batch._asdict() | {"behaviour": old.flat().cpu().numpy()}
-        self.ring.add(**{name: columns[name] for name in Stretches._fields})
+        self.ring.add(**{name: columns[name] for name in Segments._fields})
         (length, count), slots = kept.shape, self.ring.slots_in_order()
         is_warm = self.ring.written * count >= settings.warmup_steps
         figures = []
@@ -151,32 +151,32 @@ class Acer(StochasticLearner):
                 firsts = self.rng.integers(0, firsts, endpoint=True)
             times = slots[firsts + np.arange(length)[:, None]]
             for part in np.array_split(np.arange(count), min(settings.minibatches, count)):
-                drawn = (self.ring.columns[name] for name in Stretches._fields)
-                stretches = Stretches(*(each[times[:, part], simulations[part]] for each in drawn))
-                if not stretches.diverged.all():
-                    figures.append(self._learn_from(stretches))
+                drawn = (self.ring.columns[name] for name in Segments._fields)
+                segments = Segments(*(each[times[:, part], simulations[part]] for each in drawn))
+                if not segments.diverged.all():
+                    figures.append(self._learn_from(segments))
         policy.learn_scaling(batch.inputs[kept])
         names = "kl", "mean_ratio", "explained_variance"
         return dict(zip(names, np.mean(figures, axis=0).tolist(), strict=True)) | spread_of(old)
 
-    def _advantages(self, codes: Tensor, actions: Tensor) -> Tensor:
+    def _advantages(self, latents: Tensor, actions: Tensor) -> Tensor:
         """[draw, step], for actions [draw, step, action]."""
-        inputs = torch.cat([codes.expand(len(actions), -1, -1), actions.clamp(-1, 1)], dim=-1)
+        inputs = torch.cat([latents.expand(len(actions), -1, -1), actions.clamp(-1, 1)], dim=-1)
         return self.advantage(inputs)[..., 0]
 
-    def _learn_from(self, steps: Stretches) -> tuple[float, float, float]:
+    def _learn_from(self, steps: Segments) -> tuple[float, float, float]:
         policy, tensor, kept = self.policy, self.policy.tensor, ~steps.diverged
-        codes, actions = policy.features(steps.inputs[kept]), tensor(steps.actions[kept])
-        current = policy(codes)
+        latents, actions = policy.features(steps.inputs[kept]), tensor(steps.actions[kept])
+        current = policy(latents)
         fixed, behaviour = current.detach(), current.from_flat(tensor(steps.behaviour[kept]))
         draws = [tensor(fixed.draw(self.rng)) for _ in range(DUELLING_SAMPLES + 1)]
         both = torch.stack([actions, draws[0]])
         ratios = (fixed.log_prob(both) - behaviour.log_prob(both)).clamp(max=MOST_LOG_RATIO).exp()
 
-        outputs = self.critic.outputs(codes)
+        outputs = self.critic.outputs(latents)
         v, scores = (
             self.critic.values_from(outputs),
-            self._advantages(codes, torch.stack([actions, *draws])),
+            self._advantages(latents, torch.stack([actions, *draws])),
         )
         q, drawn_q = v + scores[:2] - scores[2:].mean(dim=0)
         retraced, uncorrected = self._returns(steps, q.detach(), v.detach(), ratios[0])
@@ -187,7 +187,7 @@ class Acer(StochasticLearner):
         shares = torch.stack([ratios[0].clamp(max=limit), (1 - limit / ratios[1]).clamp(min=0)])
         advantages = self._scaled(torch.stack([uncorrected - v, drawn_q - v]).detach(), v.detach())
         with torch.no_grad():
-            average = self.average(codes)
+            average = self.average(latents)
         ascent = self._ascent(fixed, average, both, shares * advantages)
         loss = loss - (current.flat() * ascent).sum(dim=-1).mean() + self.mean_penalty(current)
         loss = loss - self.settings.entropy_weight * current.entropy().mean()
@@ -196,7 +196,7 @@ class Acer(StochasticLearner):
         fit = explained_variance(v.detach().cpu().numpy(), retraced.cpu().numpy())
         return average.kl_to(fixed).mean().item(), ratios[0].mean().item(), fit
 
-    def _returns(self, steps: Stretches, q: Tensor, v: Tensor, ratios: Tensor) -> list[Tensor]:
+    def _returns(self, steps: Segments, q: Tensor, v: Tensor, ratios: Tensor) -> list[Tensor]:
         """Retrace's and Q^opc's."""
         kept = ~steps.diverged
 

@@ -13,7 +13,7 @@ OPTION_REWARD = 1.0
 
 def stages_of(world: World) -> Stages | None:
     """None if it has none, or if its senses hide where they are in the inputs."""
-    return getattr(world, "stages", None) if world.interface.options else None
+    return getattr(world, "stages", None) if world.observation_spec.options else None
 
 
 def counterfactual_replay(
@@ -30,7 +30,7 @@ def counterfactual_replay(
     With `edges` each row is an option's. It ends when its stage does, and earns a further reward
     if that was by its own edge.
     """
-    inputs, actions, available = buffer.stretch(rows, steps)
+    inputs, actions, available = buffer.segment(rows, steps)
     desired, stage = inputs[0][:, buffer.sizes.desired], first
     seen, rewards, ended = [stages.restaged(inputs[0], first, first < 0)], [], []
     for reached in inputs[1:]:

@@ -172,12 +172,15 @@ class Ddpg:
         simulations: int,
     ) -> None:
         require(policy.settings.std == "fixed", "ddpg needs policy.std = fixed")
-        pixels, rows = world.interface.pixels, settings.buffer_steps + simulations * world.horizon
+        pixels, rows = (
+            world.observation_spec.pixels,
+            settings.buffer_steps + simulations * world.horizon,
+        )
         size = rows * (4 * (world.sizes.inputs + world.sizes.action) - pixels)
         require(size <= MAX_BUFFER_BYTES, "ddpg.buffer_steps would take over 16 GB; lower it")
         require(
             settings.her == "none"
-            or (world.interface.sees_desired and not hasattr(world, "stages")),
+            or (world.observation_spec.sees_desired and not hasattr(world, "stages")),
             "this task's goal cannot be changed in hindsight; add --her none",
         )
         self._stages = stages_of(world)
@@ -198,7 +201,7 @@ class Ddpg:
             rules.return_range(self.discount) if settings.clip_returns else (-np.inf, np.inf)
         )
 
-        sizes = [policy.code_size + world.sizes.action, *settings.value_hidden, 1]
+        sizes = [policy.latent_size + world.sizes.action, *settings.value_hidden, 1]
         network = policy.settings
         critics = [
             mlp(sizes, network.activation, 1.0, self.rng, network.layer_norm, first_order=True)
@@ -218,7 +221,7 @@ class Ddpg:
 
     @torch.no_grad()
     def values(self, inputs: Floats) -> Floats:
-        return self.online.on_policy(self.policy.codes(inputs)[0])[0].cpu().numpy()
+        return self.online.on_policy(self.policy.latents(inputs)[0])[0].cpu().numpy()
 
     def update(self, batch: Transitions) -> dict[str, float]:
         settings = self.settings
@@ -277,10 +280,12 @@ class Ddpg:
             # Both gradients are taken at the present weights, so a second core can take one.
             is_due = self._updates % settings.actor_every == 0
             for_actor = None
-            codes = self.online.encoder(part[0])
+            latents = self.online.encoder(part[0])
             if is_due:
-                for_actor = helper_thread().submit(self._actor_gradient, codes.detach(), *part[1:3])
-            loss = self._critic_gradient(codes, self.target.encoder(part[3]), *part[4:])
+                for_actor = helper_thread().submit(
+                    self._actor_gradient, latents.detach(), *part[1:3]
+                )
+            loss = self._critic_gradient(latents, self.target.encoder(part[3]), *part[4:])
             if for_actor:
                 figures.append(torch.stack([loss, *for_actor.result()]))
             if self._actor_waits or not is_due:

@@ -63,7 +63,7 @@ class NoisyActor:
         self.policy, self.settings = policy, settings
         self._acting = copy.deepcopy(policy) if settings.parameter_noise else policy
         self._actor = self._acting.recalling(simulations)
-        self.recalled = self._actor.recalled
+        self.hidden_state = self._actor.hidden_state
         self._drift = np.zeros((simulations, policy.sizes.action))
         self._held, self._held_for = self._drift.copy(), np.zeros(simulations, dtype=np.int64)
         self.weight_noise = settings.parameter_noise
@@ -125,7 +125,7 @@ class NoisyActor:
             gaps = np.linalg.norm(self._acting.act(inputs) - self.policy.act(inputs), axis=1)
             self.weight_noise *= 1 / ADAPTATION if gaps.mean() > target else ADAPTATION
 
-    def twin(self, simulations: int) -> "NoisyActor":
+    def replica(self, simulations: int) -> "NoisyActor":
         return type(self)(copy.deepcopy(self.policy).cpu(), self.settings, simulations)
 
     def published(self) -> Snapshot:

@@ -43,13 +43,16 @@ class OptionActor(NoisyActor):
     settings: HrmSettings
 
     def _clean_actions(self, inputs: Floats, rng: np.random.Generator) -> Floats:
-        available, options = inputs[:, list(self.policy.interface.options)], self._actor.memory
+        available, options = (
+            inputs[:, list(self.policy.observation_spec.options)],
+            self._actor.memory,
+        )
         is_free = (options * available).sum(axis=1) == 0
         rows = np.flatnonzero(is_free & (rng.random(len(inputs)) < self.settings.random_options))
         drawn = (available[rows] * (1 + rng.random(options[rows].shape))).argmax(axis=1)
         options[rows] = np.eye(options.shape[1])[drawn]
         actions = super()._clean_actions(inputs, rng)
-        self.recalled = options.copy()  # The option is chosen in the very step that it acts in.
+        self.hidden_state = options.copy()  # The option is chosen in the very step that it acts in.
         return actions
 
 
@@ -100,7 +103,7 @@ class Hrm(Ddpg):
 
     def _features(self, inputs: Floats, rows: Replayed) -> Tensor:
         options = self.policy.tensor(np.eye(len(self._edges))[rows.options])
-        return self._chooser.codes(self.policy.features(inputs), options)
+        return self._chooser.latents(self.policy.features(inputs), options)
 
     def update(self, batch: Transitions) -> dict[str, float]:
         # First, while the inputs are scaled as when the options were chosen.

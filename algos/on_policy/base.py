@@ -135,29 +135,29 @@ class StochasticLearner:
 
     @torch.no_grad()
     def values(self, inputs: Floats) -> Floats:
-        return self.predict(self.policy.codes(inputs)[0], np.zeros(len(inputs)))
+        return self.predict(self.policy.latents(inputs)[0], np.zeros(len(inputs)))
 
-    def predict(self, codes: Tensor, clock: Ints | Floats) -> Floats:
-        return self.baseline.predict(codes, self.policy.tensor(clock)).cpu().numpy()
+    def predict(self, latents: Tensor, clock: Ints | Floats) -> Floats:
+        return self.baseline.predict(latents, self.policy.tensor(clock)).cpu().numpy()
 
     def mean_penalty(self, distribution: Distribution) -> Tensor:
         return self.settings.mean_penalty * distribution.outputs.square().mean()
 
     @torch.no_grad()
     def estimate(
-        self, batch: Transitions, codes: Tensor, gae_lambda: float, memories: Tensor | None = None
+        self, batch: Transitions, latents: Tensor, gae_lambda: float, memories: Tensor | None = None
     ) -> Estimates:
-        """`codes` are of the steps that did not diverge, and `memories` follow every step."""
+        """`latents` are of the steps that did not diverge, and `memories` follow every step."""
         kept = ~batch.diverged
         values = np.zeros(kept.shape)
-        values[kept] = self.predict(codes, batch.clock[kept])
+        values[kept] = self.predict(latents, batch.clock[kept])
         # Within an episode V(sₜ₊₁) is the next row of `values`; only the rest is computed.
         next_values = np.roll(values, -1, axis=0)
         unknown = batch.truncated | np.roll(batch.diverged, -1, axis=0)
         unknown[-1] = True
         memory = None if memories is None else memories[torch.from_numpy(unknown)]
-        next_codes = self.policy.codes(batch.next_inputs[unknown], memory)[0]
-        next_values[unknown] = self.predict(next_codes, batch.clock[unknown] + 1)
+        next_latents = self.policy.latents(batch.next_inputs[unknown], memory)[0]
+        next_values[unknown] = self.predict(next_latents, batch.clock[unknown] + 1)
         ends = batch.terminated, batch.truncated, batch.diverged
         advantages = gae(
             batch.rewards, values, next_values, *ends, discount=self.discount, gae_lambda=gae_lambda
@@ -229,9 +229,9 @@ def _make_baseline(
     if settings.baseline == "constant":
         return ConstantBaseline()
     if settings.baseline == "linear":
-        return LinearBaseline(policy.code_size)
+        return LinearBaseline(policy.latent_size)
     low, top = return_range
-    network = [policy.code_size, *settings.value_hidden], settings.value_activation
+    network = [policy.latent_size, *settings.value_hidden], settings.value_activation
     fitting = settings.value_learning_rate, getattr(settings, "value_epochs", 0)
     if settings.baseline == "bounded" and low == 0 < top < np.inf:
         return BoundedBaseline(top, *network, *fitting, rng, policy.device)

@@ -23,9 +23,9 @@ def _edge(kl: Callable[[Tensor], Tensor], bound: float, inside: Tensor, outside:
     return inside
 
 
-def categorical_range(chances: Tensor, max_kl: float) -> Tensor:
+def categorical_range(probabilities: Tensor, max_kl: float) -> Tensor:
     """[2, sample]: the roots x of (1 − p) log((1 − p) / (1 − px)) − p log x = δ."""
-    p = in_float64(chances).clamp(1e-4, 1 - 1e-9)
+    p = in_float64(probabilities).clamp(1e-4, 1 - 1e-9)
 
     def kl(ratio: Tensor) -> Tensor:
         return (1 - p) * torch.log((1 - p) / (1 - p * ratio)) - p * ratio.log()

@@ -11,7 +11,7 @@ from goal_curriculum.core.learning import Transitions
 
 
 class Minibatch(NamedTuple):
-    codes: Tensor
+    latents: Tensor
     """With their gradient."""
     rows: Tensor
     """Which of the batch's steps they are, counting those that did not diverge."""
@@ -34,8 +34,8 @@ class Minibatches:
 
     def whole(self) -> tuple[Tensor, Tensor]:
         """The codes of the steps that did not diverge, and the memories after every step."""
-        codes, memories = self.policy.unroll(self._features, self._first_memory, self._begins)
-        return codes.flatten(0, 1).index_select(0, self._places), memories
+        latents, memories = self.policy.unroll(self._features, self._first_memory, self._begins)
+        return latents.flatten(0, 1).index_select(0, self._places), memories
 
     def shuffled(self, epochs: int, count: int, rng: np.random.Generator) -> list[Tensor]:
         """`count` parts for each epoch, less those in which every step diverged."""
@@ -54,7 +54,7 @@ class Minibatches:
             features = self._features.flatten(0, 1).index_select(0, self._places[part])
             return Minibatch(self.policy.encoder(features), part, features, features[:, :0])
         features, is_kept = self._features[:, part], self._is_kept[:, part]
-        codes, memories = self.policy.unroll(
+        latents, memories = self.policy.unroll(
             features, self._first_memory[part], self._begins[:, part]
         )
-        return Minibatch(codes[is_kept], self._numbers[:, part][is_kept], features, memories)
+        return Minibatch(latents[is_kept], self._numbers[:, part][is_kept], features, memories)

@@ -159,7 +159,7 @@ class Ppo(StochasticLearner):
         )
         self.critic = self.network_baseline()
         rates = (self.weights, settings.learning_rate), self.critic.group()
-        self._shares_weights = bool(policy.recurrence or policy.interface.image)
+        self._shares_weights = bool(policy.recurrence or policy.observation_spec.image)
         self.optimiser = JointOptimiser(
             rates, settings.optimiser, settings.max_gradient, clips_each=not self._shares_weights
         )
@@ -186,9 +186,11 @@ class Ppo(StochasticLearner):
             return {}
         steps = Minibatches(policy, batch)
         with torch.no_grad():
-            codes, memories = steps.whole()
-            acting = helper_thread().submit(torch.no_grad()(policy.forward), codes)
-            advantages, returns, values = self.estimate(batch, codes, settings.gae_lambda, memories)
+            latents, memories = steps.whole()
+            acting = helper_thread().submit(torch.no_grad()(policy.forward), latents)
+            advantages, returns, values = self.estimate(
+                batch, latents, settings.gae_lambda, memories
+            )
             old, actions = acting.result().detach(), policy.tensor(batch.actions[kept])
             advantages = standardised(advantages) if settings.standardise else advantages
             samples = self._samples(old, actions, policy.tensor(advantages))
@@ -230,13 +232,13 @@ class Ppo(StochasticLearner):
         """A gradient step on each part: for the policy given `samples`, the critic `targets`."""
         settings, recurrence = self.settings, self.policy.recurrence
         for part in parts:
-            (codes, rows, features, memories), losses = steps[part], []
+            (latents, rows, features, memories), losses = steps[part], []
             if isinstance(recurrence, QmdpNet) and settings.belief_weight:
                 losses.append(settings.belief_weight * recurrence.belief_loss(features, memories))
             if targets:
-                losses.append(settings.value_weight * self._value_loss(codes, targets, rows))
+                losses.append(settings.value_weight * self._value_loss(latents, targets, rows))
             if samples:
-                new, own = self.policy(codes), samples.at(rows)
+                new, own = self.policy(latents), samples.at(rows)
                 if self._has_gone_too_far(new, own):
                     samples = None
                 else:
@@ -247,7 +249,7 @@ class Ppo(StochasticLearner):
 
     def _distance_moved(self, minibatch: Minibatch, samples: Samples) -> tuple[float, float]:
         """The mean KL divergence from the old policy, and the share of ratios beyond 1 ± ε."""
-        new, part = self.policy(minibatch.codes), samples.at(minibatch.rows)
+        new, part = self.policy(minibatch.latents), samples.at(minibatch.rows)
         kl = new.from_flat(part.distributions).kl_to(new).mean().item()
         ratio = (new.log_prob(part.actions) - part.log_prob).exp()
         return kl, ((ratio - 1).abs() > self.clip).float().mean().item()
@@ -297,8 +299,8 @@ class Ppo(StochasticLearner):
         slope *= name == "trust_region_rollback"
         return objectives.in_trust_region(ratio, advantages, kl, self.max_kl, slope)
 
-    def _value_loss(self, codes: Tensor, targets: Targets, rows: Tensor) -> Tensor:
-        outputs, clip = self.critic.outputs(codes), self.settings.value_clip
+    def _value_loss(self, latents: Tensor, targets: Targets, rows: Tensor) -> Tensor:
+        outputs, clip = self.critic.outputs(latents), self.settings.value_clip
         returns = targets.returns.index_select(0, rows)
         if not clip:
             return self.critic.loss(outputs, returns)

@@ -99,17 +99,19 @@ class SelfImitation:
             column[:filled].reshape(-1, *column.shape[2:])
             for column in map(self.ring.columns.__getitem__, _REPLAYED)
         )
-        chances = priorities**PRIORITY_POWER * np.isfinite(returns)
-        if np.count_nonzero(chances) <= LEAST_STEPS:
+        probabilities = priorities**PRIORITY_POWER * np.isfinite(returns)
+        if np.count_nonzero(probabilities) <= LEAST_STEPS:
             return
-        for rows in rng.choice(len(chances), (count, MINIBATCH), p=chances / chances.sum()):
-            weights = (chances[rows].min() / chances[rows]) ** CORRECTION_POWER
-            codes = policy.codes(inputs[rows])[0]
-            distribution = policy(codes)
+        for rows in rng.choice(
+            len(probabilities), (count, MINIBATCH), p=probabilities / probabilities.sum()
+        ):
+            weights = (probabilities[rows].min() / probabilities[rows]) ** CORRECTION_POWER
+            latents = policy.latents(inputs[rows])[0]
+            distribution = policy(latents)
             loss, surplus = imitation_loss(
                 distribution.log_prob(policy.tensor(actions[rows])),
                 entropy_weight * distribution.entropy(),
-                self.critic.values_from(self.critic.outputs(codes)),
+                self.critic.values_from(self.critic.outputs(latents)),
                 *map(policy.tensor, (returns[rows], weights)),
             )
             priorities[rows] = torch.clamp(surplus, min=LEAST_SURPLUS).cpu().numpy()

@@ -18,7 +18,7 @@ class Policy(Protocol):
 class Explorer(Policy, Protocol):
     """A policy with a memory, of its own or of its noise, for each training simulation."""
 
-    recalled: Floats
+    hidden_state: Floats
     """[simulation, value]: the policy's memory that its last actions rested on."""
 
     def begin(self, rows: Ints) -> None:
@@ -28,7 +28,7 @@ class Explorer(Policy, Protocol):
 class SharedPolicy(Policy, Protocol):
     """One that other processes can act for."""
 
-    def twin(self, simulations: int) -> "SharedPolicy":
+    def replica(self, simulations: int) -> "SharedPolicy":
         """A copy on the CPU, for that many of the simulations."""
 
     def published(self) -> Snapshot:
@@ -73,7 +73,7 @@ class Transitions(NamedTuple):
     failed: Bools
     """With `inner_rewards`, what a step would have brought under any goal."""
     memories: Floats
-    """What the explorer `recalled`. There are no values in it unless the policy has a memory."""
+    """What the explorer `hidden_state`. There are no values in it unless the policy has a memory."""
 
 
 class Learner(Resumable, Protocol):

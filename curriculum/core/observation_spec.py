@@ -11,7 +11,7 @@ Bytes = NDArray[np.uint8]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Interface:
+class ObservationSpec:
     choices: tuple[int, ...] = ()
     """For discrete actions, how many each part has. An action holds a score for every choice."""
     history: int = 1
@@ -69,26 +69,28 @@ class History:
     A frame is an observation, and in a stack also the achieved goal if the policy sees that.
     """
 
-    def __init__(self, interface: Interface, count: int) -> None:
-        self._interface, self._count = interface, count
-        self.frames: Floats = np.zeros((count, interface.history, 0), dtype=np.float32)
+    def __init__(self, observation_spec: ObservationSpec, count: int) -> None:
+        self._observation_spec, self._count = observation_spec, count
+        self.frames: Floats = np.zeros((count, observation_spec.history, 0), dtype=np.float32)
 
     def clear(self, rows: Rows) -> None:
         self.frames[rows] = 0.0
 
     def push(self, rows: Rows, observations: Floats, achieved: Floats, actions: Floats) -> None:
-        interface, parts = self._interface, [observations]
-        parts += [achieved] * (interface.history > 1 and interface.sees_achieved)
-        parts += [np.clip(actions, -1, 1)] * interface.past_actions
+        observation_spec, parts = self._observation_spec, [observations]
+        parts += [achieved] * (observation_spec.history > 1 and observation_spec.sees_achieved)
+        parts += [np.clip(actions, -1, 1)] * observation_spec.past_actions
         frames = np.concatenate(parts, axis=1, dtype=np.float32)
         if self.frames.size == 0:
-            self.frames = np.zeros((self._count, interface.history, frames.shape[1]), np.float32)
-        stack, pixels = self.frames[rows], interface.image**2
+            self.frames = np.zeros(
+                (self._count, observation_spec.history, frames.shape[1]), np.float32
+            )
+        stack, pixels = self.frames[rows], observation_spec.image**2
         is_new = ~stack[:, -1, :pixels].any(axis=1)
         stack[is_new, :, :pixels] = frames[is_new, None, :pixels]
         self.frames[rows] = np.concatenate([stack[:, 1:], frames[:, None]], axis=1)
 
     def stacked(self, rows: Rows) -> Floats:
         """The pixels of all frames, then all their other values."""
-        parts = np.split(self.frames[rows], [self._interface.image**2], axis=2)
+        parts = np.split(self.frames[rows], [self._observation_spec.image**2], axis=2)
         return np.hstack([part.reshape(len(part), part.shape[1] * part.shape[2]) for part in parts])

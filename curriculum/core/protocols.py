@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot
 from goal_curriculum.core.files.scene import Scene
-from goal_curriculum.core.observation_spec import Interface
+from goal_curriculum.core.observation_spec import ObservationSpec
 from goal_curriculum.core.rules import GoalRules, RewardSettings
 from goal_curriculum.core.tasks import Part, Tasks
 
@@ -133,7 +133,7 @@ class Obstacles(NamedTuple):
 class World(TaskSpace, Protocol):
     """A task space with its test set, its picture, and its columns in task lists."""
 
-    interface: Interface
+    observation_spec: ObservationSpec
     varies: Part
     """What differs between its test tasks."""
     goal_bounds: Bounds | None

@@ -24,7 +24,7 @@ from goal_curriculum.core.files.snapshots import (
     save_snapshot,
     write_text,
 )
-from goal_curriculum.core.wrappers.space_adapter import Codec
+from goal_curriculum.core.wrappers.space_adapter import SpaceAdapter
 
 FORMAT = 6
 FIRST_RELEASED_FORMAT = 5
@@ -119,12 +119,12 @@ class RunFolder:
     def read_scene(self) -> Scene:
         return _read_record(self.scene, Scene)
 
-    def read_codec(self) -> Codec | None:
+    def read_spaces(self) -> SpaceAdapter | None:
         """The spaces of a user's env. The other tasks need none."""
-        return _read_record(self.spaces, Codec) if self.spaces.exists() else None
+        return _read_record(self.spaces, SpaceAdapter) if self.spaces.exists() else None
 
-    def write_codec(self, codec: Codec) -> None:
-        write_text(self.spaces, json.dumps(asdict(codec)) + "\n")
+    def write_spaces(self, space_adapter: SpaceAdapter) -> None:
+        write_text(self.spaces, json.dumps(asdict(space_adapter)) + "\n")
 
     def require_own_policy(self) -> None:
         require(

@@ -5,7 +5,7 @@ from typing import Any
 
 from goal_curriculum.algos.networks.layers import keep_torch_on_one_thread
 from goal_curriculum.core.files.task_lists import read_tasks
-from goal_curriculum.core.rollouts.rollout import attempt
+from goal_curriculum.core.rollouts.rollout import rollout
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.tasks import Episodes
 from goal_curriculum.experiments.building.assembly import world_for
@@ -27,7 +27,7 @@ def evaluate_run(
     tasks = read_tasks(world, starts, goals)[0] if starts or goals else world.test_tasks()
     episodes = Episodes.join(
         [
-            attempt(world, policy, tasks[first : first + TASKS_AT_ONCE]).episodes
+            rollout(world, policy, tasks[first : first + TASKS_AT_ONCE]).episodes
             for first in range(0, len(tasks), TASKS_AT_ONCE)
         ]
     )

@@ -43,7 +43,7 @@ class Experiment:
         require_trainable(settings, world)
         entry, rng = LEARNERS[run.learner], np.random.default_rng(weights)
         self.trained = PolicyNetwork(
-            world.sizes, settings.policy, rng, entry.family == "ddpg", world.interface
+            world.sizes, settings.policy, rng, entry.family == "ddpg", world.observation_spec
         ).to(usable_device(run.device))
         self.policy = copy.deepcopy(self.trained) if run.averaged_updates else self.trained
         """What is tested and saved."""

@@ -14,7 +14,7 @@ from goal_curriculum.core.errors import InputError, require
 from goal_curriculum.core.files.snapshots import replacing_path
 from goal_curriculum.core.learning import Policy
 from goal_curriculum.core.protocols import World
-from goal_curriculum.core.rollouts.rollout import attempt
+from goal_curriculum.core.rollouts.rollout import rollout
 from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.envs.rendering.opengl import (
@@ -71,7 +71,7 @@ def record(world: World, policy: Policy, episodes: int) -> list["Clip"]:
     tasks, clips = world.test_tasks(), []
     for row in evenly_spread(len(tasks), episodes):
         task = tasks[row : row + 1]
-        outcome = attempt(world, policy, task).episodes
+        outcome = rollout(world, policy, task).episodes
         states = Sandbox(world, policy).play(task, int(outcome.lengths[0]), None)
         states = np.vstack([task.starts, states])
         clips.append(Clip(states, world.step_seconds, task.goals[0], bool(outcome.success[0])))

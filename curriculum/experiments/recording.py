@@ -58,7 +58,7 @@ def solved_episode(world: World, policy: Policy, task: Tasks) -> dict[str, Float
     seen, achieved = simulators.observe()
     for _ in range(world.horizon):
         actions = act(policy_inputs(seen, achieved, task.goals), None, slice(None))
-        if choices := world.interface.choices:
+        if choices := world.observation_spec.choices:
             actions = Categorical(torch.tensor(actions), choices).draw(None)
         actions = actions.clip(-1, 1)
         steps.append((simulators.get_state(), actions, seen, achieved))

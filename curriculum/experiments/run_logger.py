@@ -14,7 +14,7 @@ from goal_curriculum.core.generator import StateGenerator
 from goal_curriculum.core.labels import Labelled
 from goal_curriculum.core.learning import Learner, Policy
 from goal_curriculum.core.protocols import World
-from goal_curriculum.core.rollouts.rollout import Attempts, attempt
+from goal_curriculum.core.rollouts.rollout import Rollouts, rollout
 from goal_curriculum.core.run_folder import Frame, ProgressRow, RunFolder
 from goal_curriculum.core.tasks import Episodes, Tasks
 from goal_curriculum.experiments.settings.resolution import Settings
@@ -63,7 +63,7 @@ class Training(Protocol):
 Kind = TypeVar("Kind", bound=Training)
 
 
-class Journal(Generic[Kind]):
+class RunLogger(Generic[Kind]):
     """Nothing here touches the generator, the normaliser or a random stream."""
 
     def __init__(self, experiment: Kind, folder: RunFolder) -> None:
@@ -120,7 +120,7 @@ class Journal(Generic[Kind]):
         """The next row and its frame. If `on_step` raises, the test leaves no trace."""
         experiment, began = self.experiment, time.perf_counter()
         world, discount = experiment.world, experiment.learner.discount
-        test = attempt(world, experiment.policy, tasks, discount=discount, on_step=on_step)
+        test = rollout(world, experiment.policy, tasks, discount=discount, on_step=on_step)
         self._evaluation_steps += int(test.episodes.lengths.sum())
         self._evaluation_seconds += time.perf_counter() - began
         labelled = experiment.generator.labelled()
@@ -129,7 +129,7 @@ class Journal(Generic[Kind]):
         self._sums.clear()
         return self.last_row, self._frame(test, labelled)
 
-    def _row(self, test: Attempts, labelled: Labelled) -> ProgressRow:
+    def _row(self, test: Rollouts, labelled: Labelled) -> ProgressRow:
         experiment, sums = self.experiment, self._sums
 
         def mean(name: str, over: str) -> float | None:
@@ -155,7 +155,7 @@ class Journal(Generic[Kind]):
             **{f"generator_{name}": figures.get(name) for name in generator.diagnostics},
         }
 
-    def _frame(self, test: Attempts, labelled: Labelled) -> Frame:
+    def _frame(self, test: Rollouts, labelled: Labelled) -> Frame:
         shown = labelled[evenly_spread(len(labelled), FRAME_TASKS)]
         world, paired = self.experiment.world, self.experiment.settings.run.goal_generator
         goals_vary = world.varies == "goals"

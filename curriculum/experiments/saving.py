@@ -11,8 +11,8 @@ from goal_curriculum.core.files.snapshots import save_snapshot
 from goal_curriculum.core.run_folder import Frame, ProgressRow, RunFolder
 from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.experiments.experiment import Experiment
-from goal_curriculum.experiments.run_logger import Journal
-from goal_curriculum.experiments.tensorboard_writer import Board
+from goal_curriculum.experiments.run_logger import RunLogger
+from goal_curriculum.experiments.tensorboard_writer import TensorBoardWriter
 from goal_curriculum.reports.page import write_report
 
 SAVE_SECONDS = 10.0
@@ -24,8 +24,8 @@ OnSave = Callable[[], None] | None
 """Called whenever the checkpoint and the report have been written."""
 
 
-def save_checkpoint(journal: Journal[Experiment], folder: RunFolder) -> None:
-    parts = {"experiment": journal.experiment.snapshot(), "journal": journal.snapshot()}
+def save_checkpoint(logger: RunLogger[Experiment], folder: RunFolder) -> None:
+    parts = {"experiment": logger.experiment.snapshot(), "journal": logger.snapshot()}
     save_snapshot(folder.checkpoint, parts)
 
 
@@ -33,15 +33,15 @@ class RunSaver:
     """Keeps two rules. `result.json` has the score of the policy in `policy.npz`. And a run that
     resumes from a checkpoint older than those files replaces them only once it has caught up."""
 
-    def __init__(self, journal: Journal[Experiment], on_save: OnSave = None) -> None:
-        self.journal, self._on_save = journal, on_save
-        self._experiment, self._folder = journal.experiment, journal.folder
+    def __init__(self, logger: RunLogger[Experiment], on_save: OnSave = None) -> None:
+        self.logger, self._on_save = logger, on_save
+        self._experiment, self._folder = logger.experiment, logger.folder
         self._result = self._folder.read_result()
         self._saved_iteration = self._result.get("iteration", 0)
-        self._tested_policy = copy.deepcopy(self._experiment.policy) if journal.is_current else None
-        self._rows_to_keep: int | None = journal.rows
+        self._tested_policy = copy.deepcopy(self._experiment.policy) if logger.is_current else None
+        self._rows_to_keep: int | None = logger.rows
         self._unwritten: deque[tuple[ProgressRow, Frame]] = deque()
-        self._board: Board | None = None
+        self._tensorboard: TensorBoardWriter | None = None
         self._save_at = 0.0
 
     @property
@@ -50,7 +50,7 @@ class RunSaver:
         return self._experiment.iteration < self._saved_iteration
 
     def test(self, tasks: Tasks, on_step: Callable[[int], None]) -> None:
-        self._unwritten.append(self.journal.test(tasks, on_step))
+        self._unwritten.append(self.logger.test(tasks, on_step))
         self._tested_policy = copy.deepcopy(self._experiment.policy)
         if self._may_replace:
             with suppress(PermissionError):  # A spreadsheet has the file open. The row can wait.
@@ -68,11 +68,11 @@ class RunSaver:
         if self._may_replace:
             self._write_rows()
         if not self._unwritten:
-            save_checkpoint(self.journal, self._folder)
+            save_checkpoint(self.logger, self._folder)
 
     @property
     def _may_replace(self) -> bool:
-        tested_at = self.journal.last_row.get("iteration", 0)
+        tested_at = self.logger.last_row.get("iteration", 0)
         return self._tested_policy is not None and tested_at >= self._saved_iteration
 
     def publish(self, status: str, **more: str) -> None:
@@ -82,7 +82,7 @@ class RunSaver:
         if self._may_replace and self._tested_policy:
             self._write_rows()
             self._tested_policy.save(self._folder.policy)
-            self.journal.write_result(status, **more)
+            self.logger.write_result(status, **more)
         else:
             kept = {key: value for key, value in self._result.items() if key != "error"}
             self._folder.write_result(kept | {"finished": False, "status": status, **more})
@@ -99,13 +99,13 @@ class RunSaver:
             self._folder.keep_evaluations(self._rows_to_keep)
             self._rows_to_keep = None
             if self._experiment.settings.run.tensorboard:
-                self._board = Board(self._folder)
+                self._tensorboard = TensorBoardWriter(self._folder)
         while self._unwritten:
             self._folder.append_evaluation(*self._unwritten[0])
             row, _ = self._unwritten.popleft()
-            if self._board:
-                self._board.add(row)
+            if self._tensorboard:
+                self._tensorboard.add(row)
 
     def close(self) -> None:
-        if self._board:
-            self._board.close()
+        if self._tensorboard:
+            self._tensorboard.close()

@@ -13,7 +13,7 @@ def require_tensorboard() -> None:
     require(find_spec("tensorboard"), "this needs TensorBoard: pip install tensorboard")
 
 
-class Board:
+class TensorBoardWriter:
     """It starts anew from the rows on disk, so what a resume drops is dropped here too."""
 
     def __init__(self, folder: RunFolder) -> None:

@@ -24,7 +24,7 @@ from goal_curriculum.envs.external.world import is_own_env
 from goal_curriculum.experiments.distributed.cluster import connected
 from goal_curriculum.experiments.experiment import Experiment
 from goal_curriculum.experiments.progress import progress_bar
-from goal_curriculum.experiments.run_logger import Journal
+from goal_curriculum.experiments.run_logger import RunLogger
 from goal_curriculum.experiments.saving import OnSave, RunSaver, save_checkpoint
 from goal_curriculum.experiments.settings.resolution import Settings
 from goal_curriculum.experiments.settings.run_inputs import copy_inputs, write_settings
@@ -47,17 +47,17 @@ def start_run(
         experiment = Experiment(settings)
         if settings.run.init_from:
             experiment.start_from(Path(settings.run.init_from))
-        journal = Journal(experiment, RunFolder(out or ""))
-        folder = journal.folder = RunFolder(out) if out else _free_folder(settings.run)
+        logger = RunLogger(experiment, RunFolder(out or ""))
+        folder = logger.folder = RunFolder(out) if out else _free_folder(settings.run)
         folder.path.mkdir(parents=True, exist_ok=True)
         with _locked(folder), _stop_requests() as stop:
             with folder.set_up() as first:
                 copy_inputs(first, settings)
                 _describe(first, experiment.world)
-                save_checkpoint(journal, first)
+                save_checkpoint(logger, first)
                 experiment.policy.save(first.policy)
-                first.write_result(journal.result("running"))
-            _train(RunSaver(journal, on_save), stop)
+                first.write_result(logger.result("running"))
+            _train(RunSaver(logger, on_save), stop)
     return folder
 
 
@@ -71,7 +71,7 @@ def _describe(folder: RunFolder, world: World) -> None:
     """Write what lets the report and the policy do without the simulator."""
     folder.write_scene(world.scene())
     if is_own_env(world):
-        folder.write_codec(world.codec)
+        folder.write_spaces(world.space_adapter)
 
 
 def resume_run(
@@ -94,20 +94,20 @@ def resume_run(
         stack.enter_context(_services(settings, address))
         stop = stack.enter_context(_stop_requests())
         experiment = Experiment(settings)
-        journal = Journal(experiment, folder)
+        logger = RunLogger(experiment, folder)
         checkpoint = folder.read_checkpoint()
         try:
             experiment.restore(checkpoint["experiment"])
-            journal.restore(checkpoint["journal"])
+            logger.restore(checkpoint["journal"])
         except (KeyError, ValueError, RuntimeError):
             raise InputError(f"{folder.checkpoint}: it does not fit {folder.settings}") from None
         del checkpoint  # It may hold a copy of the replay buffer.
         taken = max(experiment.steps, folder.read_result()["steps"])
         require(settings.run.steps >= taken, f"steps is the new total; this run has taken {taken}")
-        folder.require_evaluations(journal.rows)
+        folder.require_evaluations(logger.rows)
         write_settings(folder, settings)
         _describe(folder, experiment.world)
-        _train(RunSaver(journal, on_save), stop)
+        _train(RunSaver(logger, on_save), stop)
     return folder
 
 
@@ -126,7 +126,7 @@ class _Stopped(Exception):
 
 def _train(saver: RunSaver, stop: threading.Event) -> None:
     """Train until the budget is spent or a stop is requested. The status says how it ended."""
-    experiment = saver.journal.experiment
+    experiment = saver.logger.experiment
     bar = progress_bar(
         total=experiment.settings.run.steps,
         initial=experiment.steps,
@@ -152,7 +152,7 @@ def _train(saver: RunSaver, stop: threading.Event) -> None:
 class _TrainingLoop:
     def __init__(self, saver: RunSaver, stop: threading.Event, bar: tqdm) -> None:
         self.saver, self.stop, self.bar = saver, stop, bar
-        self.journal, self.experiment = saver.journal, saver.journal.experiment
+        self.logger, self.experiment = saver.logger, saver.logger.experiment
         self._gave_up = False
 
     def run(self) -> bool:
@@ -161,22 +161,22 @@ class _TrainingLoop:
         A longer run would not spend the rest, nor test the policy there. Both therefore come after
         the last checkpoint, so that a resume leaves the same folder as a run that never stopped.
         """
-        saver, journal, experiment = self.saver, self.journal, self.experiment
+        saver, logger, experiment = self.saver, self.logger, self.experiment
         while experiment.has_budget() and not self.stop.is_set():
-            if journal.is_due():
-                self._test(journal.interim_tasks)
+            if logger.is_due():
+                self._test(logger.interim_tasks)
             saver.save_if_due()
             if not self.stop.is_set():
                 self._advance(experiment.iterate)
-        if journal.is_due():
-            self._test(journal.interim_tasks)
+        if logger.is_due():
+            self._test(logger.interim_tasks)
         saver.save_checkpoint()
         if experiment.has_budget() or not self._spend_the_rest():
-            if not journal.is_current and not saver.is_behind:
-                self._test(journal.interim_tasks)
+            if not logger.is_current and not saver.is_behind:
+                self._test(logger.interim_tasks)
             return False
-        if not journal.is_current or len(journal.interim_tasks) < len(journal.test_tasks):
-            self._test(journal.test_tasks)
+        if not logger.is_current or len(logger.interim_tasks) < len(logger.test_tasks):
+            self._test(logger.test_tasks)
         return not self._gave_up
 
     def _spend_the_rest(self) -> bool:
@@ -191,7 +191,7 @@ class _TrainingLoop:
         return True
 
     def _advance(self, step: Callable[[], tuple[Episodes, dict[str, float]]]) -> None:
-        self.journal.note(*step())
+        self.logger.note(*step())
         self._show()
 
     def _test(self, tasks: Tasks) -> None:
@@ -213,7 +213,7 @@ class _TrainingLoop:
         self._show()
 
     def _show(self, doing: str = "") -> None:
-        success = self.journal.last_row.get("success")
+        success = self.logger.last_row.get("success")
         text = doing or ("untested" if success is None else f"success {success:.2f}")
         self.bar.set_description_str(text, refresh=False)
         self.bar.update(self.experiment.steps - self.bar.n)

@@ -84,7 +84,7 @@ class OracleGenerator(RoundGenerator):
     def _try_more(self, count: int) -> Tasks:
         """One draw. Returns the best of the round's candidates so far."""
         settings = self.settings
-        episodes = self.sandbox.attempt(self._candidates(count), settings.rollouts, self.rng)
+        episodes = self.sandbox.rollout(self._candidates(count), settings.rollouts, self.rng)
         earlier = [self._tried] if self._pieces else []
         self._tried = tried = Labelled.join(
             [*earlier, label_episodes(episodes, settings.success_band)]

@@ -155,7 +155,7 @@ class RoundGenerator(StateGenerator):
     def _label(self) -> Labelled:
         rules = self._rules
         if self._labeller:
-            episodes = self._labeller.attempt(self._tasks, rules.label_episodes, self.rng)
+            episodes = self._labeller.rollout(self._tasks, rules.label_episodes, self.rng)
             self._episodes = Episodes.none()
         else:
             # Failures end later than successes. Labelling a task while one of its episodes is

@@ -143,7 +143,7 @@ class SelfPlayGenerator(RoundGenerator):
         if len(rows):
             tasks, alice_steps = self._tasks_at(turn.ends[rows]), turn.lengths[rows]
             allowance = np.maximum(MIN_BOB_STEPS, self._shared_steps - alice_steps)
-            trials = self.sandbox.attempt(tasks, 1, self.rng, allowance)
+            trials = self.sandbox.rollout(tasks, 1, self.rng, allowance)
             # A Bob who falls early has failed; he was not fast.
             bob_steps = np.where(trials.success, self._steps_to_goal(trials), allowance)
             terms = settings.reward_scale, settings.alice_bonus, settings.alice_factor

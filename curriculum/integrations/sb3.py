@@ -17,7 +17,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper
 from goal_curriculum.core.arrays import Floats, Snapshot
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.files.snapshots import read_snapshot, write_snapshot
-from goal_curriculum.core.wrappers.task_server import Dealer, Link
+from goal_curriculum.core.wrappers.task_server import Connection, TaskServer
 from goal_curriculum.core.wrappers.trainer_wrappers import (
     Outermost,
     TrainerPolicy,
@@ -36,7 +36,7 @@ NOT_OF_METHOD = {"env", "policy", "seed", "device", "verbose", "tensorboard_log"
 class Served(Protocol):
     """The part of `goal_curriculum.Curriculum` that is used here."""
 
-    dealer: Dealer
+    task_server: TaskServer
 
     @property
     def generator_steps(self) -> int: ...
@@ -70,8 +70,8 @@ class CurriculumVecEnv(VecEnvWrapper):
         super().__init__(envs)
         require(all(envs.env_method("has_wrapper_attr", "hand_in")), NOT_FOLLOWING)
         outermost = Outermost(self, VecEnvWrapper, "venv")
-        self._link = Link(
-            curriculum.dealer,
+        self._link = Connection(
+            curriculum.task_server,
             lambda recall: envs.env_method("hand_in", recall),
             self._give,
             envs.num_envs,
@@ -208,16 +208,16 @@ class CurriculumCallback(BaseCallback):
 
     def _wrappers(self) -> TrainerWrappers:
         """A model that was loaded without an env takes those of the curriculum's envs."""
-        envs, dealer = self.model.get_env(), self.curriculum.dealer
+        envs, task_server = self.model.get_env(), self.curriculum.task_server
         if envs is None:
-            return dealer.wrappers()
+            return task_server.wrappers()
         links = [each._link for each in chain(envs, "venv") if isinstance(each, CurriculumVecEnv)]
-        if links and links[0] in dealer.links:
+        if links and links[0] in task_server.links:
             of_env = envs.env_method("copy_wrappers", links[0].steps > 0, indices=0)[0]
         elif isinstance(envs.unwrapped, DummyVecEnv):
             of_env = Wrappers.of(envs.unwrapped.envs[0])
         else:
-            of_env = dealer.wrappers().of_env
+            of_env = task_server.wrappers().of_env
         return TrainerWrappers(of_env, VecWrappers(envs))
 
     @torch.no_grad()

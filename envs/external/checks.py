@@ -23,9 +23,9 @@ from goal_curriculum.core.wrappers.reset import (
     is_new_goal,
     layers,
     success_in,
-    with_placer,
+    with_reset_wrapper,
 )
-from goal_curriculum.core.wrappers.space_adapter import Codec, bounds_of, spaces_of
+from goal_curriculum.core.wrappers.space_adapter import SpaceAdapter, bounds_of, spaces_of
 from goal_curriculum.envs.external.endings import Ending, ending_of
 from goal_curriculum.envs.external.rewards import batched_rewards, rules_of
 from goal_curriculum.envs.external.sources import EnvSource
@@ -54,7 +54,7 @@ class Absent(InputError):
 
 
 @dataclass(frozen=True)
-class Examination:
+class CheckResult:
     findings: dict[str, Finding]
     horizon: int
     rules: GoalRules | None
@@ -124,19 +124,19 @@ def _global_streams_kept() -> Iterator[None]:
     random.setstate(streams[1])
 
 
-class _Examiner:
+class _Checker:
     def __init__(self, source: EnvSource, env: gym.Env, twin: gym.Env | None) -> None:
         self.source, self.env, self.twin = source, env, twin
         self.is_current = source.task_version > 1
         self.findings: dict[str, Finding] = {}
-        self.found = Examination(self.findings, 0, None)
+        self.found = CheckResult(self.findings, 0, None)
         self.episodes: list[list[Step]] = []
         """Of random actions."""
 
     def _note(self, **facts: Any) -> None:
         self.found = replace(self.found, **facts)
 
-    def run(self, name: str, check: Callable[["_Examiner"], str]) -> None:
+    def run(self, name: str, check: Callable[["_Checker"], str]) -> None:
         status: Status = "ok"
         try:
             note = check(self)
@@ -154,10 +154,10 @@ class _Examiner:
             raise Absent(f"add {', '.join(missing)}")
 
     def _flat(self, observation: Any) -> Floats:
-        return np.concatenate(list(self.codec.flat_observation(observation).values()))
+        return np.concatenate(list(self.space_adapter.flat_observation(observation).values()))
 
     def _reset(self, seed: int, start: Floats | None = None, goal: Floats | None = None) -> Floats:
-        self.placer.start, self.placer.goal = start, goal
+        self.reset_wrapper.start, self.reset_wrapper.goal = start, goal
         first = self._flat(self.env.reset(seed=seed)[0])
         require_finite([first], seed, start)
         return first
@@ -165,10 +165,12 @@ class _Examiner:
     def _play(self, steps: int, seed: int = 0) -> list[Step]:
         """The same random actions each time, until the episode ends."""
         played: list[Step] = []
-        for action in np.random.default_rng(seed).uniform(-1, 1, (steps, self.codec.sizes.action)):
-            step = self.env.step(self.codec.env_actions(action))
+        for action in np.random.default_rng(seed).uniform(
+            -1, 1, (steps, self.space_adapter.sizes.action)
+        ):
+            step = self.env.step(self.space_adapter.env_actions(action))
             # A wrapper that repeats actions adds up the rewards of several steps.
-            paid = self.placer.paid if self.found.repeats > 1 else step[1]
+            paid = self.reset_wrapper.paid if self.found.repeats > 1 else step[1]
             played.append((self._flat(step[0]), paid, *step[2:]))
             if step[2] or step[3]:
                 break
@@ -181,14 +183,14 @@ class _Examiner:
     def interface(self) -> str:
         """Is it a goal env?"""
         try:
-            self.codec = Codec.of(self.env)
+            self.space_adapter = SpaceAdapter.of(self.env)
         except InputError as error:
             is_mujoco = hasattr(self.env.unwrapped, "init_qpos")
             hint = "; name the goal's place in qpos with --goal-coordinates or MujocoGoalEnv"
             raise InputError(f"{error}{hint * is_mujoco}") from None
-        self.env, self.placer = with_placer(self.env)
+        self.env, self.reset_wrapper = with_reset_wrapper(self.env)
         first = self._reset(0)
-        sizes = self.sizes = self.codec.sizes
+        sizes = self.sizes = self.space_adapter.sizes
         require(first.shape == (sizes.inputs,), "the observations do not fit observation_space")
         success_in(self._play(1)[0][4])
         return f"sizes: observation {sizes.observation}, goal {sizes.goal}, action {sizes.action}"
@@ -273,8 +275,8 @@ class _Examiner:
                     place = self.twin.reset(seed=2)[0]["achieved_goal"]
                     with suppress(Exception):  # Whether set_goal works is another check.
                         attribute(self.twin, "set_goal")(place)
-                is_over = any(self.twin.step(self.codec.env_actions(-action))[2:4])
-            step = self.env.step(self.codec.env_actions(action))
+                is_over = any(self.twin.step(self.space_adapter.env_actions(-action))[2:4])
+            step = self.env.step(self.space_adapter.env_actions(action))
             beside.append(self._flat(step[0]))
             if any(step[2:4]):
                 break
@@ -367,14 +369,16 @@ class _Examiner:
             steps += self._for_one_goal(self._play(SHORT_ROLLOUT))
         seen, paid, *_, infos = map(np.array, zip(*steps, strict=True))
         goals = seen[:, self.sizes.achieved], seen[:, self.sizes.desired]
-        batch = attribute(self.env, "compute_reward")(*map(self.codec.goal.shaped, goals), infos)
+        batch = attribute(self.env, "compute_reward")(
+            *map(self.space_adapter.goal.shaped, goals), infos
+        )
         require(np.shape(batch) == paid.shape, "compute_reward must give one reward for each row")
         require(
             _alike(np.array(batch, float), paid.astype(float)),
             "compute_reward must give what step paid",
         )
         try:
-            batched_rewards(self.env, self.codec.goal)(*goals)
+            batched_rewards(self.env, self.space_adapter.goal)(*goals)
         except KeyError as error:
             raise Absent(f"compute_reward reads {error} from info, which new goals lack") from None
         return f"on {len(steps)} steps"
@@ -465,7 +469,7 @@ class _Examiner:
         rng = np.random.default_rng(0)
         for action in rng.uniform(-1e-3, 1e-3, (steps, self.sizes.action)):
             attribute(self.env, "set_state")(solved.copy())
-            step = self.env.step(self.codec.env_actions(action))
+            step = self.env.step(self.space_adapter.env_actions(action))
             played.append((self._flat(step[0]), *step[1:]))
             if any(step[2:4]):
                 break
@@ -490,13 +494,13 @@ def _alike(first: Floats, second: Floats, movement: float = 0.0) -> bool:
     return first.shape == second.shape and np.allclose(first, second, rtol=1e-5, atol=limit)
 
 
-def examine(source: EnvSource, twin: gym.Env | None) -> Examination:
+def run_checks(source: EnvSource, twin: gym.Env | None) -> CheckResult:
     """`twin` is another copy of the env, if there can be one."""
-    examiner = _Examiner(source, source.make(), twin)
+    checker = _Checker(source, source.make(), twin)
     for name in CHECKS:
-        check = getattr(_Examiner, name)
-        if name == "interface" or examiner._passed("interface"):
-            examiner.run(name, check)
+        check = getattr(_Checker, name)
+        if name == "interface" or checker._passed("interface"):
+            checker.run(name, check)
         else:
-            examiner.findings[name] = Finding(check.__doc__, "absent", "not checked")
-    return examiner.found
+            checker.findings[name] = Finding(check.__doc__, "absent", "not checked")
+    return checker.found

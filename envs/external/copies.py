@@ -6,10 +6,10 @@ from typing import NamedTuple
 import gymnasium as gym
 
 from goal_curriculum.core.arrays import Floats
-from goal_curriculum.core.wrappers.reset import Observation, Placer, with_placer
-from goal_curriculum.core.wrappers.space_adapter import Codec
+from goal_curriculum.core.wrappers.reset import Observation, ResetWrapper, with_reset_wrapper
+from goal_curriculum.core.wrappers.space_adapter import SpaceAdapter
 from goal_curriculum.core.wrappers.worker import as_seed
-from goal_curriculum.envs.external.checks import Examination
+from goal_curriculum.envs.external.checks import CheckResult
 from goal_curriculum.envs.external.sources import EnvSource
 
 TEST_SEEDS = 2**20
@@ -19,27 +19,27 @@ SIDE_BY_SIDE = 16
 
 class Copy(NamedTuple):
     env: gym.Env
-    placer: Placer
+    reset_wrapper: ResetWrapper
 
 
 class Copies:
     """If the env cannot restore states, a start is the seed of the reset that gives it."""
 
-    def __init__(self, source: EnvSource, found: Examination, made: gym.Env) -> None:
+    def __init__(self, source: EnvSource, found: CheckResult, made: gym.Env) -> None:
         self._source, self.found = source, found
         self.restores, self.sets_goals = not found.lack("states"), not found.lack("goals")
         self._idle: list[Copy] = []
-        self.spare = Copy(*with_placer(made))
+        self.spare = Copy(*with_reset_wrapper(made))
         """For questions that take no step."""
-        self.codec = Codec.of(self.spare.env)
+        self.space_adapter = SpaceAdapter.of(self.spare.env)
 
     def borrow(self) -> Copy:
-        return self._idle.pop() if self._idle else Copy(*with_placer(self._source.make()))
+        return self._idle.pop() if self._idle else Copy(*with_reset_wrapper(self._source.make()))
 
     def give_back(self, copies: Iterable[Copy]) -> None:
         self._idle += copies
 
     def begin(self, copy: Copy, start: Floats, goal: Floats, seed: int) -> Observation:
-        copy.placer.start = start if self.restores else None
-        copy.placer.goal = goal if self.sets_goals else None
+        copy.reset_wrapper.start = start if self.restores else None
+        copy.reset_wrapper.goal = goal if self.sets_goals else None
         return copy.env.reset(seed=seed if self.restores else as_seed(start))[0]

@@ -33,7 +33,7 @@ class EnvSimulators:
     """
 
     def __init__(self, envs: Copies, nominal: Tasks, count: int, walks: bool = False) -> None:
-        self._envs, self._found, sizes = envs, envs.found, envs.codec.sizes
+        self._envs, self._found, sizes = envs, envs.found, envs.space_adapter.sizes
         assert self._found.rules is not None
         self._rules = self._found.rules
         self._counts_endings_only = self._found.reads_last_step and not self._rules.hold
@@ -106,13 +106,13 @@ class EnvSimulators:
             raise InputError(f"a task has the goal {goal}, but the env has no working set_goal")
 
     def _note(self, row: int, observation: dict[str, Any]) -> None:
-        self._observations[row] = observed(observation, self._envs.codec.entries)
+        self._observations[row] = observed(observation, self._envs.space_adapter.entries)
         self._achieved[row] = np.ravel(observation["achieved_goal"])
         self._is_seen[row] = True
 
     def step(self, actions: Floats, rows: Ints | slice = ALL) -> StepEffects:
         actions = np.array(actions, dtype=np.float64)  # As a snapshot will have them.
-        env_actions = self._envs.codec.env_actions(actions)
+        env_actions = self._envs.space_adapter.env_actions(actions)
         effects = map(self._step, self._all[rows].tolist(), actions, env_actions)
         rewards, failed, warned = map(np.array, zip(*effects, strict=True))
         sizes = np.abs(np.hstack([self._observations[rows], self._achieved[rows]])).max(axis=1)
@@ -165,7 +165,7 @@ class EnvSimulators:
             "reset_goals": self._goals.copy(),
             "seeds": self._seeds.copy(),
             "episodes": self._episodes,
-            "actions": np.reshape(actions, (-1, self._envs.codec.sizes.action)),
+            "actions": np.reshape(actions, (-1, self._envs.space_adapter.sizes.action)),
             "counts": [len(each) for each in self._actions],
         }
 

@@ -11,14 +11,14 @@ from scipy.spatial.distance import pdist
 from goal_curriculum.core.arrays import Bools, Floats, is_inside
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.files.scene import Scene
-from goal_curriculum.core.observation_spec import Interface
+from goal_curriculum.core.observation_spec import ObservationSpec
 from goal_curriculum.core.protocols import Obstacles
 from goal_curriculum.core.rules import GoalRules
 from goal_curriculum.core.tasks import Part, Tasks
 from goal_curriculum.core.wrappers.reset import as_flags, attribute
 from goal_curriculum.core.wrappers.space_adapter import bounds_of, spaces_of
 from goal_curriculum.envs.base import BaseWorld
-from goal_curriculum.envs.external.checks import examine, require_finite
+from goal_curriculum.envs.external.checks import require_finite, run_checks
 from goal_curriculum.envs.external.copies import SIDE_BY_SIDE, TEST_SEEDS, Copies
 from goal_curriculum.envs.external.rewards import batched_rewards, goal_limits
 from goal_curriculum.envs.external.settings import EnvSettings, source_of
@@ -44,13 +44,13 @@ class EnvWorld(BaseWorld):
 
     def __init__(self, source: EnvSource, test_episodes: int = 100) -> None:
         self.source, self._test_episodes = source, test_episodes
-        self.examination = found = examine(source, spare := source.make())
+        self.check_result = found = run_checks(source, spare := source.make())
         require(not found.obstacle, f"{found.obstacle} (`curriculum check` tells more)")
         assert found.rules is not None
         self._copies = copies = Copies(source, found, spare)
-        self.spare, self.codec = copies.spare, copies.codec
-        self.sizes, self.horizon, self._rules = self.codec.sizes, found.horizon, found.rules
-        self.interface = Interface(choices=self.codec.choices)
+        self.spare, self.space_adapter = copies.spare, copies.space_adapter
+        self.sizes, self.horizon, self._rules = self.space_adapter.sizes, found.horizon, found.rules
+        self.observation_spec = ObservationSpec(choices=self.space_adapter.choices)
         self.goal_radius = found.rules.radius
         self.restores, self.sets_goals = copies.restores, copies.sets_goals
         self.step_seconds = float(self.own("step_seconds") or self.own("dt") or 1.0)
@@ -80,7 +80,7 @@ class EnvWorld(BaseWorld):
         self.goal_is_shown = self.own("goal_is_shown", size in (2, 3))
         self.view = self.own("view") if self.source.task_version > 1 else None
         self.goal_columns = self.axes * self.sets_goals
-        self.no_goal = self.examination.lack("goals") or "it is out of bounds or in a wall"
+        self.no_goal = self.check_result.lack("goals") or "it is out of bounds or in a wall"
         self.start_columns = tuple(f"s{i}" for i in range(self._surveyed.starts.shape[1]))
         if not self.restores:
             self.start_columns, self.no_room = ("seed",), "is no whole number of 0 or more"
@@ -96,8 +96,8 @@ class EnvWorld(BaseWorld):
             return limits, limits if (np.abs(limits) < 1e6).all() else box
         if stated is None:
             limits = goal_limits(self.spare.env, goals)
-            assert self.examination.places is not None
-            reach = box_around(np.vstack([seen, self.examination.places]), margin)
+            assert self.check_result.places is not None
+            reach = box_around(np.vstack([seen, self.check_result.places]), margin)
             is_meant = np.ptp(limits, axis=0) <= PLACEHOLDER * np.ptp(reach, axis=0).max()
             box = np.where(np.ptp(limits, axis=0) < 1e6, reach, box)
         else:
@@ -109,7 +109,7 @@ class EnvWorld(BaseWorld):
         """The env's own tasks, and the goals that their starts achieve."""
         rows = []
         for seed in map(int, seeds):
-            seen = self.codec.flat_observation(self.spare.env.reset(seed=seed)[0])
+            seen = self.space_adapter.flat_observation(self.spare.env.reset(seed=seed)[0])
             start = np.array(self.own("get_state")() if self.restores else [seed], dtype=float)
             require_finite([start, *seen.values()], seed)
             rows.append((start, seen["desired_goal"], seen["achieved_goal"]))
@@ -150,7 +150,7 @@ class EnvWorld(BaseWorld):
         return Tasks.of(self._surveyed.starts[self._root], self._surveyed.goals[self._root])
 
     def solved_task(self) -> Tasks:
-        require(not (lack := self.examination.lack("solved_state")), lack)
+        require(not (lack := self.check_result.lack("solved_state")), lack)
         self.spare.env.reset(seed=self._seeds[self._root])
         return Tasks.of(self.own("solved_state")(), self._surveyed.goals[self._root])
 
@@ -179,7 +179,7 @@ class EnvWorld(BaseWorld):
         places, set_state, observe = [], self.own("set_state"), self.own("observe")
         for state in states:
             set_state(state.copy())
-            places.append(self.codec.goal.flat(observe()["achieved_goal"]))
+            places.append(self.space_adapter.goal.flat(observe()["achieved_goal"]))
         return np.reshape(places, (-1, self.sizes.goal))
 
     def locate(self, states: Floats) -> Floats:
@@ -199,7 +199,7 @@ class EnvWorld(BaseWorld):
     def goals_at(self, starts: Floats) -> Floats:
         """For an env without `set_goal`, whose goal follows from its start."""
         seen = (self._copies.begin(self.spare, start, np.empty(0), 0) for start in starts)
-        return np.array([self.codec.goal.flat(each["desired_goal"]) for each in seen])
+        return np.array([self.space_adapter.goal.flat(each["desired_goal"]) for each in seen])
 
     def starts_from_columns(self, values: Floats) -> Floats:
         if not (self.restores and self.own("state_at")):
@@ -220,9 +220,9 @@ class EnvWorld(BaseWorld):
 
     def reward_range(self) -> tuple[float, float]:
         """The worst reward at the env's own starts, and the reward at the goal."""
-        rewards, tasks = batched_rewards(self.spare.env, self.codec.goal), self._surveyed
+        rewards, tasks = batched_rewards(self.spare.env, self.space_adapter.goal), self._surveyed
         worst = rewards(self.achieved_goals(tasks.starts), tasks.goals).min()
-        best, repeats = rewards(tasks.goals, tasks.goals).max(), self.examination.repeats
+        best, repeats = rewards(tasks.goals, tasks.goals).max(), self.check_result.repeats
         return repeats * float(worst), repeats * float(best)
 
     def scene(self) -> Scene:

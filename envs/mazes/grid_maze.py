@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot
 from goal_curriculum.core.files.scene import Scene
-from goal_curriculum.core.observation_spec import Interface
+from goal_curriculum.core.observation_spec import ObservationSpec
 from goal_curriculum.core.protocols import ALL, Sizes, StepEffects
 from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.envs.base import BaseWorld
@@ -73,7 +73,9 @@ class GridMaze(BaseWorld):
     def __init__(self, grid_size: int, threads: int = 1) -> None:
         self.side, self.horizon = grid_size, 3 * grid_size
         self.sizes = Sizes(4 + len(MOVES) + grid_size**2, goal=2, action=len(MOVES))
-        self.interface = Interface(choices=(len(MOVES),), sees_achieved=False, grid=grid_size)
+        self.observation_spec = ObservationSpec(
+            choices=(len(MOVES),), sees_achieved=False, grid=grid_size
+        )
         self.goal_bounds = np.full(2, 0.51), np.full(2, grid_size - 1.51)
 
     def simulators(self, count: int) -> GridSimulators:

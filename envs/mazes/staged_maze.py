@@ -9,7 +9,7 @@ import numpy as np
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.files.scene import Scene
-from goal_curriculum.core.observation_spec import Interface
+from goal_curriculum.core.observation_spec import ObservationSpec
 from goal_curriculum.core.protocols import ALL, Sizes, StepEffects
 from goal_curriculum.core.reward_machines.machine import ENDED, load_machine
 from goal_curriculum.core.reward_machines.rules import StageRules, Stages, parse_regions
@@ -94,7 +94,7 @@ class StagedMaze(BaseWorld):
         )
         self.sizes = Sizes(4 + count, goal=3, action=2)
         leaving = [edge.source for edge in rules.edges if edge.source != edge.target]
-        self.interface = Interface(options=tuple(4 + stage for stage in leaving))
+        self.observation_spec = ObservationSpec(options=tuple(4 + stage for stage in leaving))
         way = rules.shortest_way()
         # No two places are further apart than twice the longest way to the maze's G.
         self.horizon = horizon or 2 * self.maze.horizon * len(way)

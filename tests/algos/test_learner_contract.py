@@ -13,7 +13,7 @@ from goal_curriculum.algos.on_policy.natural_gradient import flatten
 from goal_curriculum.algos.on_policy.ppo import Objective
 from goal_curriculum.core.errors import InputError
 from goal_curriculum.core.learning import Transitions
-from goal_curriculum.core.observation_spec import Interface
+from goal_curriculum.core.observation_spec import ObservationSpec
 from goal_curriculum.core.protocols import Sizes
 from goal_curriculum.experiments.building.registry import LEARNERS
 
@@ -51,8 +51,10 @@ def learner_of(name, changes, choices=(), **network):
         **FASTER.get(name, {}) | changes,
     )
     network = PolicySettings(hidden=(16,), waves=0, categorical=bool(choices), **network)
-    sizes, interface = Sizes(1, 1, sum(choices) or 1), Interface(choices=choices)
-    policy = PolicyNetwork(sizes, network, np.random.default_rng(0), interface=interface)
+    sizes, observation_spec = Sizes(1, 1, sum(choices) or 1), ObservationSpec(choices=choices)
+    policy = PolicyNetwork(
+        sizes, network, np.random.default_rng(0), observation_spec=observation_spec
+    )
     return entry.build(policy, settings, np.random.SeedSequence(0), None, UNBOUNDED, SHAPE[1])
 
 
@@ -159,7 +161,7 @@ def test_an_lstm_recalls_a_cue_that_no_policy_without_memory_can():
             cues, inputs = rng.integers(2, size=SHAPE[1]), np.zeros((*SHAPE, 3), dtype=np.float32)
             inputs[0, :, 0], inputs[..., 1] = 2 * cues - 1, clock
             actor.begin(slice(None))
-            steps = [(actor.act(seen, rng), actor.recalled) for seen in inputs]
+            steps = [(actor.act(seen, rng), actor.hidden_state) for seen in inputs]
             actions, memories = map(np.array, zip(*steps, strict=True))
             rewards = last * (actions.argmax(-1) == cues) * 1.0
             after = np.roll(inputs, -1, axis=0)

@@ -117,7 +117,9 @@ def test_copos_minimises_the_dual_for_choices():
 
     def dual(x):
         eta, omega = x
-        spread = ((eta * old.log_chances() + change.logits) / (eta + omega)).logsumexp(-1).mean()
+        spread = (
+            ((eta * old.log_probabilities() + change.logits) / (eta + omega)).logsumexp(-1).mean()
+        )
         return float(eta * 0.01 - omega * (old.entropy().mean() - 0.001) + (eta + omega) * spread)
 
     best = minimize(dual, [5, 1], method="Nelder-Mead", options={"xatol": 1e-6, "fatol": 1e-12}).x

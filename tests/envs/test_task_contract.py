@@ -93,7 +93,7 @@ def test_test_and_sampled_tasks_are_valid_and_not_doomed(name):
     for rounded in goals, goals.astype(np.float32):
         assert (world.feasible_goals(rounded) & world.settable_goals(rounded)).all()
     for tasks in world.test_tasks(), world.sample_tasks(100, np.random.default_rng(0)):
-        varied = tasks.starts if world.interface.grid else getattr(tasks, world.varies)
+        varied = tasks.starts if world.observation_spec.grid else getattr(tasks, world.varies)
         assert len(np.unique(varied, axis=0)) > 0.8 * len(tasks)
         assert world.valid_starts(tasks.starts).all()
         assert Sandbox(world).survives(tasks, 40).all()

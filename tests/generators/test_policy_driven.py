@@ -68,9 +68,9 @@ def test_alices_reward_by_hand():
 def test_alice_always_leaves_from_the_goal_and_hands_over_the_state_that_was_scored(u_maze, idle):
     sandbox, batches, scored = Sandbox(u_maze, idle), [], []
     settings = SelfPlaySettings(replayed_tasks=0, shared_horizons=1, alice_factor=0.5)
-    generator, attempt = builders.self_play(sandbox, settings, seed=0), sandbox.attempt
+    generator, rollout = builders.self_play(sandbox, settings, seed=0), sandbox.rollout
     generator.alice.update = batches.append
-    sandbox.attempt = lambda tasks, *rest: scored.append(tasks) or attempt(tasks, *rest)
+    sandbox.rollout = lambda tasks, *rest: scored.append(tasks) or rollout(tasks, *rest)
     tasks, batch = rounds(generator, 2), batches[1]
 
     assert (batch.inputs[0, :, :4] == [0, 4, 0, 0]).all()
@@ -123,7 +123,7 @@ def test_the_oracle_keeps_the_goals_that_are_solved_sometimes_and_pays_for_its_t
     assert len({*rounds(hopeless, 1).ids}) == 3 * 5
     assert sandbox.steps["labelling"] == 3 * 5 * 3 * plane.horizon
 
-    sandbox.attempt = trials
+    sandbox.rollout = trials
     distances = np.linalg.norm(rounds(builders.oracle(sandbox, settings, 0), 1).goals, axis=1)
     assert len(set(distances)) >= 20
     assert 2.5 < distances.min() < distances.max() < 3.5

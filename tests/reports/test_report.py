@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from goal_curriculum.core.run_folder import RunFolder
-from goal_curriculum.experiments import run_logger as journal
+from goal_curriculum.experiments import run_logger as logger
 from goal_curriculum.reports import summary
 from goal_curriculum.reports.data import ellipses
 from goal_curriculum.reports.page import write_report
@@ -172,7 +172,7 @@ def test_missing_and_cut_frames_cost_only_their_maps(page, cli, lost):
 
 @pytest.mark.slow
 def test_each_frame_is_drawn_at_its_own_test_tasks(page, cli, monkeypatch):
-    monkeypatch.setattr(journal, "MAX_INTERIM_TEST_STEPS", 2000)
+    monkeypatch.setattr(logger, "MAX_INTERIM_TEST_STEPS", 2000)
     assert cli("run", "--maze", "u", "--simulations", 8, "--steps", 2000, "--out", "r").status == 0
     page.goto(Path("r/report.html").absolute().as_uri())
     assert page.locator("#heat :is(.solved, .failed)").count() == 112

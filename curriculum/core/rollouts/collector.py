@@ -64,7 +64,7 @@ class BatchedGoalStartExploration:
             if explorer:
                 explorer.begin(waiting)
             actions = policy.act(self._inputs, rng)
-            step = self._step(actions, explorer.recalled if explorer else actions[:, :0])
+            step = self._step(actions, explorer.hidden_state if explorer else actions[:, :0])
             if self.generator.reviews and steps_left % REVIEW_EVERY == 0:
                 self._review(step)
             steps.append(step)

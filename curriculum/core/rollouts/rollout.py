@@ -15,7 +15,7 @@ PATH_POINTS = 64
 
 
 @dataclass(frozen=True, eq=False)
-class Attempts:
+class Rollouts:
     episodes: Episodes
     first_actions: Floats
     paths: Floats
@@ -40,7 +40,7 @@ class Attempts:
         )
 
 
-def attempt(
+def rollout(
     space: TaskSpace,
     policy: Policy,
     tasks: Tasks,
@@ -48,22 +48,22 @@ def attempt(
     limits: Ints | None = None,
     discount: float = 0.0,
     on_step: Callable[[int], None] | None = None,
-) -> Attempts:
+) -> Rollouts:
     """Try each task once in fresh simulators: with sampled actions given `rng`, else the mean.
 
     `limits` gives each task a number of steps of its own, in place of the horizon. After every step
     `on_step` hears how many episodes took it.
     """
     limits = np.full(len(tasks), space.horizon) if limits is None else limits
-    return Attempts.join(
+    return Rollouts.join(
         [
-            _attempt_at_once(space, policy, tasks[rows], rng, limits[rows], discount, on_step)
+            _rollout_at_once(space, policy, tasks[rows], rng, limits[rows], discount, on_step)
             for rows in in_turns(space, len(tasks))
         ]
     )
 
 
-def _attempt_at_once(
+def _rollout_at_once(
     space: TaskSpace,
     policy: Policy,
     tasks: Tasks,
@@ -71,7 +71,7 @@ def _attempt_at_once(
     limits: Ints,
     discount: float,
     on_step: Callable[[int], None] | None,
-) -> Attempts:
+) -> Rollouts:
     rules, simulators = rules_for(space), space.simulators(len(tasks))
     judge = simulators if isinstance(simulators, JudgingSimulators) else None
     simulators.set_state(tasks.starts)
@@ -116,6 +116,6 @@ def _attempt_at_once(
 
     paths[:, point:] = places[:, None]
     episodes = Episodes.on(tasks, success, lengths, returns, places)
-    return Attempts(
+    return Rollouts(
         episodes, policy.act(first_inputs), paths, divergences, first_inputs, discounted
     )

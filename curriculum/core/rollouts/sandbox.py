@@ -16,7 +16,7 @@ from goal_curriculum.core.protocols import (
     in_turns,
     walkers,
 )
-from goal_curriculum.core.rollouts.rollout import attempt
+from goal_curriculum.core.rollouts.rollout import rollout
 from goal_curriculum.core.tasks import Episodes, Tasks
 
 Space = TypeVar("Space", bound=TaskSpace, covariant=True)
@@ -171,17 +171,17 @@ class Sandbox(Generic[Space]):
         )
         return np.bincount(rows, minlength=len(tasks)) == steps
 
-    def attempt(
+    def rollout(
         self, tasks: Tasks, rollouts: int, rng: np.random.Generator, limits: Ints | None = None
     ) -> Episodes:
         """Fresh episodes of the exploring policy: `rollouts` on each task, within its `limits`."""
         rows = np.repeat(np.arange(len(tasks)), rollouts)
         repeated = tasks[rows].completed_by(self.space.nominal_task())
-        attempts = attempt(
+        rollouts_done = rollout(
             self.space, self.policy, repeated, rng, None if limits is None else limits[rows]
         )
-        self.charge("labelling", int(attempts.episodes.lengths.sum()), attempts.diverged)
-        return attempts.episodes
+        self.charge("labelling", int(rollouts_done.episodes.lengths.sum()), rollouts_done.diverged)
+        return rollouts_done.episodes
 
     def snapshot(self) -> Snapshot:
         return {"steps": dict(self.steps), "diverged": self.diverged}

@@ -92,7 +92,7 @@ class ResetOptions(gym.Wrapper):
         return self.env.reset(seed=seed, options=self.options | (options or {}))
 
 
-class Placer(gym.Wrapper):
+class ResetWrapper(gym.Wrapper):
     """Sets `start` and `goal` as part of the next reset.
 
     It sits just above the layer that can set them. The wrappers above it, which may flatten,
@@ -134,10 +134,10 @@ class Placer(gym.Wrapper):
         return step
 
 
-def with_placer(env: gym.Env) -> tuple[gym.Env, Placer]:
-    """The stack with a `Placer` in it, and that placer."""
+def with_reset_wrapper(env: gym.Env) -> tuple[gym.Env, ResetWrapper]:
+    """The stack with a `ResetWrapper` in it, and that placer."""
     stack = [layer for layer in layers(env) if has_goals(layer)] or [env]
     names = "observe", "set_state", "set_goal"
     layer = next((each for each in stack if any(hasattr(each, n) for n in names)), stack[-1])
-    placer = Placer(layer)
-    return insert_above(env, layer, placer), placer
+    reset_wrapper = ResetWrapper(layer)
+    return insert_above(env, layer, reset_wrapper), reset_wrapper

@@ -12,8 +12,8 @@ from goal_curriculum.core.generator import StateGenerator
 from goal_curriculum.core.rules import GoalRules
 from goal_curriculum.core.wrappers.reset import SUCCESS_KEYS, Step, attribute, flag_in, horizon_of
 from goal_curriculum.core.wrappers.space_adapter import spaces_of
-from goal_curriculum.core.wrappers.task_server import Dealer, Link
-from goal_curriculum.core.wrappers.worker import Orders, Outcome, Task, TaskFollower
+from goal_curriculum.core.wrappers.task_server import Connection, TaskServer
+from goal_curriculum.core.wrappers.worker import Outcome, Task, WorkerSpec, WorkerWrapper
 
 
 def inner_rewards(info: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None) -> Floats:
@@ -23,16 +23,18 @@ def inner_rewards(info: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None) 
     return np.array([entry.get("inner_reward", 0.0) for entry in info])
 
 
-class DealtEnv(TaskFollower):
+class ServedEnv(WorkerWrapper):
     """A follower in the dealer's own process. It needs no reserve, and reports at once."""
 
-    def __init__(self, env: gym.Env, dealer: Dealer, orders: Orders) -> None:
+    def __init__(self, env: gym.Env, task_server: TaskServer, orders: WorkerSpec) -> None:
         super().__init__(env, orders)
-        self._dealer = dealer
-        self._link = Link(dealer, lambda recall: [self.hand_in(recall)], lambda hands: None, 1)
+        self._task_server = task_server
+        self._link = Connection(
+            task_server, lambda recall: [self.hand_in(recall)], lambda hands: None, 1
+        )
 
     def _next_task(self) -> Task:
-        return self._dealer.deal(1)[0]
+        return self._task_server.deal(1)[0]
 
     def _finished(self, outcome: Outcome) -> None:
         super()._finished(outcome)
@@ -43,7 +45,7 @@ class DealtEnv(TaskFollower):
         super().close()
 
 
-class GoalStartExploration(DealtEnv):
+class GoalStartExploration(ServedEnv):
     """Sets each episode's start and goal, scores it by `rules`, and reports it to the generator.
 
     The env needs `observe()`, with `set_state(state)` if the generator proposes starts and
@@ -60,8 +62,8 @@ class GoalStartExploration(DealtEnv):
         require(self.rules, "the env has no `rules`: pass GoalRules(radius)")
         horizon = horizon_of(env) or 0
         require(horizon or not generator.watches, "this generator needs an env with a time limit")
-        orders = Orders(watches=generator.watches, horizon=horizon)
-        super().__init__(env, Dealer(generator), orders)
+        orders = WorkerSpec(watches=generator.watches, horizon=horizon)
+        super().__init__(env, TaskServer(generator), orders)
         self._reads_last_step = self.rules.hold
 
     def _scored_step(self, action: Any) -> Step:

@@ -81,7 +81,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Codec:
+class SpaceAdapter:
     """A flat action has a value in [-1, 1] for each coordinate of a box, and a score for each
     choice of a discrete action. The greatest score wins, so noise on the scores explores."""
 

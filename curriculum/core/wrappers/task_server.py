@@ -24,11 +24,11 @@ RESERVE_STEPS = 512
 RESERVE_TASKS = 2, 32
 
 
-class Dealer:
+class TaskServer:
     def __init__(self, generator: StateGenerator) -> None:
         self.generator = generator
         self.training_steps, self.generator_seconds = 0, 0.0
-        self.links: list[Link] = []
+        self.links: list[Connection] = []
         self._last_wrappers = TrainerWrappers()
         self.on_episodes: Callable[[Episodes], None] = lambda episodes: None
         self._open: Counter[int] = Counter()
@@ -101,23 +101,23 @@ class Dealer:
                 link.visit()
 
 
-class Link:
-    """A dealer's line to the `TaskFollower`s of one vector env."""
+class Connection:
+    """A dealer's line to the `WorkerWrapper`s of one vector env."""
 
     def __init__(
         self,
-        dealer: Dealer,
+        task_server: TaskServer,
         hand_in: Callable[[bool], Sequence[Report]],
         give: Callable[[list[list[Task]]], None],
         workers: int,
         copy_wrappers: Callable[[bool], TrainerWrappers] = lambda is_settled: TrainerWrappers(),
     ) -> None:
         self.copy_wrappers, self.steps = copy_wrappers, 0
-        self._dealer, self._hand_in, self._give = dealer, hand_in, give
+        self._task_server, self._hand_in, self._give = task_server, hand_in, give
         self._resets_left = np.zeros(workers, dtype=np.int64)
         """How often each worker can surely reset before the next visit."""
         self._episode_steps, self.has_dealt = float(RESERVE_STEPS), False
-        dealer.links.append(self)
+        task_server.links.append(self)
 
     def wrappers(self) -> TrainerWrappers:
         return self.copy_wrappers(self.steps > 0)
@@ -126,8 +126,8 @@ class Link:
         reports = self._hand_in(recall)
         outcomes = [outcome for report in reports for outcome in report.outcomes]
         self.steps += (steps := sum(report.steps for report in reports))
-        self._dealer.training_steps += steps
-        self._dealer.credit(outcomes)
+        self._task_server.training_steps += steps
+        self._task_server.credit(outcomes)
         for outcome in outcomes:
             if outcome.length:
                 self._episode_steps += 0.05 * (outcome.length - self._episode_steps)
@@ -138,7 +138,7 @@ class Link:
         left = np.array([report.tasks_left for report in self.collect()])
         wanted = np.maximum(reserve - left, 0)
         if wanted.any():
-            tasks = iter(self._dealer.deal(int(wanted.sum())))
+            tasks = iter(self._task_server.deal(int(wanted.sum())))
             self._give([[next(tasks) for _ in range(count)] for count in wanted])
         self._resets_left, self.has_dealt = left + wanted, True
 
@@ -154,6 +154,6 @@ class Link:
             self.visit()
 
     def close(self) -> None:
-        if self in self._dealer.links:
-            self._dealer.drop(self)
+        if self in self._task_server.links:
+            self._task_server.drop(self)
             self.collect(recall=True)

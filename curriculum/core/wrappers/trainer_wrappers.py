@@ -15,13 +15,13 @@ import cloudpickle
 import gymnasium as gym
 import numpy as np
 
-from goal_curriculum.core.wrappers.reset import Placer, insert_above
+from goal_curriculum.core.wrappers.reset import ResetWrapper, insert_above
 
 PASSIVE = {
     *("PassiveEnvChecker", "OrderEnforcing", "Autoreset", "RecordEpisodeStatistics"),
     *("RecordVideo", "RenderCollection", "HumanRendering", "ArrayConversion", "DictInfoToList"),
     *("Monitor", "VecMonitor", "VecVideoRecorder", "VecCheckNan"),
-    *("TaskFollower", "DealtVectorEnv", "CurriculumVecEnv"),
+    *("WorkerWrapper", "ServedVectorEnv", "CurriculumVecEnv"),
 }
 """Classes that change nothing for a policy. Copies leave them out, so that tests are not logged."""
 UNCOPYABLE = TypeError, RuntimeError, NotImplementedError, pickle.PicklingError
@@ -159,7 +159,7 @@ class Wrappers:
     @classmethod
     def of(cls, env: gym.Env) -> Self:
         """All that lies above the layer that sets the tasks, or else above the bare env."""
-        placers = (layer for layer in chain(env) if isinstance(layer, Placer))
+        placers = (layer for layer in chain(env) if isinstance(layer, ResetWrapper))
         return cls(env, next(placers, env.unwrapped))
 
     def __getstate__(self) -> bytes:
@@ -196,7 +196,7 @@ class Wrappers:
 
 
 class WorkerWrappers:
-    """A worker's attribute `copy_wrappers`: it copies all that lies above the `Placer`.
+    """A worker's attribute `copy_wrappers`: it copies all that lies above the `ResetWrapper`.
 
     A vector env can only call all its workers, so the others' `shows_wrappers` is off.
     """

@@ -6,7 +6,7 @@ import gymnasium as gym
 
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.wrappers.reset import Info
-from goal_curriculum.core.wrappers.task_server import Dealer, Link
+from goal_curriculum.core.wrappers.task_server import Connection, TaskServer
 from goal_curriculum.core.wrappers.trainer_wrappers import (
     Outermost,
     TrainerWrappers,
@@ -16,18 +16,18 @@ from goal_curriculum.core.wrappers.trainer_wrappers import (
 NOT_FOLLOWING = "the workers must come from curriculum.make_env, or be wrapped in curriculum.follow"
 
 
-class DealtVectorEnv(gym.vector.VectorWrapper):
+class ServedVectorEnv(gym.vector.VectorWrapper):
     """It only counts endings, which every autoreset mode reports alike."""
 
-    def __init__(self, envs: gym.vector.VectorEnv, dealer: Dealer) -> None:
+    def __init__(self, envs: gym.vector.VectorEnv, task_server: TaskServer) -> None:
         super().__init__(envs)
         workers: Any = envs.unwrapped
         require(hasattr(workers, "call"), "it needs a SyncVectorEnv or an AsyncVectorEnv")
         require(all(workers.call("has_wrapper_attr", "hand_in")), NOT_FOLLOWING)
         workers.set_attr("shows_wrappers", [worker == 0 for worker in range(envs.num_envs)])
         outermost = Outermost(self, gym.vector.VectorWrapper)
-        self._link = Link(
-            dealer,
+        self._link = Connection(
+            task_server,
             lambda recall: workers.call("hand_in", recall),
             lambda hands: workers.set_attr("dealt", hands),
             envs.num_envs,

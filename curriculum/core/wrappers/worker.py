@@ -15,7 +15,7 @@ from goal_curriculum.core.wrappers.reset import (
     attribute,
     is_new_goal,
     success_in,
-    with_placer,
+    with_reset_wrapper,
 )
 from goal_curriculum.core.wrappers.space_adapter import has_goals, observed, spaces_of
 
@@ -46,7 +46,7 @@ class Report(NamedTuple):
     tasks_left: int
 
 
-class Orders(NamedTuple):
+class WorkerSpec(NamedTuple):
     """What a follower does with a task. A part that it does not set is left to the env's reset."""
 
     sets_starts: bool = True
@@ -71,18 +71,18 @@ def as_seed(start: Floats) -> int:
     return int(start[0])
 
 
-class TaskFollower(gym.Wrapper):
+class WorkerWrapper(gym.Wrapper):
     """Takes the next task at each reset. Rewards and endings stay the env's own."""
 
-    def __init__(self, env: gym.Env, orders: Orders) -> None:
-        env, self._placer = with_placer(env)
+    def __init__(self, env: gym.Env, orders: WorkerSpec) -> None:
+        env, self._reset_wrapper = with_reset_wrapper(env)
         super().__init__(env)
         self.dealt: list[Task] = []
         """Where new tasks arrive: every kind of vector env can set a worker's attribute."""
         self._orders = orders
         self._reads_last_step = orders.reads_last_step or bool(attribute(env, "holds_goal"))
         self._top_has_goals = has_goals(env)
-        self._keys = list(spaces_of(env if self._top_has_goals else self._placer))
+        self._keys = list(spaces_of(env if self._top_has_goals else self._reset_wrapper))
         self._reserve: deque[Task] = deque()
         self._outcomes: list[Outcome] = []
         self._task: Task | None = None
@@ -97,14 +97,14 @@ class TaskFollower(gym.Wrapper):
         start = task.start if orders.sets_starts and task.start.size else None
         if orders.starts_are_seeds and start is not None:
             seed, start = as_seed(start), None
-        self._placer.start = start
-        self._placer.goal = task.goal if orders.sets_goals and task.goal.size else None
+        self._reset_wrapper.start = start
+        self._reset_wrapper.goal = task.goal if orders.sets_goals and task.goal.size else None
         observation, info = self.env.reset(seed=seed, options=options)
         self._task, self._is_recalled, self._path = task, False, []
         self._success, self._length, self._return = False, 0, 0.0
         self._see(observation)
         self._first_place = self._achieved()
-        self._goal = np.array(self._placer.seen["desired_goal"]).ravel()
+        self._goal = np.array(self._reset_wrapper.seen["desired_goal"]).ravel()
         return observation, info | {"task_id": task.id}
 
     def step(self, action: Any) -> Step:
@@ -123,7 +123,7 @@ class TaskFollower(gym.Wrapper):
         return observation, reward, terminated, truncated, info
 
     def _success_stands(self) -> bool:
-        shown = self._placer.seen["desired_goal"]
+        shown = self._reset_wrapper.seen["desired_goal"]
         return not self._reads_last_step or is_new_goal(shown, self._goal)
 
     def _scored_step(self, action: Any) -> Step:
@@ -131,11 +131,13 @@ class TaskFollower(gym.Wrapper):
 
     def _see(self, observation: Any) -> None:
         """Keep the outermost observation that is still a goal env's."""
-        self._seen = observation if self._top_has_goals else self._placer.seen
+        self._seen = observation if self._top_has_goals else self._reset_wrapper.seen
         if self._orders.watches:
             noted = [self._achieved(), observed(self._seen, self._keys)]
             if self._orders.watches == "states":
-                noted.append(np.array(self._placer.method("get_state", "watch")(), dtype=float))
+                noted.append(
+                    np.array(self._reset_wrapper.method("get_state", "watch")(), dtype=float)
+                )
             self._path.append(noted)
 
     def _achieved(self) -> Floats:

@@ -64,7 +64,7 @@ def env_generator(
     require(not settings.run.goal_generator, "your own env takes no --goal-generator")
     if names_code(name):
         return own_generator(name, sandbox, seed), ("starts", "goals")
-    entry, lack = GENERATORS[name], lacks(world.examination, name, world.varies)
+    entry, lack = GENERATORS[name], lacks(world.check_result, name, world.varies)
     require(not lack, f"{name} cannot choose the {world.varies} of this env: {lack}")
     if world.varies == "starts" and entry.restores and entry.has_root and not world.has_one_goal:
         *seeds, own_seed = seed.spawn(REVERSE_GOALS + 1)

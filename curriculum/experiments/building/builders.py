@@ -149,7 +149,7 @@ def backplay(sandbox: Sandbox[World], settings: BackplaySettings, seed: Seed) ->
     own_seed, other_seed = _stream(seed).spawn(2)
     world = sandbox.space
     has_root = not is_own_env(world) or (
-        world.has_one_goal and not world.examination.lack("solved_state")
+        world.has_one_goal and not world.check_result.lack("solved_state")
     )
     shares = has_root and settings.demonstration_share < 1
     rest = FrontierGenerator(sandbox, seed=other_seed) if shares else None

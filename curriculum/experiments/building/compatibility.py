@@ -32,33 +32,36 @@ def usable_device(name: str) -> torch.device:
 def saved_policy(path: Path, world: World) -> PolicyNetwork:
     policy = PolicyNetwork.load(path)
     # A policy of scores need not know that they are for discrete actions.
-    interface = replace(policy.interface, choices=policy.choices or world.interface.choices)
+    observation_spec = replace(
+        policy.observation_spec, choices=policy.choices or world.observation_spec.choices
+    )
     require(
-        (policy.sizes, interface) == (world.sizes, world.interface),
+        (policy.sizes, observation_spec) == (world.sizes, world.observation_spec),
         f"{path}: that policy does not fit this task's body and senses",
     )
     return policy
 
 
 def require_trainable(settings: Settings, world: World) -> None:
-    run, interface = settings.run, world.interface
+    run, observation_spec = settings.run, world.observation_spec
     observation, goal, action = world.sizes
-    largest = max(observation - interface.pixels, goal, action)
+    largest = max(observation - observation_spec.pixels, goal, action)
     require(largest <= MAX_VALUES, f"over {MAX_VALUES:,} values in {world.sizes}")
     require(
         8 * max(settings.learner.batch_steps, run.simulations) * world.sizes.inputs
         <= MAX_BATCH_BYTES,
         "a batch would take over 8 GB; lower batch_steps",
     )
-    for part in [settings.policy.recurrence, *["camera"] * bool(interface.image)]:
+    for part in [settings.policy.recurrence, *["camera"] * bool(observation_spec.image)]:
         able = [name for name, entry in LEARNERS.items() if part in entry.networks]
         wanted = "a camera" if part == "camera" else f"recurrence = {part}"
         require(run.learner in able, f"{wanted} needs --learner {' or '.join(able)}")
     require(
-        interface.choices or not settings.policy.categorical, "categorical needs discrete actions"
+        observation_spec.choices or not settings.policy.categorical,
+        "categorical needs discrete actions",
     )
     require(
-        interface.sees_desired
+        observation_spec.sees_desired
         or not {run.generator, run.goal_generator} & {"hgg", "hssgg", "mega"},
         "hgg, hssgg and mega ask the critic about goals, which hide = goal keeps from it",
     )
@@ -68,7 +71,11 @@ def require_trainable(settings: Settings, world: World) -> None:
             f"{run.learner} works out its rewards anew in replay, so it takes no added reward",
         )
         require(
-            not (interface.image or interface.is_stacked or not interface.sees_desired),
+            not (
+                observation_spec.image
+                or observation_spec.is_stacked
+                or not observation_spec.sees_desired
+            ),
             f"{run.added_reward} takes no camera, history or hidden goal",
         )
 

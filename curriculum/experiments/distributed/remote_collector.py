@@ -11,7 +11,11 @@ from goal_curriculum.core.generator import StateGenerator
 from goal_curriculum.core.learning import SharedPolicy, Transitions
 from goal_curriculum.core.rollouts.trajectories import Trajectories
 from goal_curriculum.core.tasks import Episodes, Tasks
-from goal_curriculum.experiments.distributed.rollout_worker import Delivery, Order, RolloutWorker
+from goal_curriculum.experiments.distributed.rollout_worker import (
+    RolloutRequest,
+    RolloutResult,
+    RolloutWorker,
+)
 from goal_curriculum.experiments.distributed.sent_code import code_of, names_in
 from goal_curriculum.experiments.settings.resolution import Settings
 from goal_curriculum.experiments.settings.run_inputs import packed
@@ -28,7 +32,7 @@ def _no_ids() -> Ints:
 
 
 @dataclass
-class _Seat:
+class _WorkerSlot:
     """Some of the simulations, and all that is needed to give them to another worker."""
 
     simulations: int
@@ -63,90 +67,92 @@ class RemoteExploration:
             f"the cluster has room for {room} workers of {self._cpus} CPU, not {run.workers}",
         )
         shares = np.array_split(np.arange(run.simulations), run.workers)
-        self.seats = [_Seat(len(share)) for share in shares]
+        self.slots = [_WorkerSlot(len(share)) for share in shares]
 
     def collect(
         self, policy: SharedPolicy, rng: np.random.Generator, length: int
     ) -> tuple[Transitions, Episodes]:
         parameters, finished = policy.published(), []
         longest = REVIEWED_STEPS if self.generator.reviews else length
-        while busy := [seat for seat in self.seats if seat.steps_taken < length]:
+        while busy := [slot for slot in self.slots if slot.steps_taken < length]:
             calls = []
-            for seat in busy:
-                if seat.actor is None:
-                    self._hire(seat, policy)
-                left = min(length - seat.steps_taken, longest)
-                self._top_up(seat, left)
-                order = Order(parameters, seat.hand, seat.stops, left, int(rng.integers(2**63)))
-                calls.append(seat.actor.play.remote(order))
-            heard = [self._receive(seat, call) for seat, call in zip(busy, calls, strict=True)]
-            finished.append(self._credit([delivery for delivery in heard if delivery]))
-        shares = [_joined(seat.pieces, axis=0) for seat in self.seats]
-        for seat in self.seats:
-            seat.pieces = []
+            for slot in busy:
+                if slot.actor is None:
+                    self._spawn(slot, policy)
+                left = min(length - slot.steps_taken, longest)
+                self._top_up(slot, left)
+                order = RolloutRequest(
+                    parameters, slot.hand, slot.stops, left, int(rng.integers(2**63))
+                )
+                calls.append(slot.actor.play.remote(order))
+            heard = [self._receive(slot, call) for slot, call in zip(busy, calls, strict=True)]
+            finished.append(self._credit([result for result in heard if result]))
+        shares = [_joined(slot.pieces, axis=0) for slot in self.slots]
+        for slot in self.slots:
+            slot.pieces = []
         batch = _joined(shares, axis=1)
         policy.count_steps(batch.rewards.size)
         return batch, Episodes.join(finished)
 
-    def _hire(self, seat: _Seat, policy: SharedPolicy) -> None:
+    def _spawn(self, slot: _WorkerSlot, policy: SharedPolicy) -> None:
         """A replacement reserves no CPU: its predecessor's may be gone with the machine."""
         kind = self._ray.remote(RolloutWorker)
-        cpus = 0 if seat.opening else self._cpus
-        seat.actor = kind.options(num_cpus=cpus, scheduling_strategy="SPREAD").remote()
-        generator, twin = self.generator, policy.twin(seat.simulations)
-        seat.opening = seat.actor.open.remote(
-            self._files, self._code, twin, seat.simulations, generator.watches, generator.reviews
+        cpus = 0 if slot.opening else self._cpus
+        slot.actor = kind.options(num_cpus=cpus, scheduling_strategy="SPREAD").remote()
+        generator, replica = self.generator, policy.replica(slot.simulations)
+        slot.opening = slot.actor.open.remote(
+            self._files, self._code, replica, slot.simulations, generator.watches, generator.reviews
         )
 
-    def _top_up(self, seat: _Seat, steps: int) -> None:
+    def _top_up(self, slot: _WorkerSlot, steps: int) -> None:
         """A small hand keeps the tasks fresh, and a short one only costs another call."""
-        waiting = seat.simulations - len(seat.running_ids)
-        missing = waiting + int(1.5 * seat.tasks_per_step * steps) + SPARE_TASKS - len(seat.hand)
+        waiting = slot.simulations - len(slot.running_ids)
+        missing = waiting + int(1.5 * slot.tasks_per_step * steps) + SPARE_TASKS - len(slot.hand)
         if missing > 0:
-            seat.hand = Tasks.join([seat.hand, self.generator.propose(missing)])
+            slot.hand = Tasks.join([slot.hand, self.generator.propose(missing)])
 
-    def _receive(self, seat: _Seat, call: Any) -> Delivery | None:
+    def _receive(self, slot: _WorkerSlot, call: Any) -> RolloutResult | None:
         errors = self._ray.exceptions
-        if not self._ray.wait([seat.opening], timeout=START_SECONDS)[0]:
+        if not self._ray.wait([slot.opening], timeout=START_SECONDS)[0]:
             raise TrainingError(f"no worker started in {START_SECONDS} s; is the cluster busy?")
         try:
-            delivery: Delivery = self._ray.get([seat.opening, call])[1]
+            result: RolloutResult = self._ray.get([slot.opening, call])[1]
         except errors.RayTaskError as error:
             raise TrainingError(f"a worker failed: {error.cause!r}") from error
         except errors.RayError:
-            self._dismiss(seat)
+            self._dismiss(slot)
             return None
-        seat.pieces.append(delivery.batch)
-        seat.hand, seat.running_ids = seat.hand[delivery.used :], delivery.running_ids
-        seat.tasks_per_step = len(delivery.episodes) / len(delivery.batch.rewards)
-        seat.deaths = 0
-        for running in delivery.reviews:
-            seat.stops = running.ids[self.generator.review(running)]
-        return delivery
+        slot.pieces.append(result.batch)
+        slot.hand, slot.running_ids = slot.hand[result.used :], result.running_ids
+        slot.tasks_per_step = len(result.episodes) / len(result.batch.rewards)
+        slot.deaths = 0
+        for running in result.reviews:
+            slot.stops = running.ids[self.generator.review(running)]
+        return result
 
-    def _dismiss(self, seat: _Seat) -> None:
+    def _dismiss(self, slot: _WorkerSlot) -> None:
         """Its running episodes are lost. For the learner they end as at a time limit."""
-        seat.deaths += 1
-        if seat.deaths >= MAX_DEATHS_IN_A_ROW:
+        slot.deaths += 1
+        if slot.deaths >= MAX_DEATHS_IN_A_ROW:
             raise TrainingError(f"{seat.deaths} workers in a row died before they delivered")
-        self._ray.kill(seat.actor)  # It may be only its delivery that was lost.
-        self.generator.withdraw(seat.running_ids)
-        seat.actor, seat.running_ids, seat.stops = None, _no_ids(), _no_ids()
-        if seat.pieces:
-            last = seat.pieces[-1]
+        self._ray.kill(slot.actor)  # It may be only its delivery that was lost.
+        self.generator.withdraw(slot.running_ids)
+        slot.actor, slot.running_ids, slot.stops = None, _no_ids(), _no_ids()
+        if slot.pieces:
+            last = slot.pieces[-1]
             truncated = np.vstack([last.truncated[:-1], ~last.terminated[-1:]])
-            seat.pieces[-1] = last._replace(truncated=truncated)
+            slot.pieces[-1] = last._replace(truncated=truncated)
 
-    def _credit(self, deliveries: list[Delivery]) -> Episodes:
-        episodes = Episodes.join([Episodes.none(), *(each.episodes for each in deliveries)])
+    def _credit(self, results: list[RolloutResult]) -> Episodes:
+        episodes = Episodes.join([Episodes.none(), *(each.episodes for each in results)])
         self.generator.update(episodes)
-        if paths := [path for each in deliveries for path in each.paths]:
+        if paths := [path for each in results for path in each.paths]:
             self.generator.watch(episodes, Trajectories.join(paths))
         return episodes
 
     def snapshot(self) -> Snapshot:
         """The simulations stay on the workers, so a resumed run takes back the tasks they held."""
-        held = [ids for seat in self.seats for ids in (seat.running_ids, seat.hand.ids)]
+        held = [ids for slot in self.slots for ids in (slot.running_ids, slot.hand.ids)]
         return {"dealt": np.concatenate(held)}
 
 

@@ -19,7 +19,7 @@ from goal_curriculum.experiments.distributed.sent_code import Code
 from goal_curriculum.experiments.settings.run_inputs import Files, unpacked
 
 
-class Order(NamedTuple):
+class RolloutRequest(NamedTuple):
     parameters: Snapshot
     hand: Tasks
     """Tasks for the episodes that begin. The worker comes back early if they run out."""
@@ -29,7 +29,7 @@ class Order(NamedTuple):
     seed: int
 
 
-class Delivery(NamedTuple):
+class RolloutResult(NamedTuple):
     batch: Transitions
     episodes: Episodes
     paths: list[Trajectories]
@@ -46,7 +46,7 @@ class _Relay(StateGenerator):
         super().__init__(seed=0)
         self.watches, self.reviews = watches, reviews
 
-    def take(self, order: Order) -> None:
+    def take(self, order: RolloutRequest) -> None:
         self.hand, self._stops = order.hand, order.stops
         self.paths: list[Trajectories] = []
         self.seen: list[Running] = []
@@ -87,7 +87,7 @@ class RolloutWorker:
             world_for(settings), self._relay, count, settings.reward
         )
 
-    def play(self, order: Order) -> Delivery:
+    def play(self, order: RolloutRequest) -> RolloutResult:
         relay, rng = self._relay, np.random.default_rng(order.seed)
         relay.take(order)
         self._policy.fetch(order.parameters)
@@ -95,4 +95,4 @@ class RolloutWorker:
             self._policy, rng, order.length, len(order.hand)
         )
         used, running = len(order.hand) - len(relay.hand), self._exploration.running_ids
-        return Delivery(batch, episodes, relay.paths, relay.seen, used, running)
+        return RolloutResult(batch, episodes, relay.paths, relay.seen, used, running)

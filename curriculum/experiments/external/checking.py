@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from goal_curriculum.envs.external.checks import Finding, examine
+from goal_curriculum.envs.external.checks import Finding, run_checks
 from goal_curriculum.envs.external.sources import EnvSource
 from goal_curriculum.experiments.building.registry import GENERATORS
 from goal_curriculum.experiments.settings.env_defaults import lacks
@@ -38,7 +38,7 @@ class EnvCheck:
 
 
 def check_source(source: EnvSource, makes_copies: bool = True) -> EnvCheck:
-    found, missing = examine(source, source.make() if makes_copies else None), {}
+    found, missing = run_checks(source, source.make() if makes_copies else None), {}
     for name, entry in GENERATORS.items():
         if entry.only or entry.takes_own_tasks:
             missing[name] = lacks(found, name, entry.only or "starts")

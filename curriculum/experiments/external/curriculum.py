@@ -19,8 +19,8 @@ from goal_curriculum.core.learning import Critic
 from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.tasks import Part
-from goal_curriculum.core.wrappers.single import DealtEnv
-from goal_curriculum.core.wrappers.task_server import Dealer
+from goal_curriculum.core.wrappers.single import ServedEnv
+from goal_curriculum.core.wrappers.task_server import TaskServer
 from goal_curriculum.core.wrappers.trainer_wrappers import (
     TrainerPolicy,
     TrainerWrappers,
@@ -28,17 +28,17 @@ from goal_curriculum.core.wrappers.trainer_wrappers import (
     followed,
     names_of,
 )
-from goal_curriculum.core.wrappers.vector import DealtVectorEnv
-from goal_curriculum.core.wrappers.worker import Orders, TaskFollower
+from goal_curriculum.core.wrappers.vector import ServedVectorEnv
+from goal_curriculum.core.wrappers.worker import WorkerSpec, WorkerWrapper
 from goal_curriculum.envs.external.settings import source_of
 from goal_curriculum.envs.external.world import EnvWorld
 from goal_curriculum.experiments.building.assembly import env_generator
 from goal_curriculum.experiments.external.identities import described
-from goal_curriculum.experiments.external.trainer_episodes import OutsidePolicy, OutsideSandbox
+from goal_curriculum.experiments.external.trainer_episodes import ExternalPolicy, ExternalSandbox
 from goal_curriculum.experiments.external.trainer_run import (
     BatchFunction,
-    OutsideRun,
-    outside_critic,
+    ExternalRun,
+    external_critic,
 )
 from goal_curriculum.experiments.settings.effects import Given, require_effect
 from goal_curriculum.experiments.settings.env_defaults import chosen_part, suited_generator
@@ -100,29 +100,29 @@ class Curriculum:
         arguments = {"env": env, "seed": True, "generator": generator} | given
         _require_effect_outside(self.settings, settings or {}, chosen, arguments)
         self.world = world.varying(chosen_part(world, self.settings.run.generator, of_env.chooses))
-        self.sandbox = OutsideSandbox(self.world)
+        self.sandbox = ExternalSandbox(self.world)
         self._critic: dict[str, Any] = {"discount": 0.98, "bounds": None}
         if generator is None:  # The default must work in any trainer.
             self.sandbox.critic = Critic(lambda inputs: np.zeros(len(inputs)), (0.0, 0.0), 0.98)
         self.generator, parts = self._build(generator, np.random.SeedSequence(seed))
-        self.dealer = Dealer(self.generator)
+        self.task_server = TaskServer(self.generator)
         # A generator of the user's own may not know that the env takes no goals, and must hear so.
         takes_goals = self.world.sets_goals or names_code(self.settings.run.generator)
-        self._orders = Orders(
+        self._orders = WorkerSpec(
             sets_starts="starts" in parts,
             sets_goals="goals" in parts and takes_goals,
             starts_are_seeds=not self.world.restores,
             watches=self.generator.watches,
             horizon=self.world.horizon,
-            reads_last_step=self.world.examination.reads_last_step,
-            sound_limit=self.world.examination.sound_limit,
+            reads_last_step=self.world.check_result.reads_last_step,
+            sound_limit=self.world.check_result.sound_limit,
         )
         names = names_of(chain(world.spare.env))
-        self._names = [name for name in names if name not in ("Placer", "ResetOptions")]
-        followers = partial(followed, partial(TaskFollower, orders=self._orders), self._names)
+        self._names = [name for name in names if name not in ("ResetWrapper", "ResetOptions")]
+        followers = partial(followed, partial(WorkerWrapper, orders=self._orders), self._names)
         self.make_env = partial(_in_turn, source.make, followers)
         self.follow = partial(_in_turn, source.prepared, followers)
-        self._run = OutsideRun(self.settings, self.sandbox, self.dealer, out)
+        self._run = ExternalRun(self.settings, self.sandbox, self.task_server, out)
         if not isinstance(generator, str | None):
             self._run.method["own_generator"] = described(generator)
 
@@ -139,15 +139,17 @@ class Curriculum:
         """One env that takes its tasks from this curriculum: yours, or else a new one."""
         source = self.world.source
         prepared = source.make() if env is None else source.prepared(env)
-        follower_of = partial(DealtEnv, dealer=self.dealer, orders=self._orders)
+        follower_of = partial(ServedEnv, task_server=self.task_server, orders=self._orders)
         served = followed(follower_of, self._names, prepared)
         copied = served.get_wrapper_attr("copy_wrappers")
-        self.dealer.links[-1].copy_wrappers = lambda is_settled: TrainerWrappers(copied(is_settled))
+        self.task_server.links[-1].copy_wrappers = lambda is_settled: TrainerWrappers(
+            copied(is_settled)
+        )
         return served
 
     def connect(self, envs: gym.vector.VectorEnv) -> gym.vector.VectorEnv:
         """Serve a vector env whose workers come from `make_env` or `follow`. Use the result."""
-        return DealtVectorEnv(envs, self.dealer)
+        return ServedVectorEnv(envs, self.task_server)
 
     def use(
         self,
@@ -166,7 +168,7 @@ class Curriculum:
         unless you scale that. The trainer's `name` and `hyperparameters` tell methods apart in
         reports. What you leave out stays as it was."""
         if policy:
-            self.sandbox.policy = OutsidePolicy(self.world, self._wrapped(policy, wrappers))
+            self.sandbox.policy = ExternalPolicy(self.world, self._wrapped(policy, wrappers))
         given = {
             "function": critic and self._wrapped(critic, wrappers),
             "discount": discount,
@@ -174,7 +176,7 @@ class Curriculum:
         }
         self._critic |= {key: value for key, value in given.items() if value is not None}
         if "function" in self._critic:
-            self.sandbox.critic = outside_critic(self.world, **self._critic)
+            self.sandbox.critic = external_critic(self.world, **self._critic)
         self._run.trainer = name or self._run.trainer
         self._run.method |= {
             key: described(value) for key, value in (hyperparameters or {}).items()
@@ -183,13 +185,13 @@ class Curriculum:
     def _wrapped(self, function: BatchFunction | TrainerPolicy, wrappers: bool) -> TrainerPolicy:
         if isinstance(function, TrainerPolicy):
             return function
-        return TrainerPolicy(function, self.dealer.wrappers if wrappers else TrainerWrappers)
+        return TrainerPolicy(function, self.task_server.wrappers if wrappers else TrainerWrappers)
 
     @property
     def steps(self) -> int:
         """All simulator steps so far: the trainer's, and the generator's own."""
-        self.dealer.sync()
-        return self.dealer.training_steps + self.generator_steps
+        self.task_server.sync()
+        return self.task_server.training_steps + self.generator_steps
 
     @property
     def generator_steps(self) -> int:
@@ -207,7 +209,7 @@ class Curriculum:
         copies of those that you train with. A row of its batch stays with one episode; if it has
         `reset()`, that is called before each batch of episodes.
         """
-        self.dealer.sync()
+        self.task_server.sync()
         return self._run.evaluate(self._wrapped(policy, wrappers))
 
     def finish(self) -> None:
@@ -217,7 +219,7 @@ class Curriculum:
     def snapshot(self) -> Snapshot:
         return {
             "kind": self._kind,
-            "dealer": self.dealer.snapshot(),
+            "dealer": self.task_server.snapshot(),
             "sandbox": self.sandbox.snapshot(),
             "run": self._run.snapshot(),
         }
@@ -230,10 +232,10 @@ class Curriculum:
     def restore(self, snapshot: Snapshot) -> None:
         found = snapshot.get("kind", "no curriculum")
         require(found == self._kind, f"this is {self._kind}, but what was saved is {found}")
-        self.dealer.restore(snapshot["dealer"])
+        self.task_server.restore(snapshot["dealer"])
         self.sandbox.restore(snapshot["sandbox"])
         self._run.restore(snapshot["run"])
-        self.dealer.refill()
+        self.task_server.refill()
 
     def save(self, path: Path | str) -> None:
         """All that the curriculum has learned, as an `.npz` file that loads without any code."""

@@ -84,7 +84,7 @@ def _env_facts(world: EnvWorld, env: gym.Env) -> Iterator[str]:
     for seed in range(TEST_SEEDS, TEST_SEEDS + EPISODES):
         yield from facts(env.reset(seed=seed)[0], f"{seed} ")
         for step in range(STEPS):
-            action = world.codec.env_actions(rng.uniform(-1, 1, world.sizes.action))
+            action = world.space_adapter.env_actions(rng.uniform(-1, 1, world.sizes.action))
             seen, reward, terminated, truncated, _ = env.step(action)
             yield from facts((seen, np.array(reward, dtype=float)), f"{seed} {step} ")
             if terminated or truncated:

@@ -1,7 +1,7 @@
 """Episodes of someone else's policy, played through copies of its trainer's wrappers.
 
 A wrapper may repeat an action, so one step of the trainer can be several of the env. A `Tap`
-beneath the wrappers notes those, and `attempt` and the sandbox get them back one at a time.
+beneath the wrappers notes those, and `rollout` and the sandbox get them back one at a time.
 """
 
 import copy
@@ -79,7 +79,7 @@ def _tapped(base: Copy, wrappers: Wrappers | None) -> tuple[gym.Env, Tap]:
         "beneath the wrapper that sets its tasks, the trainer's env is not the curriculum's: "
         "give Curriculum a function that makes that env",
     )
-    layers = wrappers.around(base.placer)
+    layers = wrappers.around(base.reset_wrapper)
     pairs = zip(wrappers.names, own.names, strict=False)
     level = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
     tap = Tap(layers[level])
@@ -242,7 +242,7 @@ class PlayedSimulators(EnvSimulators):
         return super().step(actions, rows)
 
 
-class OutsidePolicy:
+class ExternalPolicy:
     """It acts from within the simulators of the world that is `played`, so `act` gives zeros."""
 
     def __init__(self, world: EnvWorld, policy: TrainerPolicy) -> None:
@@ -257,30 +257,30 @@ class OutsidePolicy:
         return other
 
 
-class OutsideSandbox(Sandbox[EnvWorld]):
+class ExternalSandbox(Sandbox[EnvWorld]):
     """Its trials and its walks by the policy go through the trainer's wrappers."""
 
     def on(self, space: Any) -> Any:
-        other = OutsideSandbox(space)
+        other = ExternalSandbox(space)
         other._account = self._account
         return other
 
     def _played(self) -> Sandbox[EnvWorld]:
         policy, space = self.policy, self.space
-        return super().on(policy.played(space) if isinstance(policy, OutsidePolicy) else space)
+        return super().on(policy.played(space) if isinstance(policy, ExternalPolicy) else space)
 
     def play(self, *arguments: Any, **options: Any) -> Floats:
         return self._played().play(*arguments, **options)
 
-    def attempt(self, *arguments: Any, **options: Any) -> Episodes:
-        return self._played().attempt(*arguments, **options)
+    def rollout(self, *arguments: Any, **options: Any) -> Episodes:
+        return self._played().rollout(*arguments, **options)
 
 
 def at_episode_start(world: EnvWorld, critic: TrainerPolicy, inputs: Floats) -> Any:
     """The critic's function of what the trainer would see if an episode began with each row."""
-    own, wrappers = world.codec.env_observation(inputs), critic.wrappers()
+    own, wrappers = world.space_adapter.env_observation(inputs), critic.wrappers()
     seen, vector, spare = own, wrappers.of_vector, world.spare
-    factory_names = names_of(chain(spare.env)[: -len(chain(spare.placer))])
+    factory_names = names_of(chain(spare.env)[: -len(chain(spare.reset_wrapper))])
     if wrappers.of_env and wrappers.names != factory_names:
         base = world._copies.borrow()
         episode = Episode(base, wrappers.of_env, lambda: None)

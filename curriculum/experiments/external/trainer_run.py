@@ -20,16 +20,16 @@ from goal_curriculum.core.arrays import Floats, Snapshot
 from goal_curriculum.core.errors import InputError, require
 from goal_curriculum.core.files.snapshots import replacing_path, write_text
 from goal_curriculum.core.learning import Critic, Policy
-from goal_curriculum.core.rollouts.rollout import attempt
+from goal_curriculum.core.rollouts.rollout import rollout
 from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.run_folder import Frame, ProgressRow, RunFolder
 from goal_curriculum.core.tasks import Tasks
-from goal_curriculum.core.wrappers.task_server import Dealer
+from goal_curriculum.core.wrappers.task_server import TaskServer
 from goal_curriculum.core.wrappers.trainer_wrappers import TrainerPolicy
 from goal_curriculum.envs.external.world import EnvWorld
 from goal_curriculum.experiments.external.identities import env_identity
-from goal_curriculum.experiments.external.trainer_episodes import OutsidePolicy, at_episode_start
-from goal_curriculum.experiments.run_logger import Journal, LearnerFacts
+from goal_curriculum.experiments.external.trainer_episodes import ExternalPolicy, at_episode_start
+from goal_curriculum.experiments.run_logger import LearnerFacts, RunLogger
 from goal_curriculum.experiments.settings.resolution import Settings
 from goal_curriculum.reports.page import write_report
 
@@ -58,12 +58,12 @@ def keeping_random_streams() -> Iterator[None]:
         np.random.set_state(numpy)  # noqa: NPY002
 
 
-def outside_critic(
+def external_critic(
     world: EnvWorld, function: TrainerPolicy, discount: float, bounds: tuple[float, float] | None
 ) -> Critic:
     require(0 <= discount < 1, f"discount must be under 1, got {discount}")
-    if bounds is None and not world.examination.lack("rewards"):
-        goal = world.codec.goal.shaped(world.nominal_task().goals[0])
+    if bounds is None and not world.check_result.lack("rewards"):
+        goal = world.space_adapter.goal.shaped(world.nominal_task().goals[0])
         terminated = world.own("compute_terminated", lambda *_: not world.rules.hold)
         bounds = return_range(*world.reward_range(), discount, bool(terminated(goal, goal, {})))
 
@@ -76,20 +76,24 @@ def outside_critic(
     return Critic(values, bounds or (0.0, 1.0), discount)
 
 
-class OutsideRun:
-    """What a `Journal` needs to know of training that happens elsewhere, and its run folder."""
+class ExternalRun:
+    """What a `RunLogger` needs to know of training that happens elsewhere, and its run folder."""
 
     def __init__(
-        self, settings: Settings, sandbox: Sandbox[EnvWorld], dealer: Dealer, out: Path | str | None
+        self,
+        settings: Settings,
+        sandbox: Sandbox[EnvWorld],
+        task_server: TaskServer,
+        out: Path | str | None,
     ) -> None:
-        self.settings, self.world, self.generator = settings, sandbox.space, dealer.generator
-        self._sandbox, self._dealer = sandbox, dealer
+        self.settings, self.world, self.generator = settings, sandbox.space, task_server.generator
+        self._sandbox, self._task_server = sandbox, task_server
         self.path = None if out is None else Path(out)
         self.trainer, self.iteration = "another trainer", 0
         self.learner = LearnerFacts(discount=0.98, batch_steps=1)
         self.diagnostics: tuple[str, ...] = ()
         self.policy: Policy
-        self._journal = None if out is None else Journal(self, RunFolder(out))
+        self._logger = None if out is None else RunLogger(self, RunFolder(out))
         self._lock: filelock.BaseFileLock | None = None
         self.method: dict[str, str] = {}
         """What sets this run's trainer apart from others of its name."""
@@ -98,12 +102,12 @@ class OutsideRun:
         self._loaded_at: int | None = None
         """The training steps of the checkpoint that was loaded."""
         self._began, self._elapsed = time.perf_counter(), 0.0
-        if journal := self._journal:
-            dealer.on_episodes = lambda episodes: journal.note(episodes, {})
+        if logger := self._logger:
+            task_server.on_episodes = lambda episodes: logger.note(episodes, {})
 
     @property
     def steps_by_purpose(self) -> dict[str, int]:
-        return {"training": self._dealer.training_steps, **self._sandbox.steps}
+        return {"training": self._task_server.training_steps, **self._sandbox.steps}
 
     @property
     def steps(self) -> int:
@@ -115,19 +119,19 @@ class OutsideRun:
 
     @property
     def seconds(self) -> dict[str, float]:
-        generator = self._dealer.generator_seconds
+        generator = self._task_server.generator_seconds
         return {"generator": generator, "trainer": max(self._elapsed - generator, 0.0)}
 
     def evaluate(self, policy: TrainerPolicy) -> float:
         """The clock stands still meanwhile."""
         self._elapsed = time.perf_counter() - self._began
-        self.policy = outside = OutsidePolicy(self.world, policy)
-        self.world, journal = outside.played(self._sandbox.space), self._journal
+        self.policy = outside = ExternalPolicy(self.world, policy)
+        self.world, logger = outside.played(self._sandbox.space), self._logger
         with keeping_random_streams():
-            if journal and not self._is_scoring_the_past(journal):
-                success = self._record(journal, policy)
+            if logger and not self._is_scoring_the_past(logger):
+                success = self._record(logger, policy)
             else:
-                success = attempt(self.world, outside, self._test_tasks).episodes.success.mean()
+                success = rollout(self.world, outside, self._test_tasks).episodes.success.mean()
         self._began = time.perf_counter() - self._elapsed
         return float(success)
 
@@ -141,24 +145,24 @@ class OutsideRun:
 
     @property
     def _is_as_loaded(self) -> bool:
-        return self._loaded_at == self._dealer.training_steps
+        return self._loaded_at == self._task_server.training_steps
 
-    def _is_scoring_the_past(self, journal: "Journal[OutsideRun]") -> bool:
+    def _is_scoring_the_past(self, logger: "RunLogger[OutsideRun]") -> bool:
         """Whether this is a loaded checkpoint, untrained since, that the folder has gone beyond."""
         if self._lock or not self._has_folder or not self._is_as_loaded:
             return False
-        rows = journal.folder.read_progress()
-        return len(rows) > journal.rows or not _leads_to(rows, journal)
+        rows = logger.folder.read_progress()
+        return len(rows) > logger.rows or not _leads_to(rows, logger)
 
-    def _record(self, journal: "Journal[OutsideRun]", policy: TrainerPolicy) -> float:
+    def _record(self, logger: "RunLogger[OutsideRun]", policy: TrainerPolicy) -> float:
         """The folder changes only once the test has been made."""
-        folder, lock = journal.folder, self._lock or self._claim(journal.folder)
+        folder, lock = logger.folder, self._lock or self._claim(logger.folder)
         try:
-            kept = journal.rows
-            history = None if self._lock or not self._has_folder else _history_of(journal)
-            row, frame = journal.test(self._test_tasks)
+            kept = logger.rows
+            history = None if self._lock or not self._has_folder else _history_of(logger)
+            row, frame = logger.test(self._test_tasks)
             if not self._has_folder:
-                self._begin(journal, policy, row, frame)
+                self._begin(logger, policy, row, frame)
             else:
                 if history:
                     _branch(folder, history, kept)
@@ -169,7 +173,7 @@ class OutsideRun:
             raise
         was_finished = self._is_as_loaded and folder.read_result()["finished"]
         self._lock, self.iteration = lock, self.iteration + 1
-        self._publish(journal, "finished" if was_finished else "running")
+        self._publish(logger, "finished" if was_finished else "running")
         return row["success"]
 
     def _claim(self, folder: RunFolder) -> filelock.BaseFileLock:
@@ -186,9 +190,9 @@ class OutsideRun:
         return folder.locked()
 
     def _begin(
-        self, journal: "Journal[OutsideRun]", policy: TrainerPolicy, row: ProgressRow, frame: Frame
+        self, logger: "RunLogger[OutsideRun]", policy: TrainerPolicy, row: ProgressRow, frame: Frame
     ) -> None:
-        table, run, folder = self.settings.as_table(), self.settings.run, journal.folder
+        table, run, folder = self.settings.as_table(), self.settings.run, logger.folder
         kept = "task", "generator", "seed", "env", run.generator
         method = self.method | {"wrappers": " ".join(policy.wrappers().names)}
         settings = {key: table[key] for key in kept if key in table} | {"trainer": method}
@@ -197,20 +201,20 @@ class OutsideRun:
             first.write_scene(self._sandbox.space.scene())
             first.keep_evaluations(0)
             first.append_evaluation(row, frame)
-            first.write_result(self._result(journal, "running"))
+            first.write_result(self._result(logger, "running"))
         self._has_folder = True
 
-    def _result(self, journal: "Journal[OutsideRun]", status: str) -> dict[str, Any]:
+    def _result(self, logger: "RunLogger[OutsideRun]", status: str) -> dict[str, Any]:
         identities = {"identity": self._identity, "env_identity": self._env_identity}
-        return journal.result(status) | {"outside_trainer": self.trainer} | identities
+        return logger.result(status) | {"outside_trainer": self.trainer} | identities
 
-    def _publish(self, journal: "Journal[OutsideRun]", status: str) -> None:
-        journal.folder.write_result(self._result(journal, status))
-        write_report(journal.folder)
+    def _publish(self, logger: "RunLogger[OutsideRun]", status: str) -> None:
+        logger.folder.write_result(self._result(logger, status))
+        write_report(logger.folder)
 
     def finish(self) -> None:
-        if self._journal and self._lock:
-            self._publish(self._journal, "finished")
+        if self._logger and self._lock:
+            self._publish(self._logger, "finished")
             self._lock.release()
             self._lock = None
 
@@ -219,19 +223,19 @@ class OutsideRun:
             "identity": self._identity,
             "iteration": self.iteration,
             "elapsed": time.perf_counter() - self._began,
-            "journal": self._journal.snapshot() if self._journal else {},
+            "journal": self._logger.snapshot() if self._logger else {},
         }
 
     def restore(self, snapshot: Snapshot) -> None:
         """The report goes on if `out` is still the saved run's folder. In a new one it begins."""
         self._began = time.perf_counter() - snapshot["elapsed"]
-        if not (journal := self._journal) or not journal.folder.result.exists():
+        if not (logger := self._logger) or not logger.folder.result.exists():
             return
-        if journal.folder.read_result().get("identity") == snapshot["identity"]:
+        if logger.folder.read_result().get("identity") == snapshot["identity"]:
             self.finish()
             self._identity, self.iteration = snapshot["identity"], snapshot["iteration"]
-            self._has_folder, self._loaded_at = True, self._dealer.training_steps
-            journal.restore(snapshot["journal"])
+            self._has_folder, self._loaded_at = True, self._task_server.training_steps
+            logger.restore(snapshot["journal"])
 
 
 def _never_trained(folder: RunFolder) -> bool:
@@ -243,17 +247,17 @@ def _never_trained(folder: RunFolder) -> bool:
     return bool(result.get("outside_trainer")) and not result["finished"] and not has_trained
 
 
-def _leads_to(rows: list[ProgressRow], journal: "Journal[OutsideRun]") -> bool:
+def _leads_to(rows: list[ProgressRow], logger: "RunLogger[OutsideRun]") -> bool:
     """Whether these rows begin with those that the journal has written."""
-    last = rows[: journal.rows][-1] if len(rows) >= journal.rows > 0 else {}
-    return all(last.get(key) == journal.last_row.get(key) for key in ("steps", "seconds"))
+    last = rows[: logger.rows][-1] if len(rows) >= logger.rows > 0 else {}
+    return all(last.get(key) == logger.last_row.get(key) for key in ("steps", "seconds"))
 
 
-def _history_of(journal: "Journal[OutsideRun]") -> RunFolder:
+def _history_of(logger: "RunLogger[OutsideRun]") -> RunFolder:
     """The run's folder, or else the superseded one from which the checkpoint came."""
-    path = journal.folder.path
-    folders = [journal.folder, *map(RunFolder, path.glob(f"{SUPERSEDED}/*"))]
-    found = next((each for each in folders if _leads_to(each.read_progress(), journal)), None)
+    path = logger.folder.path
+    folders = [logger.folder, *map(RunFolder, path.glob(f"{SUPERSEDED}/*"))]
+    found = next((each for each in folders if _leads_to(each.read_progress(), logger)), None)
     if found is None:
         raise InputError(f"{path}: lacks the rows before this checkpoint; choose another `out`")
     return found

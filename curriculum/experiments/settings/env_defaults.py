@@ -7,20 +7,20 @@ import numpy as np
 from goal_curriculum.core.files.imports import names_code
 from goal_curriculum.core.protocols import World
 from goal_curriculum.core.tasks import Part
-from goal_curriculum.envs.external.checks import Examination
+from goal_curriculum.envs.external.checks import CheckResult
 from goal_curriculum.envs.external.model_files import model_among
 from goal_curriculum.envs.external.world import EnvWorld
 from goal_curriculum.experiments.building.registry import GENERATORS
 
 
-def lacks(examination: Examination, generator: str, part: Part) -> str:
+def lacks(check_result: CheckResult, generator: str, part: Part) -> str:
     """What an env must add or mend for that generator to choose `part`; empty if nothing."""
     entry = GENERATORS[generator]
     needs = ["goals"] * (part == "goals" and not entry.takes_own_tasks)
     if entry.restores:
         needs += ["states"] if part == "goals" or not entry.has_root else ["states", "solved_state"]
-    notes = dict.fromkeys(filter(None, map(examination.lack, needs)))
-    return examination.obstacle or "; ".join(notes)
+    notes = dict.fromkeys(filter(None, map(check_result.lack, needs)))
+    return check_result.obstacle or "; ".join(notes)
 
 
 def chosen_part(world: EnvWorld, generator: str, chooses: str) -> Part:
@@ -29,8 +29,8 @@ def chosen_part(world: EnvWorld, generator: str, chooses: str) -> Part:
         return world.varies
     asked: Any = None if chooses == "auto" else chooses
     other: Part = "goals" if world.varies == "starts" else "starts"
-    only_other = lacks(world.examination, generator, world.varies) and not lacks(
-        world.examination, generator, other
+    only_other = lacks(world.check_result, generator, world.varies) and not lacks(
+        world.check_result, generator, other
     )
     return GENERATORS[generator].only or asked or (other if only_other else world.varies)
 
@@ -39,7 +39,7 @@ def suited_generator(world: World, walker: str = "frontier") -> str:
     """Walks need one place to spread from: the goal's, or else the start's."""
     if not isinstance(world, EnvWorld):
         return walker
-    found, chooses = world.examination, world.source.chooses
+    found, chooses = world.check_result, world.source.chooses
     if chooses == "starts":
         return "uniform" if lacks(found, walker, "starts") else walker
     if chooses == "auto" and world.has_one_goal and not lacks(found, walker, "starts"):
@@ -58,7 +58,7 @@ def scaled_defaults(world: World) -> dict[str, Any]:
         "generator": suited_generator(world),
         "policy.wave_scale": 4 * radius,
         "policy.compass_scale": 2 * radius * (world.varies == "goals"),
-        "policy.categorical": bool(world.interface.choices),
+        "policy.categorical": bool(world.observation_spec.choices),
         "policy.min_input_std": min(0.1, radius),
         "trpo.batch_steps": int(np.clip(32 * horizon, 2048, 16_384)),
         "trpo.discount": discount,

@@ -19,7 +19,7 @@ WRITTEN_LAST = "progress.csv", "policy.npz", "checkpoint.npz", "report.html", "r
 """Each counts on those before it, so in this order a copy is whole wherever it is cut off."""
 
 
-class Parcel(NamedTuple):
+class FolderDiff(NamedTuple):
     """How a run folder has changed since the last parcel."""
 
     written: Files
@@ -56,12 +56,12 @@ def resume_entry(folder: RunFolder, address: str = "", on_save: OnSave = None) -
     return resume_run(folder.path, env=env, generator=generator, address=address, on_save=on_save)
 
 
-def train_away(files: Files, code: Code, resumes: bool) -> Iterator[Parcel]:
+def train_away(files: Files, code: Code, resumes: bool) -> Iterator[FolderDiff]:
     """Start a run from its packed settings, or resume it from its folder's contents, and give a
     parcel after each checkpoint."""
     code.install()
     with tempfile.TemporaryDirectory() as scratch:
-        place, parcels = Path(scratch, "run"), queue.Queue[Parcel | BaseException | None](1)
+        place, diffs = Path(scratch, "run"), queue.Queue[FolderDiff | BaseException | None](1)
         settings = unpacked(files, place if resumes else Path(scratch, "inputs"))
         shipped = stamps_of(place)
 
@@ -70,7 +70,7 @@ def train_away(files: Files, code: Code, resumes: bool) -> Iterator[Parcel]:
             before, shipped = shipped, stamps_of(place)
             changed = [name for name in shipped if shipped[name] != before.get(name)]
             written = {name: (place / name).read_bytes() for name in changed}
-            parcels.put(Parcel(written, [name for name in before if name not in shipped]))
+            diffs.put(FolderDiff(written, [name for name in before if name not in shipped]))
 
         def train() -> None:
             try:
@@ -78,12 +78,12 @@ def train_away(files: Files, code: Code, resumes: bool) -> Iterator[Parcel]:
                     resume_entry(RunFolder(place), on_save=ship)
                 else:
                     start_run(settings, place, on_save=ship)
-                parcels.put(None)
+                diffs.put(None)
             except BaseException as error:
-                parcels.put(error)
+                diffs.put(error)
 
         threading.Thread(target=train, daemon=True).start()
-        while (parcel := parcels.get()) is not None:
-            if isinstance(parcel, BaseException):
-                raise parcel
-            yield parcel
+        while (diff := diffs.get()) is not None:
+            if isinstance(diff, BaseException):
+                raise diff
+            yield diff

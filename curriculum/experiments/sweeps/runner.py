@@ -116,7 +116,7 @@ class _Job:
     is_foreign: bool = False
     """The folder holds something other than this entry's run."""
     losses: int = 0
-    parcels: int = 0
+    diffs: int = 0
     """From its present worker. The first holds the checkpoint that it began with."""
 
     @property
@@ -210,7 +210,7 @@ class Sweep:
         errors = self._ray.exceptions
         try:
             self._ray.get(next(stream)).apply(job.folder)
-            job.parcels += 1
+            job.diffs += 1
             return True
         except StopIteration:
             write_report(job.folder)  # Under this folder's name.
@@ -218,7 +218,7 @@ class Sweep:
         except errors.RayTaskError as error:
             self._fail(job, _reason(error.cause))
         except errors.RayError as error:
-            job.losses, job.parcels = 1 if job.parcels > 1 else job.losses + 1, 0
+            job.losses, job.diffs = 1 if job.diffs > 1 else job.losses + 1, 0
             if job.losses < MAX_LOSSES:
                 print(f"{job.entry.name}: lost its worker; trying again", file=sys.stderr)
                 waiting.appendleft(job)

@@ -14,7 +14,7 @@ WHOLE_EVERY = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Sightings(Table):
+class Visits(Table):
     """Where running episodes have been seen, and when."""
 
     ids: Ints
@@ -30,7 +30,7 @@ class _Progress:
     best_at: float = 0
 
 
-class Pacer:
+class EarlyTruncation:
     """An episode makes progress when it reaches a place with fewer steps to go than any before.
 
     It has stalled after `patience` steps without. It is proven once it has come a leg nearer,
@@ -41,9 +41,9 @@ class Pacer:
         self.patience = patience
         self._progress: dict[int, _Progress] = {}
         nothing = np.empty(0, dtype=np.int64)
-        self._seen = [Sightings(nothing, nothing, np.empty((0, 0)))]
+        self._seen = [Visits(nothing, nothing, np.empty((0, 0)))]
 
-    def should_end(self, seen: Sightings, steps_to_go: Floats) -> Bools:
+    def should_end(self, seen: Visits, steps_to_go: Floats) -> Bools:
         self._seen.append(seen)
         ends = []
         for task, now, left in zip(
@@ -76,11 +76,11 @@ class Pacer:
         left = totals[order[np.searchsorted(episodes.ids[order], seen.ids)]] - seen.clock
         return np.isfinite(totals), seen.places[np.isfinite(left)], left[np.isfinite(left)]
 
-    def forget(self, ids: Ints) -> Sightings:
+    def forget(self, ids: Ints) -> Visits:
         """Returns what had been seen of them."""
         for task in ids.tolist():
             self._progress.pop(task, None)
-        seen = Sightings.join(self._seen)
+        seen = Visits.join(self._seen)
         is_over = np.isin(seen.ids, ids)
         self._seen = [seen[~is_over]]
         return seen[is_over]
@@ -89,10 +89,10 @@ class Pacer:
         return {
             "watched": list(self._progress),
             "progress": np.array([astuple(each) for each in self._progress.values()], dtype=float),
-            "seen": Sightings.join(self._seen).columns(),
+            "seen": Visits.join(self._seen).columns(),
         }
 
     def restore(self, snapshot: Snapshot) -> None:
-        self._seen = [Sightings(**snapshot["seen"])]
+        self._seen = [Visits(**snapshot["seen"])]
         rows = zip(snapshot["watched"], snapshot["progress"].tolist(), strict=True)
         self._progress = {task: _Progress(*row) for task, row in rows}

@@ -16,9 +16,9 @@ from goal_curriculum.core.protocols import Bounds, TaskSpace
 from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.tasks import Episodes, Running, Tasks
 from goal_curriculum.generators.boxes import corners_of, uniform_in_ball
-from goal_curriculum.generators.frontier.early_truncation import Pacer, Sightings
-from goal_curriculum.generators.frontier.random_walks import WALKS, Scouts
-from goal_curriculum.generators.frontier.state_buffer import Atlas, Landmarks
+from goal_curriculum.generators.frontier.early_truncation import EarlyTruncation, Visits
+from goal_curriculum.generators.frontier.random_walks import WALKS, RandomWalks
+from goal_curriculum.generators.frontier.state_buffer import StateBuffer, StoredStates
 from goal_curriculum.generators.simple import FreshGenerator, weighted_rows
 
 MEMORY = 4
@@ -26,7 +26,7 @@ MEMORY = 4
 PRIOR_EPISODES = 0.01
 MOST_UNSOLVED = 0.4
 """While more of the atlas than this is unsolved, it grows only beside solved landmarks."""
-YOUNG_ATLAS = 100
+YOUNG_BUFFER = 100
 DRAWN_AHEAD = 32
 
 
@@ -100,10 +100,10 @@ class FrontierGenerator(FreshGenerator):
         self._goal_box = None if goal_bounds is None else corners_of(goal_bounds)
         self._root = space.solved_task() if for_starts else space.nominal_task()
         self._locate = space.locate if for_starts else space.achieved_goals
-        root = Landmarks.unknown(self._root.starts, self._locate(self._root.starts))
-        self.atlas = Atlas(root, space.goal_radius, settings.capacity)
-        self._scouts = Scouts(space.horizon, settings.walk_share)
-        self._pacer = Pacer(settings.patience)
+        root = StoredStates.unknown(self._root.starts, self._locate(self._root.starts))
+        self.buffer = StateBuffer(root, space.goal_radius, settings.capacity)
+        self._walks = RandomWalks(space.horizon, settings.walk_share)
+        self._truncation = EarlyTruncation(settings.patience)
         self._paces = for_starts and 0 < settings.patience < space.horizon
         self.reviews = self._paces or settings.own_states
         self._passed = [self._root.starts[:0]]
@@ -117,7 +117,7 @@ class FrontierGenerator(FreshGenerator):
         return tasks
 
     def _chosen_rows(self, count: int) -> Ints:
-        marks, settings = self.atlas.marks, self.settings
+        marks, settings = self.buffer.marks, self.settings
         rates = success_rates(marks.successes, marks.trials)
         if self._goal_box is None:
             weights = start_weights(rates)
@@ -129,14 +129,14 @@ class FrontierGenerator(FreshGenerator):
         rows = weighted_rows(np.cumsum(shares), count, self.rng)
         spread = self._few(settings.spread, 4)
         ranks = (spread ** self.rng.random(count)).astype(int) - 1  # Even on a logarithmic scale.
-        return self.atlas.nearest(marks.places[rows], spread)[np.arange(count), ranks]
+        return self.buffer.nearest(marks.places[rows], spread)[np.arange(count), ranks]
 
     def _few(self, count: int, divisor: int) -> int:
         """A neighbourhood must stay a small part of a young atlas."""
-        return max(1, min(count, len(self.atlas) // divisor))
+        return max(1, min(count, len(self.buffer) // divisor))
 
     def _tasks(self, rows: Ints) -> Tasks:
-        marks, root = self.atlas.marks, self._root[np.zeros(len(rows), dtype=int)]
+        marks, root = self.buffer.marks, self._root[np.zeros(len(rows), dtype=int)]
         if self._goal_box is None:
             return Tasks(rows, marks.states[rows], root.goals)
         return Tasks(rows, root.starts, marks.places[rows])
@@ -147,13 +147,13 @@ class FrontierGenerator(FreshGenerator):
         if not self._paces:
             return super().review(running)
         places = self._locate(running.states)
-        steps_to_go = self.atlas.marks.steps_to_go[self.atlas.nearest(places)[:, 0]]
-        return self._pacer.should_end(Sightings(running.ids, running.clock, places), steps_to_go)
+        steps_to_go = self.buffer.marks.steps_to_go[self.buffer.nearest(places)[:, 0]]
+        return self._truncation.should_end(Visits(running.ids, running.clock, places), steps_to_go)
 
     def update(self, episodes: Episodes) -> None:
         if len(episodes):
             self._record(episodes)
-            self._scouts.earn(int(episodes.lengths.sum()))
+            self._walks.earn(int(episodes.lengths.sum()))
         passed, self._passed = np.vstack(self._passed), [self._root.starts[:0]]
         if len(passed):
             self.adopt(passed)
@@ -165,12 +165,12 @@ class FrontierGenerator(FreshGenerator):
 
     def counts_as_solved(self, episodes: Episodes) -> Bools:
         """Also those that it ended early as proven. Ask before `update`."""
-        return np.isfinite(self._pacer.ways(episodes))
+        return np.isfinite(self._truncation.ways(episodes))
 
     def _record(self, episodes: Episodes) -> None:
         """Count each outcome for the landmarks around its task."""
-        marks, kept = self.atlas.marks, 1 - 1 / MEMORY
-        solved, passed, steps_left = self._pacer.close(episodes)
+        marks, kept = self.buffer.marks, 1 - 1 / MEMORY
+        solved, passed, steps_left = self._truncation.close(episodes)
         places = self._locate(episodes.starts) if self._goal_box is None else episodes.goals
         for rows, success, length in zip(
             self._around(places), solved, episodes.lengths, strict=True
@@ -186,35 +186,35 @@ class FrontierGenerator(FreshGenerator):
             marks.steps_to_go[rows] = old + (new - old) / MEMORY
 
     def _around(self, places: Floats) -> Ints:
-        return self.atlas.nearest(places, self._few(self.settings.neighbours, 8))
+        return self.buffer.nearest(places, self._few(self.settings.neighbours, 8))
 
     def withdraw(self, ids: Ints) -> None:
-        self._pacer.forget(ids)
+        self._truncation.forget(ids)
 
     def planned_steps(self) -> int:
-        return self._scouts.planned_steps()
+        return self._walks.planned_steps()
 
     def prepare(self) -> None:
         """Walk to new states, once training has earned the steps."""
         if not self.planned_steps():
             return
-        atlas, marks = self.atlas, self.atlas.marks
+        buffer, marks = self.buffer, self.buffer.marks
         weights = departure_weights(marks.successes, marks.trials, marks.walked)
         rows = weighted_rows(np.cumsum(weights), WALKS, self.rng)
-        actor, kinds = self._scouts.set_out(self.space.sizes.action, self.rng)
+        actor, kinds = self._walks.set_out(self.space.sizes.action, self.rng)
         origins = Tasks.of(marks.states[rows], self._root.goals)
-        states, walks = self.sandbox.traced_walk(origins, self._scouts.steps, actor)
-        np.add.at(marks.walked, atlas.nearest(marks.places[rows], min(4, len(atlas))), 1)
+        states, walks = self.sandbox.traced_walk(origins, self._walks.steps, actor)
+        np.add.at(marks.walked, buffer.nearest(marks.places[rows], min(4, len(buffer))), 1)
         usable = self._usable(states)
         states, walks = states[usable], walks[usable]
-        np.add.at(marks.walked, atlas.nearest(self._locate(states[::5])), 0.5)
+        np.add.at(marks.walked, buffer.nearest(self._locate(states[::5])), 0.5)
         if self._goal_box is None:
             fresh = self.space.at_rest(self.rng.permutation(states))
-            atlas.renew(fresh, self._locate(fresh))
+            buffer.renew(fresh, self._locate(fresh))
         found = np.bincount(walks[self._keep(states)], minlength=WALKS)
-        self._scouts.report(kinds, found)
+        self._walks.report(kinds, found)
         if found.sum() < WALKS / 2 and self._may_grow(marks):
-            atlas.refine()
+            buffer.refine()
         self._ahead = self._root[:0]
 
     def _usable(self, states: Floats) -> Bools:
@@ -223,19 +223,19 @@ class FrontierGenerator(FreshGenerator):
             return valid
         return valid & is_inside(self.space.achieved_goals(states), self._goal_box)
 
-    def _may_grow(self, marks: Landmarks) -> bool:
+    def _may_grow(self, marks: StoredStates) -> bool:
         """Otherwise hopeless places would crowd out the edge, and coarsen it."""
-        return len(marks) <= YOUNG_ATLAS or marks.solved_lately.mean() > 1 - MOST_UNSOLVED
+        return len(marks) <= YOUNG_BUFFER or marks.solved_lately.mean() > 1 - MOST_UNSOLVED
 
     def _keep(self, states: Floats) -> Ints:
         """Offer states to the atlas, at rest as real starts are. Returns the rows that it took."""
-        states, marks, rows = self.space.at_rest(states), self.atlas.marks, np.arange(len(states))
+        states, marks, rows = self.space.at_rest(states), self.buffer.marks, np.arange(len(states))
         places = self._locate(states)
         if self._goal_box is not None:
             places = self._reached_from(places, self._goal_box)
         if not self._may_grow(marks):
-            rows = rows[marks.solved_lately[self.atlas.nearest(places)[:, 0]]]
-        return rows[self.atlas.add(states[rows], places[rows], self.rng)]
+            rows = rows[marks.solved_lately[self.buffer.nearest(places)[:, 0]]]
+        return rows[self.buffer.add(states[rows], places[rows], self.rng)]
 
     def _reached_from(self, places: Floats, box: Floats) -> Floats:
         """For each place, a goal within the success radius. A body also reaches goals where it
@@ -245,25 +245,25 @@ class FrontierGenerator(FreshGenerator):
         return np.where(is_fit[:, None], goals, places)
 
     def labelled(self) -> Labelled:
-        marks = self.atlas.marks
+        marks = self.buffer.marks
         rates = marks.successes / np.where(marks.trials > 0, marks.trials, np.nan)
         return label_rates(self._tasks(np.arange(len(marks))), rates)
 
     def figures(self) -> dict[str, float]:
-        return {"states": len(self.atlas), "spacing": self.atlas.spacing}
+        return {"states": len(self.buffer), "spacing": self.buffer.spacing}
 
     def snapshot(self) -> Snapshot:
         return super().snapshot() | {
-            "atlas": self.atlas.snapshot(),
-            "scouts": self._scouts.snapshot(),
-            "pacer": self._pacer.snapshot(),
+            "atlas": self.buffer.snapshot(),
+            "scouts": self._walks.snapshot(),
+            "pacer": self._truncation.snapshot(),
             "passed": np.vstack(self._passed),
             "ahead": self._ahead.columns(),
         }
 
     def restore(self, snapshot: Snapshot) -> None:
         super().restore(snapshot)
-        self.atlas.restore(snapshot["atlas"])
-        self._scouts.restore(snapshot["scouts"])
-        self._pacer.restore(snapshot["pacer"])
+        self.buffer.restore(snapshot["atlas"])
+        self._walks.restore(snapshot["scouts"])
+        self._truncation.restore(snapshot["pacer"])
         self._passed, self._ahead = [snapshot["passed"]], Tasks(**snapshot["ahead"])

@@ -14,7 +14,7 @@ legged body under quick ones."""
 LEAST_USE = 0.05
 
 
-class Scouts:
+class RandomWalks:
     """Walks earn their steps: `share` of the training steps while all of them find new places,
     and a twentieth of that when none does."""
 
@@ -34,8 +34,11 @@ class Scouts:
     def set_out(self, actions: int, rng: np.random.Generator) -> tuple[Actor, Ints]:
         """Pay for one round of walks. Returns their actor, and which hold each walk has."""
         self._credit = min(self._credit - self._cost, self._cost)
-        chances = (self._finds / self._finds.max()) ** 2 + LEAST_USE
-        kinds, held = weighted_rows(np.cumsum(chances), WALKS, rng), np.zeros((WALKS, actions))
+        probabilities = (self._finds / self._finds.max()) ** 2 + LEAST_USE
+        kinds, held = (
+            weighted_rows(np.cumsum(probabilities), WALKS, rng),
+            np.zeros((WALKS, actions)),
+        )
 
         def actor(step: int, rows: Ints, inputs: Floats) -> Floats:
             due = rows[step % HOLDS[kinds[rows]] == 0]

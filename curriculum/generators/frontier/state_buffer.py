@@ -12,7 +12,7 @@ MOST_AT_ONCE = 128
 
 
 @dataclass(frozen=True, eq=False)
-class Landmarks(Table):
+class StoredStates(Table):
     """Stored states, and what is known of the tasks around each. Older episodes weigh less."""
 
     states: Floats
@@ -27,7 +27,7 @@ class Landmarks(Table):
     """What solved episodes still needed from here. Infinite until one has come by."""
 
     @classmethod
-    def unknown(cls, states: Floats, places: Floats) -> "Landmarks":
+    def unknown(cls, states: Floats, places: Floats) -> "StoredStates":
         successes, trials, steps, walked = np.zeros((4, len(states)))
         return cls(states, places, successes, trials, steps, walked, np.full(len(states), np.inf))
 
@@ -45,11 +45,11 @@ def spaced_rows(places: Floats, spacing: float) -> Ints:
     return np.flatnonzero(kept)
 
 
-class Atlas:
+class StateBuffer:
     """No two of its states lie within `spacing`. That grows when it is over capacity, and can be
     refined, so it is as fine as the extent and the dimension of the known region allow."""
 
-    def __init__(self, root: Landmarks, spacing: float, capacity: int) -> None:
+    def __init__(self, root: StoredStates, spacing: float, capacity: int) -> None:
         self.spacing, self.capacity = spacing, capacity
         self._finest = spacing / 100
         self._hold(root.copy())
@@ -57,7 +57,7 @@ class Atlas:
     def __len__(self) -> int:
         return len(self.marks)
 
-    def _hold(self, marks: Landmarks) -> None:
+    def _hold(self, marks: StoredStates) -> None:
         self.marks, self._tree = marks, KDTree(marks.places, balanced_tree=False)
 
     def nearest(self, places: Floats, count: int = 1) -> Ints:
@@ -72,7 +72,7 @@ class Atlas:
             return rows
         rows = rows[np.argsort(-gaps[rows])]
         rows = rows[spaced_rows(places[rows], self.spacing)]
-        marks = Landmarks.join([self.marks, Landmarks.unknown(states[rows], places[rows])])
+        marks = StoredStates.join([self.marks, StoredStates.unknown(states[rows], places[rows])])
         while len(marks) > self.capacity:
             self.spacing *= GROWTH
             marks = marks[spaced_rows(marks.places, self.spacing)]
@@ -96,4 +96,4 @@ class Atlas:
 
     def restore(self, snapshot: Snapshot) -> None:
         self.spacing = snapshot["spacing"]
-        self._hold(Landmarks(**snapshot["landmarks"]).copy())
+        self._hold(StoredStates(**snapshot["landmarks"]).copy())

@@ -35,8 +35,8 @@ def fit_mixture(points: Floats, count: int, rng: np.random.Generator) -> Mixture
     """Start from the cells of `count` points that are drawn far apart, as k-means++ does."""
     squares = np.square(points - points[rng.integers(len(points))]).sum(axis=1)[None]
     for _ in range(count - 1):
-        chances = squares.min(axis=0) + 1e-12
-        centre = points[rng.choice(len(points), p=chances / chances.sum())]
+        probabilities = squares.min(axis=0) + 1e-12
+        centre = points[rng.choice(len(points), p=probabilities / probabilities.sum())]
         squares = np.vstack([squares, np.square(points - centre).sum(axis=1)])
     shares, before = (np.arange(count)[:, None] == squares.argmin(axis=0)).astype(float), -np.inf
     for _ in range(MAX_ITERATIONS):

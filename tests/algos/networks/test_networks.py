@@ -12,7 +12,12 @@ from goal_curriculum.algos.networks.policy import PolicyNetwork, PolicySettings
 from goal_curriculum.algos.networks.qmdp import corrected_beliefs, planned_values, predicted_beliefs
 from goal_curriculum.algos.networks.recurrence import Lstm
 from goal_curriculum.core.learning import policy_inputs
-from goal_curriculum.core.observation_spec import History, Interface, packed_pixels, unpacked_pixels
+from goal_curriculum.core.observation_spec import (
+    History,
+    ObservationSpec,
+    packed_pixels,
+    unpacked_pixels,
+)
 
 OFFSETS = [(dy, dx) for dy in (-1, 0, 1) for dx in (-1, 0, 1)]
 
@@ -26,15 +31,15 @@ def test_the_lstm_agrees_with_torchs():
     )
     theirs.bias_ih_l0.data, theirs.bias_hh_l0.data = ours.reading[0].bias[order], torch.zeros(16)
     features = torch.linspace(-2, 2, 30).view(5, 2, 3)
-    codes, _ = ours(features, torch.zeros(2, 8), torch.zeros(5, 2, dtype=torch.bool))
-    torch.testing.assert_close(codes[..., 3:], theirs(features)[0])
+    latents, _ = ours(features, torch.zeros(2, 8), torch.zeros(5, 2, dtype=torch.bool))
+    torch.testing.assert_close(latents[..., 3:], theirs(features)[0])
 
 
 @pytest.mark.parametrize("recurrence", ["lstm", "qmdp"])
 def test_single_steps_equal_the_unrolled_batch_and_nothing_passes_a_reset(recurrence):
     world, rng = make_world("grid-maze"), np.random.default_rng(0)
     settings = PolicySettings(recurrence=recurrence, output_gain=1)
-    policy = PolicyNetwork(world.sizes, settings, rng, interface=world.interface)
+    policy = PolicyNetwork(world.sizes, settings, rng, observation_spec=world.observation_spec)
     simulators, actor, goals = world.simulators(3), policy.recalling(3), np.zeros((3, 2))
     begins, steps = np.array([[1, 1, 1], [0, 0, 0], [0, 1, 0], [0, 0, 0], [1, 0, 0]]) > 0, []
     for rows in begins:
@@ -43,13 +48,13 @@ def test_single_steps_equal_the_unrolled_batch_and_nothing_passes_a_reset(recurr
         goals[rows] = tasks.goals
         actor.begin(rows)
         inputs = policy_inputs(*simulators.observe(), goals)
-        steps.append((inputs, actor.act(inputs), actor.recalled))
+        steps.append((inputs, actor.act(inputs), actor.hidden_state))
         simulators.step(rng.normal(size=(3, 5)))
     inputs, means, memories = (np.array(column)[1:] for column in zip(*steps, strict=True))
-    codes, after = policy.unroll(
+    latents, after = policy.unroll(
         policy.features(inputs), torch.tensor(memories[0]), torch.tensor(begins[1:])
     )
-    np.testing.assert_allclose(policy(codes).mean.detach(), means, rtol=1e-3, atol=1e-4)
+    np.testing.assert_allclose(policy(latents).mean.detach(), means, rtol=1e-3, atol=1e-4)
     np.testing.assert_allclose(policy.act(inputs[1])[1], means[1, 1], rtol=1e-3, atol=1e-4)
     assert not np.allclose(policy.act(inputs[1])[0], means[1, 0], rtol=1e-3, atol=1e-4)
     if recurrence == "qmdp":
@@ -85,16 +90,19 @@ def test_qmdp_nets_filter_and_planner_are_the_tabular_ones(seed):
 
 
 def test_pixels_survive_packing_and_reach_the_encoder_in_their_places():
-    rng, interface = np.random.default_rng(0), Interface(history=3, image=84, sees_achieved=False)
+    rng, observation_spec = (
+        np.random.default_rng(0),
+        ObservationSpec(history=3, image=84, sees_achieved=False),
+    )
     frames = rng.integers(256, size=(3, 84, 84, 3), dtype=np.uint8)
     frames[0, 0, 0] = 255
     np.testing.assert_array_equal(unpacked_pixels(packed_pixels(frames)), frames)
-    history, nothing = History(interface, 1), np.empty((1, 0))
+    history, nothing = History(observation_spec, 1), np.empty((1, 0))
     for frame in frames:
         history.push(slice(None), np.append(packed_pixels(frame), 7)[None], nothing, nothing)
-    stacked, encoder = history.stacked(slice(None)), PixelEncoder(interface, 200, rng)
-    assert stacked[0, interface.pixels :].tolist() == [7, 7, 7]
-    images = encoder.images(torch.tensor(stacked[:, : interface.pixels]))
+    stacked, encoder = history.stacked(slice(None)), PixelEncoder(observation_spec, 200, rng)
+    assert stacked[0, observation_spec.pixels :].tolist() == [7, 7, 7]
+    images = encoder.images(torch.tensor(stacked[:, : observation_spec.pixels]))
     colours = images[0].view(3, 4, 84, 84)[:, :3].permute(0, 2, 3, 1)
     np.testing.assert_allclose(colours, frames / 255, atol=1e-6)
     assert encoder.layers[:5](images).shape == (1, 2592)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from goal_curriculum import Sandbox, Tasks, make_world
-from goal_curriculum.core.rollouts.rollout import attempt
+from goal_curriculum.core.rollouts.rollout import rollout
 from goal_curriculum.core.rollouts.sandbox import random_actor
 
 
@@ -45,14 +45,14 @@ def test_the_filter_drops_a_flipped_ant_and_keeps_a_solved_one():
 
 def test_fresh_rollouts_carry_their_ids_and_are_counted(u_maze, homing):
     sandbox, tasks = Sandbox(u_maze, homing), Tasks.of([[2, 4, 0, 0], [0, 0, 0, 0]], [0, 4], 7)
-    episodes = sandbox.attempt(tasks, 2, np.random.default_rng(0))
+    episodes = sandbox.rollout(tasks, 2, np.random.default_rng(0))
     assert episodes.ids.tolist() == [7, 7, 8, 8]
     assert episodes.success.tolist() == [True, True, False, False]
     assert sandbox.steps["labelling"] == 2 * episodes.lengths[0] + 2 * 200
 
 
 def test_paths_run_from_the_start_to_where_the_episode_ended(u_maze, homing):
-    (path,) = attempt(u_maze, homing, Tasks.of([2, 4, 0, 0], [0, 4])).paths
+    (path,) = rollout(u_maze, homing, Tasks.of([2, 4, 0, 0], [0, 4])).paths
     assert path[0].tolist() == [2, 4]
     assert (np.diff(path[:, 0]) <= 0).all()
     assert 0.25 < path[-1, 0] < 0.3

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import goal_curriculum as gc
-from goal_curriculum.core.wrappers.space_adapter import Codec
+from goal_curriculum.core.wrappers.space_adapter import SpaceAdapter
 from goal_curriculum.envs.external.sources import EnvSource
 
 
@@ -110,11 +110,13 @@ def test_the_hands_batched_reward_agrees_with_single_rows_near_the_goal(name):
 def test_flat_vectors_give_actions_from_all_over_the_space(lines, space):
     env = lines.Full()
     env.action_space = space
-    codec = Codec.of(env)
-    scores = np.random.default_rng(0).normal(0, 2, (30, codec.sizes.action))
-    assert all(space.contains(codec.env_actions(row)) for row in scores)
-    actions = codec.env_actions(scores).reshape(30, -1)
-    np.testing.assert_allclose([actions.min(axis=0), actions.max(axis=0)], [codec.low, codec.high])
+    space_adapter = SpaceAdapter.of(env)
+    scores = np.random.default_rng(0).normal(0, 2, (30, space_adapter.sizes.action))
+    assert all(space.contains(space_adapter.env_actions(row)) for row in scores)
+    actions = space_adapter.env_actions(scores).reshape(30, -1)
+    np.testing.assert_allclose(
+        [actions.min(axis=0), actions.max(axis=0)], [space_adapter.low, space_adapter.high]
+    )
 
 
 def test_a_time_limit_is_not_taken_from_an_episode_that_was_cut_short(lines):

@@ -18,7 +18,7 @@ from goal_curriculum.algos.networks.layers import Normaliser
 from goal_curriculum.core.errors import InputError
 from goal_curriculum.core.files.snapshots import load_snapshot
 from goal_curriculum.core.rollouts.collector import BatchedGoalStartExploration
-from goal_curriculum.core.rollouts.rollout import attempt
+from goal_curriculum.core.rollouts.rollout import rollout
 from goal_curriculum.core.wrappers.reset import success_in
 from goal_curriculum.envs.external.sources import EnvSource
 from goal_curriculum.envs.external.world import EnvWorld
@@ -129,7 +129,7 @@ def test_success_is_read_at_the_last_step_that_pursues_the_goal(kind, after, pas
     world = world_of(kind, after=after)
     for policy, expected in (Stops(), True), (Passes(), passing_counts):
         assert (
-            attempt(world, policy, world.test_tasks()).episodes.success.tolist() == [expected] * 2
+            rollout(world, policy, world.test_tasks()).episodes.success.tolist() == [expected] * 2
         )
         assert batch_of(world, policy)[1].success.tolist() == [expected] * 2
 
@@ -137,17 +137,17 @@ def test_success_is_read_at_the_last_step_that_pursues_the_goal(kind, after, pas
 @pytest.mark.parametrize(("after", "expected"), [("goes on", False), ("new goal", True)])
 def test_a_trainers_episodes_are_labelled_by_the_same_rule(after, expected):
     curriculum, heard = gc.Curriculum(source_of(after=after).env, "uniform"), []
-    curriculum.dealer.on_episodes = lambda episodes: heard.extend(episodes.success)
+    curriculum.task_server.on_episodes = lambda episodes: heard.extend(episodes.success)
     env = curriculum.wrap()
     env.reset(seed=0)
     assert sum(env.step(np.ones(1))[4]["is_success"] for _ in range(20))
-    curriculum.dealer.sync()
+    curriculum.task_server.sync()
     assert heard == [expected]
 
 
 def test_a_folder_of_format_5_keeps_counting_any_touch():
     world = EnvWorld(replace(source_of(after="goes on"), task_version=1), test_episodes=2)
-    assert attempt(world, Passes(), world.test_tasks()).episodes.success.all()
+    assert rollout(world, Passes(), world.test_tasks()).episodes.success.all()
 
 
 @pytest.mark.parametrize(
@@ -182,7 +182,7 @@ def test_a_trainers_blow_up_does_not_reach_the_generator():
     env.reset(seed=0)
     for push in [1.0] * 18 + [1e9, np.nan]:
         env.step([push])
-    curriculum.dealer.sync()
+    curriculum.task_server.sync()
     assert [np.abs(each).max() < 5 for each in watched] == [True, True]
 
 
@@ -253,7 +253,7 @@ class OwnClock(gym.Wrapper):
 def test_the_horizon_is_counted_in_the_steps_that_the_policy_takes(wrapper, horizon):
     world = world_of(GoalRail, wrapper, far=-30.0)
     batch, _ = batch_of(world, Passes())
-    assert (world.horizon, world.examination.lack("rewards")) == (horizon, "")
+    assert (world.horizon, world.check_result.lack("rewards")) == (horizon, "")
     assert (batch.truncated[-1].all(), batch.terminated.any()) == (True, False)
 
 

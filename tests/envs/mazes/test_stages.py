@@ -4,7 +4,7 @@ import pytest
 from goal_curriculum import BatchedGoalStartExploration, FixedGenerator, Sandbox, Tasks, make_world
 from goal_curriculum.algos.buffers.replay import HindsightReplay
 from goal_curriculum.algos.off_policy.counterfactual import counterfactual_replay
-from goal_curriculum.core.rollouts.rollout import attempt
+from goal_curriculum.core.rollouts.rollout import rollout
 
 
 class Route:
@@ -35,15 +35,15 @@ def task_at(world, *columns):
 
 
 def test_only_the_right_order_succeeds_and_the_hazard_ends_the_episode(world):
-    solved = attempt(world, Route(), world.nominal_task())
+    solved = rollout(world, Route(), world.nominal_task())
     assert solved.episodes.success[0]
     assert solved.episodes.returns[0] == 1
     panels = (solved.paths[0, :, 0] + 3) // 14
     assert np.unique(panels).tolist() == [0, 1, 2]
     assert (np.diff(panels) >= 0).all()
-    to_c = [attempt(world, Pushing(1, 0), task_at(world, 6, 8, s)).episodes for s in (1, 2)]
+    to_c = [rollout(world, Pushing(1, 0), task_at(world, 6, 8, s)).episodes for s in (1, 2)]
     assert [each.success[0] for each in to_c] == [False, True]
-    to_x = attempt(world, Pushing(1, 0), task_at(world, 2, 4, 2)).episodes
+    to_x = rollout(world, Pushing(1, 0), task_at(world, 2, 4, 2)).episodes
     assert (to_x.success[0], to_x.returns[0]) == (False, 0)
     assert to_x.lengths[0] < 40
     assert world.has_room(np.array([[2, 4, 2], [4, 4, 2], [2, 4, 3.0]])).tolist() == [1, 0, 0]

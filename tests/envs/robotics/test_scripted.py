@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from goal_curriculum.core.rollouts.rollout import attempt
+from goal_curriculum.core.rollouts.rollout import rollout
 from goal_curriculum.envs import VariantSettings, make_world
 from goal_curriculum.envs.robotics.wheeled_arm import angles_for, grip_of
 
@@ -121,7 +121,7 @@ def carrying(seen):
 )
 def test_a_script_reaches_the_test_goals(name, variant, script, least):
     world = make_world(name, variant and VariantSettings(variant=variant), threads=2)
-    episodes = attempt(world, Script(script), world.test_tasks()[:20]).episodes
+    episodes = rollout(world, Script(script), world.test_tasks()[:20]).episodes
     assert episodes.success.mean() >= least, episodes.ends.round(2)
 
 

@@ -75,7 +75,7 @@ def test_rollout_workers_credit_each_task_once_and_survive_a_death(cluster):
         for iteration in range(6):
             generator.prepare()
             if iteration == 3:
-                victim, lost = remote.seats[1].actor, remote.seats[1].running_ids
+                victim, lost = remote.slots[1].actor, remote.slots[1].running_ids
                 ray.kill(victim)
             batch, episodes = remote.collect(experiment.learner.explorer, rng, 64)
             assert batch.rewards.shape == (64, 16)
@@ -86,7 +86,7 @@ def test_rollout_workers_credit_each_task_once_and_survive_a_death(cluster):
             assert (batch.clock[1:][~goes_on] == 0).all()
             assert len(episodes) == (batch.terminated | batch.truncated).sum()
             ends += episodes.lengths[~episodes.success].tolist()
-        assert remote.seats[1].actor != victim
+        assert remote.slots[1].actor != victim
         assert len(lost) and all(settled[task] == 1 for task in lost.tolist())
         assert dealt == settled + Counter(remote.snapshot()["dealt"].tolist())
         assert min(ends) < experiment.world.horizon, "the curriculum ends stalled episodes"

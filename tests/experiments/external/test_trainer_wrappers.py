@@ -163,7 +163,7 @@ def test_trials_go_through_the_wrappers_and_each_of_the_envs_steps_counts(lines)
     calls = []
     curriculum.use(lambda seen: calls.append(1) or -lines.rightwards(seen), wrappers=True)
     task, rng = gc.Tasks.of([0.0], [3.1]), np.random.default_rng(0)
-    episodes = curriculum.sandbox.attempt(task, 2, rng)
+    episodes = curriculum.sandbox.rollout(task, 2, rng)
     assert (episodes.success.all(), len(calls), curriculum.generator_steps) == (True, 3, 12)
     assert curriculum.sandbox.play(task, 4, rng).ravel() == pytest.approx([0.5, 1, 1.5, 2], abs=0.1)
 

@@ -144,15 +144,15 @@ def test_a_copy_that_is_cut_off_goes_on_from_its_last_checkpoint(monkeypatch):
     monkeypatch.setattr(saving, "SAVE_SHARE", 1e9)
     (entry,) = grid(TINY)
     whole, cut = RunFolder("whole"), RunFolder("cut")
-    for number, parcel in enumerate(train_away(packed(entry.settings), code_of([]), resumes=False)):
-        parcel.apply(whole)
+    for number, diff in enumerate(train_away(packed(entry.settings), code_of([]), resumes=False)):
+        diff.apply(whole)
         if number < 3:
-            parcel.apply(cut)
+            diff.apply(cut)
     assert cut.read_checkpoint()["experiment"]["iteration"] == 2
     first, *rest = train_away(contents_of(cut), code_of([]), resumes=True)
     assert "frames/0000000.npz" not in first.written
-    for parcel in first, *rest:
-        parcel.apply(cut)
+    for diff in first, *rest:
+        diff.apply(cut)
     assert list(contents_of(cut)) == list(contents_of(whole))
     assert cut.policy.read_bytes() == whole.policy.read_bytes()
 

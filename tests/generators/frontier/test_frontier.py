@@ -14,9 +14,9 @@ from goal_curriculum.generators.boxes import uniform_in_ball
 from goal_curriculum.generators.composite.paired import FilledIn
 from goal_curriculum.generators.composite.several import SeveralGenerators
 from goal_curriculum.generators.frontier import generator as frontier
-from goal_curriculum.generators.frontier.early_truncation import Pacer, Sightings
-from goal_curriculum.generators.frontier.random_walks import HOLDS, Scouts
-from goal_curriculum.generators.frontier.state_buffer import Atlas, Landmarks, spaced_rows
+from goal_curriculum.generators.frontier.early_truncation import EarlyTruncation, Visits
+from goal_curriculum.generators.frontier.random_walks import HOLDS, RandomWalks
+from goal_curriculum.generators.frontier.state_buffer import StateBuffer, StoredStates, spaced_rows
 from goal_curriculum.generators.simple import FixedGenerator
 
 
@@ -37,28 +37,28 @@ def test_spacing_keeps_a_point_whose_only_neighbour_was_dropped():
 @given(st.integers(1, 8), st.sampled_from([1e-3, 1, 1e3]))
 def test_an_atlas_fits_any_extent_and_dimension(dimensions, extent):
     rng, origin = np.random.default_rng(0), np.zeros((1, dimensions))
-    atlas = Atlas(Landmarks.unknown(origin, origin), extent / 1000, capacity=50)
+    buffer = StateBuffer(StoredStates.unknown(origin, origin), extent / 1000, capacity=50)
     for _ in range(3):
         places = rng.uniform(-extent, extent, (200, dimensions))
-        atlas.add(places, places, rng)
-    assert 25 <= len(atlas) <= 50
-    assert pdist(atlas.marks.places).min() > atlas.spacing
-    assert not atlas.marks.places[0].any(), "the root stays"
+        buffer.add(places, places, rng)
+    assert 25 <= len(buffer) <= 50
+    assert pdist(buffer.marks.places).min() > buffer.spacing
+    assert not buffer.marks.places[0].any(), "the root stays"
 
 
 def test_scouts_favour_the_hold_that_finds_most_and_rest_when_none_does():
-    scouts, rng = Scouts(horizon=200, share=0.5), np.random.default_rng(0)
+    walks, rng = RandomWalks(horizon=200, share=0.5), np.random.default_rng(0)
     for _ in range(20):
-        _, kinds = scouts.set_out(2, rng)
-        scouts.report(kinds, 5 * (HOLDS[kinds] == 27))
+        _, kinds = walks.set_out(2, rng)
+        walks.report(kinds, 5 * (HOLDS[kinds] == 27))
     assert np.mean(HOLDS[kinds] == 27) > 0.6
 
     def rounds_earned(found):
-        scouts, rounds = Scouts(horizon=200, share=0.5), 0
+        walks, rounds = RandomWalks(horizon=200, share=0.5), 0
         for _ in range(400):
-            scouts.earn(1600)
-            if scouts.planned_steps():
-                scouts.report(scouts.set_out(2, rng)[1], np.full(16, found))
+            walks.earn(1600)
+            if walks.planned_steps():
+                walks.report(walks.set_out(2, rng)[1], np.full(16, found))
                 rounds += 1
         return rounds
 
@@ -67,20 +67,20 @@ def test_scouts_favour_the_hold_that_finds_most_and_rest_when_none_does():
 
 
 def test_the_pacer_ends_stalled_and_proven_episodes_and_lets_some_run_whole():
-    pacer, ids, ended_at = Pacer(patience=20), np.array([1, 2, 3, 8]), {}
+    truncation, ids, ended_at = EarlyTruncation(patience=20), np.array([1, 2, 3, 8]), {}
     for clock in range(10, 100, 10):
         # Lost in the unknown; stuck after 20 steps; and two that get on well.
         to_go = np.array([np.inf, max(200 - clock, 180), 200 - clock, 200 - clock])
         on = np.flatnonzero(~np.isin(ids, list(ended_at)))
-        ends = pacer.should_end(Sightings(ids, np.full(4, clock), ids[:, None])[on], to_go[on])
+        ends = truncation.should_end(Visits(ids, np.full(4, clock), ids[:, None])[on], to_go[on])
         ended_at |= dict.fromkeys(ids[on][ends].tolist(), clock)
     assert ended_at == {1: 30, 2: 50, 3: 50}
     tasks = Tasks(ids, np.zeros((4, 1)), np.zeros((4, 1)))
-    solved, places, left = pacer.close(Episodes.on(tasks, ids == 8, [30, 50, 50, 95], 0))
+    solved, places, left = truncation.close(Episodes.on(tasks, ids == 8, [30, 50, 50, 95], 0))
     assert solved.tolist() == [False, False, True, True]
     assert left[places[:, 0] == 3].tolist() == [190, 180, 170, 160, 150]
     assert left[places[:, 0] == 8].tolist() == list(range(85, 0, -10))
-    assert pacer.snapshot()["watched"] == []
+    assert truncation.snapshot()["watched"] == []
 
 
 def played(world, policy, generator, iterations, reward=None):
@@ -139,11 +139,11 @@ def test_the_curricula_of_several_goals_walk_in_turn(u_maze, idle):
 
 def test_a_nearby_state_renews_a_landmark_but_not_its_place_or_the_root():
     places = np.array([[0.0], [1.0], [2.0]])
-    atlas = Atlas(Landmarks.unknown(places.copy(), places), spacing=0.3, capacity=16)
+    buffer = StateBuffer(StoredStates.unknown(places.copy(), places), spacing=0.3, capacity=16)
     offered = np.array([[0.1], [1.2], [2.4]])
-    atlas.renew(offered, offered)
-    assert atlas.marks.states.ravel().tolist() == [0, 1.2, 2]
-    assert atlas.marks.places.ravel().tolist() == [0, 1, 2]
+    buffer.renew(offered, offered)
+    assert buffer.marks.states.ravel().tolist() == [0, 1.2, 2]
+    assert buffer.marks.places.ravel().tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize("dimensions", [1, 2, 6])
@@ -157,7 +157,7 @@ def test_a_ball_is_filled_evenly(dimensions):
 
 def test_its_goals_lie_around_the_places_reached_but_in_no_wall(u_maze):
     generator = FrontierGenerator(Sandbox(u_maze), seed=0, goal_bounds=((-1, -1), (6, 0.1)))
-    generator.atlas.spacing = 0.02
+    generator.buffer.spacing = 0.02
     beside_a_wall = np.array([4.9, 0, 0, 0])
     generator.adopt(np.tile(beside_a_wall, (200, 1)))
     goals = generator.labelled().goals[1:]
