@@ -22,8 +22,8 @@ from goal_curriculum.algos.networks.layers import (
 from goal_curriculum.algos.networks.policy import PolicyNetwork, check_hidden
 from goal_curriculum.algos.on_policy.natural_gradient import assign, flatten
 from goal_curriculum.core.arrays import Floats, Snapshot
-from goal_curriculum.core.errors import require_between
 from goal_curriculum.core.learning import Transitions
+from goal_curriculum.core.sections import Section, bounded
 
 ENTROPY_WEIGHT = 1e-3
 INPUT_CLIP = 5.0
@@ -31,19 +31,19 @@ MINIBATCH = 1024
 
 
 @dataclass(frozen=True, kw_only=True)
-class GailSettings:
+class GailSettings(Section):
     """An added reward from a network that tells the policy's steps from demonstrated ones."""
 
     demonstrations: str = field(default="", metadata={"copy_as": "imitated.npz"})
     """An .npz file with the states and actions of episodes, as `curriculum record` writes."""
-    weight: float = 0.01
+    weight: float = bounded(0.01, 1e-8, 1000)
     """Of this reward on each step, against 1 for reaching the goal."""
-    half_life: int = 500_000
+    half_life: int = bounded(500_000, 0, 10**12)
     """Training steps after which the weight has halved. 0 keeps it."""
     form: Literal["cost", "bonus"] = "cost"
     """log D, which makes an early ending good; or -log(1 - D), which pays for lasting, and so
     for avoiding a goal that ends the episode."""
-    discriminators: int = 1
+    discriminators: int = bounded(1, 1, 100)
     """The reward is their mean."""
     kernel: bool = True
     """Several move together, by Stein variational gradient descent. Otherwise each learns alone."""
@@ -51,15 +51,13 @@ class GailSettings:
     """How the log-likelihoods of several stretches of steps are combined."""
     discriminator_hidden: tuple[int, ...] = (64, 64)
     """Their hidden layers."""
-    discriminator_rate: float = 1e-3
+    discriminator_rate: float = bounded(1e-3, 1e-8, 1000)
     """Adam's step size for them."""
-    discriminator_steps: int = 2
+    discriminator_steps: int = bounded(2, 1, 100)
     """Their gradient steps for each batch."""
 
     def __post_init__(self) -> None:
-        require_between(1e-8, 1000, self, "weight", "discriminator_rate")
-        require_between(0, 10**12, self, "half_life")
-        require_between(1, 100, self, "discriminators", "discriminator_steps")
+        super().__post_init__()
         check_hidden("discriminator_hidden", self.discriminator_hidden)
 
 

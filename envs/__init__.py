@@ -8,24 +8,24 @@ import gymnasium as gym
 
 from goal_curriculum.core.errors import require, require_between
 from goal_curriculum.core.protocols import World
+from goal_curriculum.core.sections import Section, bounded
 from goal_curriculum.envs.external.settings import EnvSettings, MjcfSettings
 from goal_curriculum.envs.mazes.maze_file import GENERATED, MAX_SIDE, MAZE_NAMES
 
 
 @dataclass(frozen=True, kw_only=True)
-class MazeSettings:
+class MazeSettings(Section):
     """Which maze the body is in."""
 
     maze: str = field(default="u", metadata={"copy_as": "maze.txt", "names": MAZE_NAMES})
     """spiral, u, rooms, generated, or a text file: # wall, . free, O origin, G goal."""
-    maze_size: int = 15
+    maze_size: int = bounded(15, 5, MAX_SIDE)
     """Cells along each side of a generated maze, its border included. An odd number."""
-    maze_seed: int = 0
+    maze_seed: int = bounded(0, 0, 2**63 - 1)
     """Which generated maze it is."""
 
     def __post_init__(self) -> None:
-        require_between(5, MAX_SIDE, self, "maze_size")
-        require_between(0, 2**63 - 1, self, "maze_seed")
+        super().__post_init__()
         require(self.maze_size % 2, f"maze_size must be odd, got {self.maze_size}")
         require(
             self.maze.lower() == GENERATED or (self.maze_size, self.maze_seed) == (15, 0),
@@ -41,26 +41,18 @@ class StageSettings(MazeSettings):
     """A reward machine's text file, or visit: a, then b, then c, and never x."""
     regions: str = "a(8, 0) b(0, 8) c(8, 8) x(4, 4, 1.2)"
     """Where each of its propositions is true: name(x, y) or name(x, y, radius)."""
-    shaping: float = 0.0
+    shaping: float = bounded(0.0, 0, 0.999)
     """Reward progress through the machine, by potentials with this discount, such as 0.9."""
-    horizon: int = 0
+    horizon: int = bounded(0, 0, 100_000)
     """Steps per episode. 0 allows a way across the maze for each edge that must be taken."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_between(0, 0.999, self, "shaping")
-        require_between(0, 100_000, self, "horizon")
 
 
 @dataclass(frozen=True, kw_only=True)
-class GridSettings:
+class GridSettings(Section):
     """The random grids."""
 
-    grid_size: int = 10
+    grid_size: int = bounded(10, 4, 32)
     """Cells along each side, the border included."""
-
-    def __post_init__(self) -> None:
-        require_between(4, 32, self, "grid_size")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,14 +70,11 @@ class ArmSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class PointNdSettings:
+class PointNdSettings(Section):
     """The space that the point moves in."""
 
-    dimensions: int = 6
+    dimensions: int = bounded(6, 2, 6)
     """From 2 to 6. Each one more makes the feasible part of the goal box 17 times smaller."""
-
-    def __post_init__(self) -> None:
-        require_between(2, 6, self, "dimensions")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot
-from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.errors import require
 from goal_curriculum.core.observation_spec import History, goal_cue, packed_pixels
 from goal_curriculum.core.protocols import (
     ALL,
@@ -16,6 +16,7 @@ from goal_curriculum.core.protocols import (
     World,
     walkers,
 )
+from goal_curriculum.core.sections import Section, bounded
 from goal_curriculum.core.tasks import Part
 from goal_curriculum.envs.physics.energy import energy_gained
 
@@ -26,30 +27,27 @@ CAMERA_FRAMES = 3
 
 
 @dataclass(frozen=True, kw_only=True)
-class SenseSettings:
+class SenseSettings(Section):
     """What the policy sees. Rewards and curricula still go by the true state."""
 
     hide: Literal["nothing", "velocity", "goal"] = "nothing"
     """Keep the velocities from the policy, or the goal after goal_steps."""
-    goal_steps: int = 1
+    goal_steps: int = bounded(1, 1, 10**6)
     """For how many steps a hidden goal is shown."""
     camera: str = field(default="", metadata={"as_typed": True})
     """See an image in place of the observation and the achieved goal: from scene, which overlooks
     the task, or from a camera that the model names."""
-    image_size: int = 84
+    image_size: int = bounded(84, 20, 256)
     """The image's side in pixels."""
-    history: int = 0
+    history: int = bounded(0, 0, 64)
     """See this many frames, the oldest first. 0 is one, or three of a camera."""
     past_actions: bool = False
     """With each frame, see the action that led to it."""
-    camera_version: int = field(default=2, metadata={"if_absent": 1})
+    camera_version: int = bounded(2, 1, 2, metadata={"if_absent": 1})
     """1 draws as release 0.5 did, for the run folders that it wrote."""
 
     def __post_init__(self) -> None:
-        require_between(1, 10**6, self, "goal_steps")
-        require_between(20, 256, self, "image_size")
-        require_between(0, 64, self, "history")
-        require_between(1, 2, self, "camera_version")
+        super().__post_init__()
         require(self.camera or self.image_size == 84, "image_size has no effect without a camera")
         require(self.hide == "goal" or self.goal_steps == 1, "goal_steps needs hide = goal")
 

@@ -24,62 +24,57 @@ from goal_curriculum.algos.networks.layers import (
 from goal_curriculum.algos.networks.qmdp import QmdpNet
 from goal_curriculum.algos.networks.recurrence import Lstm, OptionChooser
 from goal_curriculum.core.arrays import Floats, Ints, Rows, Snapshot, evenly_spread
-from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.errors import require
 from goal_curriculum.core.files.snapshots import load_snapshot, save_snapshot
 from goal_curriculum.core.observation_spec import ObservationSpec
 from goal_curriculum.core.protocols import ALL, Sizes
+from goal_curriculum.core.sections import Section, bounded
 
 MIN_LOG_STD = math.log(1e-6)
 STD_NETWORK = (16, 16)
 
 
 @dataclass(frozen=True, kw_only=True)
-class PolicySettings:
+class PolicySettings(Section):
     """The policy network."""
 
     hidden: tuple[int, ...] = (64, 64)
     """Widths of the hidden layers."""
     activation: Activation = "relu"
     """What follows each hidden layer."""
-    output_gain: float = 0.1
+    output_gain: float = bounded(0.1, 0, 100)
     """Scales the first output weights. Small values start the mean action near zero."""
     std: Literal["fixed", "learned", "state"] = "fixed"
     """The action noise: constant, one learned value per action, or a function of the state."""
-    initial_std: float = 1.0
+    initial_std: float = bounded(1.0, 1e-3, 100)
     """Standard deviation at the start. Actions span [-1, 1]."""
     categorical: bool = False
     """Draw discrete actions from a softmax. Otherwise the greatest of noisy scores is taken."""
     normalise: bool = True
     """Scale inputs by their running mean and deviation."""
-    min_input_std: float = 0.1
+    min_input_std: float = bounded(0.1, 1e-6, 1e6)
     """Inputs that have varied less than this are scaled as if they had varied this much."""
-    input_clip: float = 10.0
+    input_clip: float = bounded(10.0, 1e-6, 1e6)
     """Scaled inputs are kept within this many deviations."""
     layer_norm: bool = False
     """Normalise each hidden layer, in DDPG's critic too."""
-    waves: int = 16
+    waves: int = bounded(16, 0, 1024)
     """Sine and cosine pairs of the achieved goal, added to the inputs. They let the policy turn
     one way here and another way round the corner. 0 is off."""
-    wave_scale: float = 1.5
+    wave_scale: float = bounded(1.5, 1e-4, 10_000)
     """The distance, in the goal's units, over which those inputs change."""
-    compass_scale: float = 0.0
+    compass_scale: float = bounded(0.0, 0, 10_000)
     """Adds the direction to the goal to the inputs, fading within this distance of it. 0 is off."""
     recurrence: Literal["none", "lstm", "qmdp", "options"] = "none"
     """What remembers the episode: for ppo an LSTM, or QMDP-net on a grid; for hrm its options."""
-    lstm_units: int = 64
+    lstm_units: int = bounded(64, 1, 4096)
     """The LSTM's width."""
-    image_codes: int = 256
+    image_codes: int = bounded(256, 1, 4096)
     """The values that a camera's frames are encoded as."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_hidden("hidden", self.hidden)
-        require_between(0, 100, self, "output_gain")
-        require_between(1e-3, 100, self, "initial_std")
-        require_between(0, 1024, self, "waves")
-        require_between(1, 4096, self, "lstm_units", "image_codes")
-        require_between(1e-6, 1e6, self, "min_input_std", "input_clip")
-        require_between(0, 10_000, self, "compass_scale")
-        require_between(1e-4, 10_000, self, "wave_scale")
 
 
 def compass(gap: Tensor, scale: float) -> Tensor:

@@ -21,8 +21,8 @@ from goal_curriculum.algos.on_policy.base import (
 )
 from goal_curriculum.algos.returns import explained_variance, relative_advantages
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
-from goal_curriculum.core.errors import require_between
 from goal_curriculum.core.learning import Transitions
+from goal_curriculum.core.sections import bounded
 
 DUELLING_SAMPLES = 5
 MOST_LOG_RATIO = 20.0
@@ -32,34 +32,26 @@ MOST_LOG_RATIO = 20.0
 class AcerSettings(CriticSettings):
     """Actor-critic with experience replay."""
 
-    replay_ratio: float = 2.0
+    replay_ratio: float = bounded(2.0, 0, 1000)
     """The mean number of replayed batches after each new one."""
-    minibatches: int = 2
+    minibatches: int = bounded(2, 1, 1000)
     """Gradient steps on each batch, new or replayed. Each has the stretches of some simulations."""
-    buffer_steps: int = 50_000
+    buffer_steps: int = bounded(50_000, 0, 10**8)
     """Steps that can be replayed. The oldest leave."""
-    warmup_steps: int = 10_000
+    warmup_steps: int = bounded(10_000, 0, 10**8)
     """Steps before the first replay."""
-    max_ratio: float = 10.0
+    max_ratio: float = bounded(10.0, 1e-8, 10_000)
     """c. An importance ratio counts up to this, and the critic stands in for the rest."""
-    trust_region: float = 1.0
+    trust_region: float = bounded(1.0, 0, 1000)
     """δ, how fast a step may raise the KL divergence from the average policy."""
-    polyak: float = 0.99
+    polyak: float = bounded(0.99, 0, 1)
     """The share of itself that the average policy keeps at each gradient step."""
-    learning_rate: float = 2e-3
+    learning_rate: float = bounded(2e-3, 1e-8, 10_000)
     """Adam's step size for the policy."""
-    entropy_weight: float = 0.01
+    entropy_weight: float = bounded(0.01, 0, 1000)
     """Weight of the policy's entropy. It needs learned noise, or discrete actions."""
-    max_gradient: float = 10.0
+    max_gradient: float = bounded(10.0, 1e-8, 10_000)
     """Longer gradients are cut to this length."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_between(0, 1000, self, "replay_ratio", "entropy_weight", "trust_region")
-        require_between(1, 1000, self, "minibatches")
-        require_between(0, 10**8, self, "buffer_steps", "warmup_steps")
-        require_between(0, 1, self, "polyak")
-        require_between(1e-8, 10_000, self, "max_ratio", "learning_rate", "max_gradient")
 
 
 def traced_returns(

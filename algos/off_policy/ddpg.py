@@ -27,10 +27,11 @@ from goal_curriculum.algos.networks.policy import PolicyNetwork, check_hidden
 from goal_curriculum.algos.off_policy.counterfactual import counterfactual_replay, stages_of
 from goal_curriculum.algos.off_policy.exploration import NoiseSettings, NoisyActor
 from goal_curriculum.core.arrays import Bools, Floats, Snapshot
-from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.errors import require
 from goal_curriculum.core.learning import Transitions
 from goal_curriculum.core.protocols import World
 from goal_curriculum.core.rules import GoalRules
+from goal_curriculum.core.sections import bounded
 
 SMOOTHING_CLIP = 0.5
 SATURATION = 2.5
@@ -44,50 +45,43 @@ MAX_BUFFER_BYTES = 16 * 2**30
 
 @dataclass(frozen=True, kw_only=True)
 class ReplaySettings(NoiseSettings):
-    batch_steps: int = 200
+    batch_steps: int = bounded(200, 1, 100_000)
     """New steps per iteration, rounded up to a whole number for each simulation."""
-    updates_per_step: float = 0.4
+    updates_per_step: float = bounded(0.4, 1e-8, 100)
     """Gradient steps for each new step."""
-    minibatch: int = 256
+    minibatch: int = bounded(256, 2, 65_536)
     """Replayed rows per gradient step."""
-    buffer_steps: int = 500_000
+    buffer_steps: int = bounded(500_000, 1, 10**8)
     """Rows in the replay buffer. The oldest leave."""
-    discount: float = 0.98
+    discount: float = bounded(0.98, 0, 0.9999)
     """γ. A reward 1 / (1 - γ) steps away counts about a third."""
-    n_step: int = 1
+    n_step: int = bounded(1, 1, 100)
     """Real steps in a target before the critic takes over. More carry a success back sooner, but
     blame the policy for the noise in them."""
     value_hidden: tuple[int, ...] = (128, 128)
     """Hidden layers of the critic."""
-    learning_rate: float = 1e-3
+    learning_rate: float = bounded(1e-3, 1e-8, 100)
     """Adam's step size for the actor."""
-    value_learning_rate: float = 1e-3
+    value_learning_rate: float = bounded(1e-3, 1e-8, 100)
     """The same for the critic."""
-    action_penalty: float = 1.0
+    action_penalty: float = bounded(1.0, 0, 1000)
     """Weight of the mean squared action, against Q. Scale it with the range of the returns.
     It also weighs the cost that keeps the actor's tanh from saturating."""
-    actor_every: int = 1
+    actor_every: int = bounded(1, 1, 100)
     """The critic's gradient steps for each of the actor's."""
-    target_every: int = 20
+    target_every: int = bounded(20, 1, 100_000)
     """Gradient steps between two moves of the target networks."""
-    polyak: float = 0.95
+    polyak: float = bounded(0.95, 0, 0.9999)
     """The share of itself that a target network keeps in a move. 0 copies."""
     clip_returns: bool = True
     """Keep the next state's value within what the task's rewards allow."""
     double_critic: bool = False
     """Train two critics, and take the lower one's value in targets."""
-    target_noise: float = 0.0
+    target_noise: float = bounded(0.0, 0, 1000)
     """Deviation of the noise on a target's action, which smooths the critic. 0 is off."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_between(1, 100_000, self, "batch_steps", "target_every")
-        require_between(2, 65_536, self, "minibatch")
-        require_between(1, 10**8, self, "buffer_steps")
-        require_between(1, 100, self, "n_step", "actor_every")
-        require_between(0, 0.9999, self, "discount", "polyak")
-        require_between(1e-8, 100, self, "updates_per_step", "learning_rate", "value_learning_rate")
-        require_between(0, 1000, self, "action_penalty", "target_noise")
         check_hidden("value_hidden", self.value_hidden)
 
 
@@ -95,10 +89,10 @@ class ReplaySettings(NoiseSettings):
 class DdpgSettings(HindsightSettings, ReplaySettings):
     """DDPG with hindsight replay."""
 
-    imitation: float = 0.0
+    imitation: float = bounded(0.0, 0, 1000)
     """Weight of a loss that has the actor repeat the actions that led to a hindsight goal. It
     guides the actor while the critic knows little. 0 is off."""
-    imitation_half_life: int = 0
+    imitation_half_life: int = bounded(0, 0, 10**12)
     """Steps after which that weight has halved, since it also copies the noise. 0 keeps it."""
     counterfactual: bool = False
     """In a task with stages, replay each step as if it had been taken in any of them."""
@@ -106,8 +100,6 @@ class DdpgSettings(HindsightSettings, ReplaySettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.check_hindsight()
-        require_between(0, 1000, self, "imitation")
-        require_between(0, 10**12, self, "imitation_half_life")
 
 
 def q_targets(

@@ -10,37 +10,31 @@ import torch
 from goal_curriculum.algos.networks.layers import load_weights, weights_of
 from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
-from goal_curriculum.core.errors import require_between
+from goal_curriculum.core.sections import Section, bounded
 
 ADAPTATION = 1.15
 
 
 @dataclass(frozen=True, kw_only=True)
-class NoiseSettings:
-    warmup_steps: int = 2000
+class NoiseSettings(Section):
+    warmup_steps: int = bounded(2000, 0, 10**9)
     """Steps of wholly random actions before the first update."""
-    random_share: float = 0.3
+    random_share: float = bounded(0.3, 0, 1)
     """ε, the share of later actions that are wholly random."""
-    random_hold: int = 1
+    random_hold: int = bounded(1, 1, 1000)
     """Each random action is repeated for 1 to this many steps, which carries it further."""
     action_noise: Literal["gaussian", "ou"] = "gaussian"
     """What is added to the others, at the scale of policy.initial_std: independent noise, or an
     Ornstein-Uhlenbeck process that keeps its direction for a while."""
-    ou_theta: float = 0.15
+    ou_theta: float = bounded(0.15, 0, 1)
     """How strongly that process is drawn back to zero."""
-    ou_dt: float = 1.0
+    ou_dt: float = bounded(1.0, 0, 1)
     """Its time per step."""
-    parameter_noise: float = 0.0
+    parameter_noise: float = bounded(0.0, 0, 100)
     """Act with weights that have noise of this deviation, drawn anew each iteration. 0 is off.
     It works best with policy.layer_norm."""
-    parameter_noise_target: float = 0.0
+    parameter_noise_target: float = bounded(0.0, 0, 100)
     """Adapt that deviation so that it moves the actions by this distance. 0 keeps it."""
-
-    def __post_init__(self) -> None:
-        require_between(0, 10**9, self, "warmup_steps")
-        require_between(1, 1000, self, "random_hold")
-        require_between(0, 1, self, "random_share", "ou_theta", "ou_dt")
-        require_between(0, 100, self, "parameter_noise", "parameter_noise_target")
 
 
 def ornstein_uhlenbeck(noise: Floats, shocks: Floats, theta: float, dt: float) -> Floats:

@@ -16,11 +16,11 @@ from goal_curriculum.algos.off_policy.ddpg import Ddpg, DdpgSettings, ReplaySett
 from goal_curriculum.algos.off_policy.exploration import NoisyActor
 from goal_curriculum.algos.returns import chained_returns
 from goal_curriculum.core.arrays import Bools, Floats, Snapshot
-from goal_curriculum.core.errors import require_between
 from goal_curriculum.core.learning import Transitions
 from goal_curriculum.core.protocols import World
 from goal_curriculum.core.reward_machines.rules import Stages
 from goal_curriculum.core.rules import GoalRules
+from goal_curriculum.core.sections import bounded
 
 CHOOSER_STEPS = 4
 
@@ -29,12 +29,8 @@ CHOOSER_STEPS = 4
 class HrmSettings(ReplaySettings):
     """Options for a reward machine's edges, learned by DDPG."""
 
-    random_options: float = 0.1
+    random_options: float = bounded(0.1, 0, 1)
     """The share of options that are chosen at random in training."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_between(0, 1, self, "random_options")
 
 
 class OptionActor(NoisyActor):

@@ -25,25 +25,26 @@ from goal_curriculum.algos.on_policy.baselines import (
 )
 from goal_curriculum.algos.returns import explained_variance, gae, relative_advantages
 from goal_curriculum.core.arrays import Floats, Ints, Snapshot
-from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.errors import require
 from goal_curriculum.core.learning import Transitions
+from goal_curriculum.core.sections import Section, bounded
 
 UNBOUNDED = (-np.inf, np.inf)
 
 
 @dataclass(frozen=True, kw_only=True)
-class CriticSettings:
-    batch_steps: int = 16_384
+class CriticSettings(Section):
+    batch_steps: int = bounded(16_384, 2, 2_000_000)
     """Steps per update, rounded up to a whole number for each simulation."""
-    mean_penalty: float = 0.015
+    mean_penalty: float = bounded(0.015, 0, 1)
     """Weight of the squared mean action, against standardised advantages. It keeps the mean near
     the action limits: far beyond them, clipping would remove all the noise."""
-    discount: float = 0.997
+    discount: float = bounded(0.997, 0, 1)
     """γ. A reward 1 / (1 - γ) steps away counts about a third."""
     baseline: Literal["mlp", "bounded", "linear", "constant"] = "mlp"
     """The value estimate. bounded is mlp, kept within the returns' range where the reward is only
     paid at the goal. The two simple ones need λ near 1 and long stretches per simulation."""
-    relative_floor: float = 0.0
+    relative_floor: float = bounded(0.0, 0, 10**6)
     """Divide each advantage by its state's value plus this, so that states far from the goal count
     as much as near ones. 0 is off."""
     value_hidden: tuple[int, ...] = (64, 64)
@@ -51,35 +52,24 @@ class CriticSettings:
     value_activation: Activation = "relu"
     """What follows each of them. In a long run most ReLUs of the last one can die; leaky ones pass
     a tenth of a negative input, and cannot."""
-    value_learning_rate: float = 3e-3
+    value_learning_rate: float = bounded(3e-3, 1e-8, 10)
     """Adam's step size for the MLP baseline."""
 
     def __post_init__(self) -> None:
-        require_between(2, 2_000_000, self, "batch_steps")
-        require_between(0, 1, self, "discount", "mean_penalty")
-        require_between(0, 10**6, self, "relative_floor")
-        require_between(1e-8, 10, self, "value_learning_rate")
+        super().__post_init__()
         check_hidden("value_hidden", self.value_hidden)
 
 
 @dataclass(frozen=True, kw_only=True)
 class AdvantageSettings(CriticSettings):
-    gae_lambda: float = 0.97
+    gae_lambda: float = bounded(0.97, 0, 1)
     """λ. At 1 advantages rest on real returns alone; lower values lean on the baseline."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_between(0, 1, self, "gae_lambda")
 
 
 @dataclass(frozen=True, kw_only=True)
 class FittedSettings(AdvantageSettings):
-    value_epochs: int = 2
+    value_epochs: int = bounded(2, 1, 1000)
     """Passes of the MLP baseline over each batch."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_between(1, 1000, self, "value_epochs")
 
 
 class Estimates(NamedTuple):

@@ -10,7 +10,7 @@ from goal_curriculum.algos.networks.distributions import Distribution
 from goal_curriculum.algos.on_policy.base import FittedLearner, FittedSettings, spread_of
 from goal_curriculum.algos.on_policy.natural_gradient import assign, flatten
 from goal_curriculum.core.arrays import Snapshot
-from goal_curriculum.core.errors import require_between
+from goal_curriculum.core.sections import bounded
 
 SQUARES_KEPT = 0.999
 LEAST_FRESH_SHARE = 0.3
@@ -24,30 +24,22 @@ class BgpoSettings(FittedSettings):
     mirror: Literal["diag", "lp", "kl"] = "diag"
     """The mirror map: a scale for each weight as in Adam, the p-norm, or the KL divergence, under
     which no weight changes its sign or leaves zero."""
-    norm: float = 2.0
+    norm: float = bounded(2.0, 1.1, 10)
     """p, for the map lp."""
-    learning_rate: float = 5e-4
+    learning_rate: float = bounded(5e-4, 1e-8, 10_000)
     """λ, the size of a mirror step. The maps lp and kl need far more than diag."""
-    epochs: int = 2
+    epochs: int = bounded(2, 1, 1000)
     """Passes over each batch."""
-    minibatches: int = 4
+    minibatches: int = bounded(4, 1, 1000)
     """Steps in each pass."""
-    step_share: float = 0.5
+    step_share: float = bounded(0.5, 1e-8, 1)
     """b. Step k moves the weights η = b / (1 + f k)^(1/2) of the way to the mirror step's."""
-    step_decay: float = 0.001
+    step_decay: float = bounded(0.001, 0, 1)
     """f."""
-    freshness: float = 2.0
+    freshness: float = bounded(2.0, 1e-8, 10_000)
     """c. A new gradient has the share β = c η² of the estimate, from 0.3 to 1."""
-    max_gradient: float = 1.0
+    max_gradient: float = bounded(1.0, 1e-8, 10_000)
     """No entry of the estimate passes this, or the gradient's length."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_between(1.1, 10, self, "norm")
-        require_between(1, 1000, self, "epochs", "minibatches")
-        require_between(1e-8, 1, self, "step_share")
-        require_between(1e-8, 10_000, self, "learning_rate", "freshness", "max_gradient")
-        require_between(0, 1, self, "step_decay")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,7 +19,8 @@ from goal_curriculum.algos.on_policy.natural_gradient import (
     unflatten,
 )
 from goal_curriculum.algos.on_policy.trpo import Trpo, TrpoSettings
-from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.errors import require
+from goal_curriculum.core.sections import bounded
 
 SEARCH_STEPS = 6
 SEARCH_FACTOR = 10.0
@@ -30,12 +31,8 @@ DUAL_STATES = 512
 class CoposSettings(TrpoSettings):
     """TRPO's natural gradient, with a bound on the entropy lost as well."""
 
-    entropy_loss: float = 0.002
+    entropy_loss: float = bounded(0.002, 0, 100)
     """β, the most entropy that one update may lose."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_between(0, 100, self, "entropy_loss")
 
 
 def tilted(old: Distribution, change: Distribution, eta: float, omega: float) -> Distribution:

@@ -25,8 +25,9 @@ from goal_curriculum.algos.on_policy.minibatches import Minibatch, Minibatches
 from goal_curriculum.algos.on_policy.self_imitation import SelfImitation, SelfImitationSettings
 from goal_curriculum.algos.returns import explained_variance
 from goal_curriculum.core.arrays import Snapshot
-from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.errors import require
 from goal_curriculum.core.learning import Transitions
+from goal_curriculum.core.sections import bounded
 
 Objective = Literal[
     "clip",
@@ -64,30 +65,30 @@ class PpoSettings(AdvantageSettings, SelfImitationSettings):
 
     objective: Objective = "clip"
     """What keeps an update small."""
-    clip: float = 0.2
+    clip: float = bounded(0.2, 1e-4, 0.99)
     """ε, how far a probability ratio may gain from moving away from 1."""
-    max_kl: float = 0.0
+    max_kl: float = bounded(0.0, 0, 10_000)
     """The bound or target of an objective that uses the KL divergence. 0 is its own."""
-    slope: float = 0.0
+    slope: float = bounded(0.0, 0, 10_000)
     """α, how strongly a rollback or Truly PPO pulls back. 0 is the objective's own."""
-    epochs: int = 0
+    epochs: int = bounded(0, 0, 10_000)
     """Passes over each batch. 0 is the objective's own: 4, but 1 for a2c and 10 for Surreal's."""
-    minibatches: int = 0
+    minibatches: int = bounded(0, 0, 10_000)
     """Gradient steps in each pass. 0 is the objective's own: 4, but 1 for Surreal's."""
-    learning_rate: float = 1e-3
+    learning_rate: float = bounded(1e-3, 1e-8, 10_000)
     """The step size for the policy, with its encoder and memory."""
     optimiser: Literal["adam", "rmsprop"] = "adam"
     """For policy and critic."""
-    max_gradient: float = 0.5
+    max_gradient: float = bounded(0.5, 1e-8, 10_000)
     """Longer gradients are cut to this length: the policy's and the critic's apart, unless the two
     share an encoder or a memory."""
-    entropy_weight: float = 0.0
+    entropy_weight: float = bounded(0.0, 0, 10_000)
     """Weight of the policy's entropy. It needs learned noise, or discrete actions."""
-    value_weight: float = 0.5
+    value_weight: float = bounded(0.5, 0, 10_000)
     """Weight of the critic's loss, which matters where the two share an encoder or a memory."""
-    belief_weight: float = 0.0
+    belief_weight: float = bounded(0.0, 0, 10_000)
     """For QMDP-net: weight of a loss that teaches its filter where the robot really was."""
-    value_clip: float = 0.0
+    value_clip: float = bounded(0.0, 0, 10_000)
     """The critic gains nothing by moving further than this in one update. 0 is off."""
     standardise: bool = True
     """Give each batch's advantages the mean 0 and the deviation 1."""
@@ -97,12 +98,6 @@ class PpoSettings(AdvantageSettings, SelfImitationSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.check_self_imitation()
-        require_between(1e-4, 0.99, self, "clip")
-        require_between(0, 10_000, self, "max_kl", "slope", "epochs", "minibatches")
-        require_between(
-            0, 10_000, self, "entropy_weight", "value_weight", "value_clip", "belief_weight"
-        )
-        require_between(1e-8, 10_000, self, "learning_rate", "max_gradient")
         for name in "max_kl", "slope":
             is_used = name in OWN_VALUES.get(self.objective, {})
             require(

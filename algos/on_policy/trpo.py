@@ -17,7 +17,7 @@ from goal_curriculum.algos.on_policy.natural_gradient import (
     flatten,
     trust_region_step,
 )
-from goal_curriculum.core.errors import require_between
+from goal_curriculum.core.sections import bounded
 
 BACKTRACK_RATIO = 0.8
 MAX_BACKTRACKS = 15
@@ -27,20 +27,14 @@ MAX_BACKTRACKS = 15
 class TrpoSettings(FittedSettings):
     """Trust region policy optimisation."""
 
-    max_kl: float = 0.02
+    max_kl: float = bounded(0.02, 1e-8, 10)
     """How far one update may move the policy, as a mean KL divergence."""
-    cg_iterations: int = 10
+    cg_iterations: int = bounded(10, 1, 1000)
     """Conjugate gradient iterations for the natural gradient."""
-    damping: float = 0.01
+    damping: float = bounded(0.01, 1e-8, 10)
     """Added to the Fisher matrix's diagonal, which keeps the step off its flat directions."""
-    fisher_share: float = 0.0625
+    fisher_share: float = bounded(0.0625, 1e-3, 1)
     """Share of the batch that estimates the Fisher matrix. The KL bound is checked on all of it."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_between(1e-8, 10, self, "max_kl", "damping")
-        require_between(1e-3, 1, self, "fisher_share")
-        require_between(1, 1000, self, "cg_iterations")
 
 
 class NaturalGradient(NamedTuple):

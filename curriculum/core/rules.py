@@ -7,20 +7,21 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Floats
-from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.errors import require
+from goal_curriculum.core.sections import Section, bounded
 
 
 @dataclass(frozen=True, kw_only=True)
-class RewardSettings:
+class RewardSettings(Section):
     """The reward and the end of a training episode. The test always uses the defaults."""
 
     metric: Literal["l2", "l1"] = "l2"
     """Distance between the achieved and the desired goal."""
-    goal_weight: float = 1.0
+    goal_weight: float = bounded(1.0, 0, 10**6)
     """Paid on each step that ends within the success radius."""
-    distance_weight: float = 0.0
+    distance_weight: float = bounded(0.0, 0, 10**6)
     """Charged per step and unit of distance to the goal."""
-    inner_weight: float = 0.0
+    inner_weight: float = bounded(0.0, 0, 10**6)
     """Weight of the env's own reward."""
     only_feasible: bool = True
     """A goal that the task calls infeasible, such as one inside a wall, is never reached."""
@@ -28,8 +29,8 @@ class RewardSettings:
     """End the episode when the goal is reached."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require(self.metric in ("l2", "l1"), f"metric must be l2 or l1, got {self.metric!r}")
-        require_between(0, 10**6, self, "goal_weight", "distance_weight", "inner_weight")
 
 
 class Verdict(NamedTuple):

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
-from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.errors import require
 from goal_curriculum.core.files.demonstrations import Demonstrations
 from goal_curriculum.core.generator import Seed
 from goal_curriculum.core.labels import Labelled
 from goal_curriculum.core.protocols import TaskSpace
+from goal_curriculum.core.sections import Section, bounded
 from goal_curriculum.core.tasks import Episodes, Running, Tasks
 from goal_curriculum.generators.frontier.generator import FrontierGenerator
 from goal_curriculum.generators.simple import FreshGenerator, weighted_rows
@@ -19,21 +20,18 @@ MASTERED_WEIGHT = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
-class BackplaySettings:
+class BackplaySettings(Section):
     """Starts from demonstrations: first their last states, then ever earlier ones."""
 
     demonstrations: str = field(default="", metadata={"copy_as": "demonstrations.npz"})
     """An .npz file with the states of solved episodes, as `curriculum record` writes."""
-    demonstration_share: float = 0.5
+    demonstration_share: float = bounded(0.5, 1e-3, 1)
     """Share of the episodes that start on a demonstration, falling to a tenth of this as they are
     mastered. frontier chooses the rest, and spreads from what they show. 1 leaves it out."""
-    stride: float = 0.1
+    stride: float = bounded(0.1, 1e-3, 1)
     """The share of a demonstration by which its starts move back."""
-    advance_at: float = 0.4
+    advance_at: float = bounded(0.4, 1e-3, 1)
     """The success rate at which they do."""
-
-    def __post_init__(self) -> None:
-        require_between(1e-3, 1, self, "demonstration_share", "stride", "advance_at")
 
 
 class BackplayGenerator(FreshGenerator):

@@ -9,11 +9,11 @@ from typing import Literal
 
 import numpy as np
 
-from goal_curriculum.core.errors import require_between
 from goal_curriculum.core.generator import Seed
 from goal_curriculum.core.labels import Label, Labelled
 from goal_curriculum.core.protocols import TaskSpace
 from goal_curriculum.core.rollouts.sandbox import Sandbox, random_actor
+from goal_curriculum.core.sections import bounded
 from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.generators.rounds import RoundGenerator, RoundSettings, place_of
 
@@ -22,42 +22,32 @@ from goal_curriculum.generators.rounds import RoundGenerator, RoundSettings, pla
 class BrownianSettings(RoundSettings):
     """The published reverse curriculum. The defaults are its settings for the point maze."""
 
-    new_starts: int = 200
+    new_starts: int = bounded(200, 1, 10_000)
     """Starts taken from the walks each round."""
-    replayed_starts: int = 100
+    replayed_starts: int = bounded(100, 0, 10_000)
     """Earlier good starts that join them."""
     origins: Literal["only_goods", "all_previous", "on_policy"] = "only_goods"
     """Walk from the good starts, from all labelled ones, or from states the policy visits."""
-    walk_steps: int = 50
+    walk_steps: int = bounded(50, 1, 10_000)
     """Length of a walk."""
-    first_walk_steps: int = 50
+    first_walk_steps: int = bounded(50, 1, 10_000)
     """Length of the walks from the goal that give the first origins."""
-    escape_horizons: int = 10
+    escape_horizons: int = bounded(10, 1, 100)
     """Length, in horizons, of the walks that are taken when no start is good or hard enough."""
-    pool_size: int = 10_000
+    pool_size: int = bounded(10_000, 1, 10**6)
     """States visited per round, from which the new starts are drawn."""
     noise: Literal["uniform", "gaussian"] = "uniform"
     """Distribution of a walk's actions."""
-    noise_scale: float = 1.0
+    noise_scale: float = bounded(1.0, 1e-3, 100)
     """Their half-width or standard deviation, where 1 is the action limit."""
-    hold_steps: int = 1
+    hold_steps: int = bounded(1, 1, 10_000)
     """Steps for which each random action is held. Raise it if walks barely move."""
     keep_velocity: bool = False
     """Starts keep the velocity that the walk had, instead of being at rest."""
-    filter_steps: int = 0
+    filter_steps: int = bounded(0, 0, 1000)
     """Keep only starts that last this many zero actions without failing. 0 is off."""
-    kill_radius: float = 0.0
+    kill_radius: float = bounded(0.0, 0, 10_000)
     """End a walk this far from the goal. 0 is off."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_between(1, 10**6, self, "pool_size")
-        require_between(1, 10_000, self, "new_starts", "walk_steps", "first_walk_steps")
-        require_between(1, 10_000, self, "hold_steps")
-        require_between(0, 10_000, self, "replayed_starts", "kill_radius")
-        require_between(0, 1000, self, "filter_steps")
-        require_between(1, 100, self, "escape_horizons")
-        require_between(1e-3, 100, self, "noise_scale")
 
 
 class BrownianGenerator(RoundGenerator):

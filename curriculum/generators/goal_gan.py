@@ -13,11 +13,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from goal_curriculum.core.arrays import Bools, Floats, Snapshot
-from goal_curriculum.core.errors import require_between
 from goal_curriculum.core.generator import Seed
 from goal_curriculum.core.labels import Label, Labelled
 from goal_curriculum.core.protocols import Bounds, TaskSpace
 from goal_curriculum.core.rollouts.sandbox import Sandbox
+from goal_curriculum.core.sections import bounded
 from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.generators.boxes import corners_of, uniform_in
 from goal_curriculum.generators.rounds import RoundGenerator, RoundSettings
@@ -33,21 +33,16 @@ class GoalGanSettings(RoundSettings):
     """Goals from a least-squares GAN, trained on the goals that the policy sometimes reaches."""
 
     replace: bool = False
-    new_tasks: int = 100
+    new_tasks: int = bounded(100, 1, 10_000)
     """Goals drawn from the GAN each round."""
-    replayed_tasks: int = 50
+    replayed_tasks: int = bounded(50, 0, 10_000)
     """Earlier good goals that join them."""
-    gan_iterations: int = 200
+    gan_iterations: int = bounded(200, 1, 10_000)
     """Steps of each network per round."""
-    goal_noise: float = 0.5
+    goal_noise: float = bounded(0.5, 0, 10_000)
     """Standard deviation of the noise added to a drawn goal, in the goal's units."""
     imitate: Literal["good", "all"] = "good"
     """Which labelled goals the GAN learns to draw. `all` is the paper's ablation."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_between(1, 10_000, self, "new_tasks", "gan_iterations")
-        require_between(0, 10_000, self, "replayed_tasks", "goal_noise")
 
 
 def discriminator_loss(real: Tensor, wanted: Tensor, drawn: Tensor) -> Tensor:

@@ -11,12 +11,12 @@ from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
 
 from goal_curriculum.core.arrays import Floats, Snapshot
-from goal_curriculum.core.errors import require_between
 from goal_curriculum.core.generator import Seed
 from goal_curriculum.core.learning import policy_inputs
 from goal_curriculum.core.protocols import World
 from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.rollouts.trajectories import Detail, Trajectories
+from goal_curriculum.core.sections import Section, bounded
 from goal_curriculum.core.tasks import Episodes, Tasks
 from goal_curriculum.generators.simple import FreshGenerator
 
@@ -27,28 +27,21 @@ CUTOFF_EPISODES = 10
 
 
 @dataclass(frozen=True, kw_only=True)
-class MegaSettings:
+class MegaSettings(Section):
     """The rarest achieved goals that the critic thinks within reach."""
 
-    candidates: int = 100
+    candidates: int = bounded(100, 1, SCORED_GOALS)
     """Achieved goals that are compared for each episode."""
-    bandwidth: float = 0.1
+    bandwidth: float = bounded(0.1, 1e-4, 100)
     """Of the density estimate, in standard deviations of the achieved goals."""
-    density_samples: int = 2000
+    density_samples: int = bounded(2000, 10, 20_000)
     """Achieved goals in that estimate."""
-    refit_steps: int = 2000
+    refit_steps: int = bounded(2000, 1, 10**9)
     """Training steps between two estimates."""
     omega: bool = True
     """Pursue the true goal more often as the achieved goals come to cover the true ones."""
-    omega_bias: float = -3.0
+    omega_bias: float = bounded(-3.0, -1000, 1000)
     """b. The lower, the sooner."""
-
-    def __post_init__(self) -> None:
-        require_between(1, SCORED_GOALS, self, "candidates")
-        require_between(10, 20_000, self, "density_samples")
-        require_between(1e-4, 100, self, "bandwidth")
-        require_between(1, 10**9, self, "refit_steps")
-        require_between(-1000, 1000, self, "omega_bias")
 
 
 def log_density(points: Floats, samples: Floats, bandwidth: float) -> Floats:

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from goal_curriculum.core.arrays import Snapshot
-from goal_curriculum.core.errors import require_between
 from goal_curriculum.core.generator import Seed
 from goal_curriculum.core.labels import Label, Labelled, label_episodes
 from goal_curriculum.core.protocols import TaskSpace
 from goal_curriculum.core.rollouts.sandbox import Sandbox
+from goal_curriculum.core.sections import bounded
 from goal_curriculum.core.tasks import Part, Tasks
 from goal_curriculum.generators.rounds import RoundGenerator, RoundSettings, place_of
 from goal_curriculum.generators.simple import Sampler
@@ -24,25 +24,18 @@ class OracleSettings(RoundSettings):
     """Rejection sampling of starts or goals, by rollouts whose steps count."""
 
     round_steps: int = 200_000
-    new_tasks: int = 20
+    new_tasks: int = bounded(20, 1, 4096)
     """Candidates are drawn until this many are good. A surplus is kept."""
-    replayed_tasks: int = 20
+    replayed_tasks: int = bounded(20, 0, 10_000)
     """Earlier good tasks that join them."""
-    candidates: int = 100
+    candidates: int = bounded(100, 1, 4096)
     """Tasks tried in one draw."""
-    rollouts: int = 3
+    rollouts: int = bounded(3, 2, 20)
     """Trials of each candidate."""
-    max_draws: int = 2
+    max_draws: int = bounded(2, 1, 100)
     """Draws per round at most. Any shortfall is made up with the candidates nearest to good."""
-    start_speed: float = 0.0
+    start_speed: float = bounded(0.0, 0, 10_000)
     """Candidate starts get each velocity uniformly from ± this. 0 is at rest."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_between(1, 4096, self, "new_tasks", "candidates")
-        require_between(0, 10_000, self, "replayed_tasks", "start_speed")
-        require_between(2, 20, self, "rollouts")
-        require_between(1, 100, self, "max_draws")
 
 
 class OracleGenerator(RoundGenerator):

@@ -10,37 +10,36 @@ import numpy as np
 
 from goal_curriculum.core.arrays import Floats, Ints, Snapshot
 from goal_curriculum.core.collection import ProgressCollection, StateCollection
-from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.errors import require
 from goal_curriculum.core.generator import Seed, StateGenerator
 from goal_curriculum.core.labels import SUCCESS_BAND, Labelled, label_episodes, label_rates
 from goal_curriculum.core.protocols import TaskSpace
 from goal_curriculum.core.rollouts.sandbox import Sandbox
+from goal_curriculum.core.sections import Section, bounded
 from goal_curriculum.core.tasks import Episodes, Part, Tasks
 
 
 @dataclass(frozen=True, kw_only=True)
-class RoundSettings:
-    round_steps: int = 100_000
+class RoundSettings(Section):
+    round_steps: int = bounded(100_000, 1, 10**9)
     """Training steps on one list of tasks, before it is labelled and the next one is made."""
     replace: bool = True
     """Draw from the list with replacement. Without, every task comes once per pass."""
     labels: Literal["training", "fresh"] = "training"
     """Label tasks by the training episodes, or by further rollouts, whose steps count."""
-    label_episodes: int = 2
+    label_episodes: int = bounded(2, 1, 100)
     """Training episodes that a label needs, or fresh rollouts per task."""
     success_band: tuple[float, float] = SUCCESS_BAND
     """A task is good while its success rate lies strictly inside this range."""
     replay: Literal["uniform", "progress"] = "uniform"
     """Replay at random, or half at random and half by the change in success."""
-    replay_spacing: float = 0.3
+    replay_spacing: float = bounded(0.3, 0, 10_000)
     """Least distance between stored tasks, in goal space."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         low, high = self.success_band
         require(0 <= low < high <= 1, f"success_band needs 0 ≤ low < high ≤ 1, got {low}, {high}")
-        require_between(1, 10**9, self, "round_steps")
-        require_between(0, 10_000, self, "replay_spacing")
-        require_between(1, 100, self, "label_episodes")
 
 
 def place_of(space: TaskSpace, part: Part) -> Callable[[Tasks], Floats]:

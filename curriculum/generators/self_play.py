@@ -11,12 +11,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
-from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.errors import require
 from goal_curriculum.core.generator import Seed
 from goal_curriculum.core.labels import Labelled
 from goal_curriculum.core.learning import Learner, Transitions, policy_inputs
 from goal_curriculum.core.protocols import Sizes, TaskSpace, rules_for
 from goal_curriculum.core.rollouts.sandbox import Sandbox
+from goal_curriculum.core.sections import bounded
 from goal_curriculum.core.tasks import Episodes, Part, Tasks
 from goal_curriculum.generators.rounds import RoundGenerator, RoundSettings, place_of
 
@@ -29,45 +30,35 @@ class SelfPlaySettings(RoundSettings):
     """A second policy, Alice, learns to set starts or goals. Her steps and Bob's trials count."""
 
     round_steps: int = 50_000
-    new_tasks: int = 200
+    new_tasks: int = bounded(200, 1, 10_000)
     """Tasks drawn each round from the ends of Alice's episodes."""
-    replayed_tasks: int = 100
+    replayed_tasks: int = bounded(100, 0, 10_000)
     """Earlier good tasks that join them."""
-    alice_updates: int = 1
+    alice_updates: int = bounded(1, 1, 100)
     """Her TRPO updates per round."""
-    alice_episodes: int = 64
+    alice_episodes: int = bounded(64, 2, 4096)
     """Her episodes per update."""
-    alice_discount: float = 0.995
+    alice_discount: float = bounded(0.995, 0, 1)
     """Her γ."""
-    alice_max_kl: float = 0.01
+    alice_max_kl: float = bounded(0.01, 1e-8, 10)
     """How far one update may move her policy."""
-    alice_mean_penalty: float = 0.3
+    alice_mean_penalty: float = bounded(0.3, 0, 1)
     """A cost on her squared mean action. It keeps her tasks varied."""
     alice_baseline: Literal["mlp", "linear", "constant"] = "linear"
     """Her value estimate."""
-    stop_threshold: float = 0.99
+    stop_threshold: float = bounded(0.99, -0.9999, 0.9999)
     """She stops when the tanh of her extra action exceeds this. At first that takes about 14
     steps at 0.9, 55 at 0.97 and 246 at 0.99."""
-    shared_horizons: int = 2
+    shared_horizons: int = bounded(2, 1, 100)
     """The time that she and Bob have together, in horizons."""
-    reward_scale: float = 0.1
+    reward_scale: float = bounded(0.1, 1e-8, 10)
     """Scales her reward."""
-    alice_bonus: float = 0.0
+    alice_bonus: float = bounded(0.0, 0, 10_000)
     """Steps added to Bob's time in her reward."""
-    alice_factor: float = 0.1
+    alice_factor: float = bounded(0.1, 0, 10_000)
     """What each of her own steps costs her, against one of Bob's."""
     keep_velocity: bool = False
     """Starts keep the velocity that she had, instead of being at rest."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_between(1, 10_000, self, "new_tasks")
-        require_between(0, 10_000, self, "replayed_tasks", "alice_bonus", "alice_factor")
-        require_between(1, 100, self, "alice_updates", "shared_horizons")
-        require_between(2, 4096, self, "alice_episodes")
-        require_between(0, 1, self, "alice_discount", "alice_mean_penalty")
-        require_between(1e-8, 10, self, "alice_max_kl", "reward_scale")
-        require_between(-0.9999, 0.9999, self, "stop_threshold")
 
 
 def alice_sizes(bob: Sizes) -> Sizes:

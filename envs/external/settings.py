@@ -4,7 +4,8 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.errors import require
+from goal_curriculum.core.sections import Section, bounded
 from goal_curriculum.envs.external.sources import EnvSource
 
 AS_TYPED = {"as_typed": True}
@@ -21,7 +22,7 @@ def _json_object(name: str, text: str) -> dict[str, Any]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class EnvSettings:
+class EnvSettings(Section):
     """A Gymnasium goal env of your own."""
 
     env: str = field(default="", metadata=AS_TYPED)
@@ -32,7 +33,7 @@ class EnvSettings:
     """The options of its every reset, as a JSON object."""
     chooses: Literal["auto", "starts", "goals"] = "auto"
     """What a generator that can do both chooses. auto is the starts if the env has one goal."""
-    goal_radius: float = 0.0
+    goal_radius: float = bounded(0.0, 0, 1e6)
     """How near a goal counts as reached, for an env that does not show it. 0 asks the env."""
     goal_coordinates: tuple[int, ...] = ()
     """For a MujocoEnv without goals: the indices into qpos that are the goal."""
@@ -40,17 +41,15 @@ class EnvSettings:
     """One corner of the box from which those goals are drawn. By default, the joints' ranges."""
     goal_high: tuple[float, ...] = ()
     """The other corner. The same one again gives a single goal."""
-    test_episodes: int = 100
+    test_episodes: int = bounded(100, 1, 10_000)
     """Resets in the test set."""
     xml_file: str = field(default="", metadata={"copy_as": "model.mjz"})
     """Stands in for the MJCF file that env_kwargs names. The run folder gets a copy."""
-    task_version: int = field(default=2, metadata={"if_absent": 1})
+    task_version: int = bounded(2, 1, 2, metadata={"if_absent": 1})
     """1 poses the task as release 0.5 did, for the run folders that it wrote."""
 
     def __post_init__(self) -> None:
-        require_between(0, 1e6, self, "goal_radius")
-        require_between(1, 10_000, self, "test_episodes")
-        require_between(1, 2, self, "task_version")
+        super().__post_init__()
         for name in "env_kwargs", "reset_options":
             _json_object(name, getattr(self, name))
         has_box = self.goal_low or self.goal_high
@@ -76,7 +75,7 @@ def source_of(settings: EnvSettings) -> EnvSource:
 
 
 @dataclass(frozen=True, kw_only=True)
-class MjcfSettings:
+class MjcfSettings(Section):
     """A MuJoCo model of your own, and the keyframe that it must get to."""
 
     mjcf: str = field(default="", metadata={"copy_as": "model.mjz"})
@@ -90,17 +89,11 @@ class MjcfSettings:
     starts: str = field(default="", metadata={"copy_as": "test-starts.csv"})
     """The test's starts, with a column for each joint. Without it, the keyframes whose names begin
     with "start"; without those, all the other keyframes."""
-    goal_radius: float = 0.0
+    goal_radius: float = bounded(0.0, 0, 1e6)
     """How near counts as reached. 0 is a tenth of the test starts' mean distance."""
-    horizon: int = 200
+    horizon: int = bounded(200, 1, 10_000)
     """Steps in an episode."""
-    action_repeat: int = 0
+    action_repeat: int = bounded(0, 0, 1000)
     """Physics steps per action. 0 makes an action last about 0.02 s."""
-    task_version: int = field(default=2, metadata={"if_absent": 1})
+    task_version: int = bounded(2, 1, 2, metadata={"if_absent": 1})
     """1 poses the task as release 0.5 did, for the run folders that it wrote."""
-
-    def __post_init__(self) -> None:
-        require_between(1, 2, self, "task_version")
-        require_between(0, 1e6, self, "goal_radius")
-        require_between(1, 10_000, self, "horizon")
-        require_between(0, 1000, self, "action_repeat")

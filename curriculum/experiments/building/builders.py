@@ -9,12 +9,13 @@ import torch
 from goal_curriculum.algos.networks.policy import PolicyNetwork, PolicySettings
 from goal_curriculum.algos.on_policy.trpo import Trpo, TrpoSettings
 from goal_curriculum.core.arrays import Floats
-from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.errors import require
 from goal_curriculum.core.files.demonstrations import Demonstrations, read_demonstrations
 from goal_curriculum.core.files.task_lists import goals_with, read_tasks
 from goal_curriculum.core.generator import Seed, StateGenerator
 from goal_curriculum.core.protocols import Bounds, World
 from goal_curriculum.core.rollouts.sandbox import Sandbox
+from goal_curriculum.core.sections import bounded
 from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.envs.external.world import is_own_env
 from goal_curriculum.generators.archive.generator import ArchiveGenerator, ArchiveSettings
@@ -69,12 +70,8 @@ class TeacherSettings(TsclSettings):
     """A CSV file of the starts to choose among."""
     goals: str = field(default="", metadata={"copy_as": "teacher-goals.csv"})
     """The same for goals: a row for each start, or one for all."""
-    drawn_tasks: int = 24
+    drawn_tasks: int = bounded(24, 1, MAX_TASKS)
     """Without a file, this many are drawn once, as `uniform` draws them."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_between(1, MAX_TASKS, self, "drawn_tasks")
 
 
 def fixed(sandbox: Sandbox[World], settings: FixedSettings, seed: Seed) -> StateGenerator:

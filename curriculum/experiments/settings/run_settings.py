@@ -4,10 +4,11 @@ from dataclasses import dataclass, field
 
 from goal_curriculum.algos.schedules import Schedule
 from goal_curriculum.core.errors import require_between
+from goal_curriculum.core.sections import Section, bounded
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunSettings:
+class RunSettings(Section):
     """What is trained, and for how long."""
 
     task: str = "point-maze"
@@ -21,25 +22,25 @@ class RunSettings:
     """What improves the policy."""
     added_reward: str = ""
     """gail or bgail: a reward for acting as demonstrations do, on top of the task's."""
-    seed: int = 0
+    seed: int = bounded(0, 0, 2**63 - 1)
     """The same settings and seed give the same run."""
     steps: int = 8_000_000
     """The budget of simulator steps: training, walks, filters and labelling, but not the test."""
     schedule: Schedule = "constant"
     """How the learner's step sizes fall: its learning rates, or its bound on the KL divergence."""
-    schedule_steps: int = 0
+    schedule_steps: int = bounded(0, 0, 10**12)
     """The steps over which they fall. 0 is the budget that the run begins with."""
-    final_pace: float = 0.05
+    final_pace: float = bounded(0.05, 1e-6, 1)
     """The share of their first size that they keep from then on."""
-    averaged_updates: int = 0
+    averaged_updates: int = bounded(0, 0, 10**12)
     """Test and save a moving average of the policy's weights over about this many updates. It is
     steadier than the weights that train. 0 is off."""
-    simulations: int = 256
+    simulations: int = bounded(256, 1, 4096)
     """Episodes that run side by side."""
-    evaluate_every: int = 0
+    evaluate_every: int = bounded(0, 0, 10**12)
     """Iterations (learner updates) between tests. 0 means 10, or more
     where a test could take more steps than the training between two."""
-    threads: int = 0
+    threads: int = bounded(0, 0, 256)
     """Threads for the physics; 0 is one per core, up to 8. They do not change the result."""
     workers: int = 0
     """Ray actors that share the simulations, here or on the cluster at --address. With 0 they run
@@ -54,10 +55,6 @@ class RunSettings:
     """Also log the progress for TensorBoard, in the run folder."""
 
     def __post_init__(self) -> None:
-        require_between(0, 2**63 - 1, self, "seed")
-        require_between(1, 4096, self, "simulations")
+        super().__post_init__()
         require_between(self.simulations, 10**12, self, "steps")
-        require_between(0, 10**12, self, "evaluate_every", "schedule_steps", "averaged_updates")
-        require_between(1e-6, 1, self, "final_pace")
-        require_between(0, 256, self, "threads")
         require_between(0, min(self.simulations, 1024), self, "workers")

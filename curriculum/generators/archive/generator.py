@@ -13,11 +13,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from goal_curriculum.core.arrays import Floats, Ints, Snapshot, Table, is_inside
-from goal_curriculum.core.errors import require_between
 from goal_curriculum.core.generator import Seed, StateGenerator
 from goal_curriculum.core.labels import Labelled, label_rates
 from goal_curriculum.core.protocols import Bounds, TaskSpace
 from goal_curriculum.core.rollouts.sandbox import Sandbox, random_actor
+from goal_curriculum.core.sections import Section, bounded
 from goal_curriculum.core.tasks import Episodes, Tasks
 from goal_curriculum.generators.archive.cell_index import CellIndex
 from goal_curriculum.generators.boxes import corners_of
@@ -31,41 +31,33 @@ grow with the archive."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class ArchiveSettings:
+class ArchiveSettings(Section):
     """Our curriculum, for starts or goals. It keeps states and success rates in a grid of cells."""
 
-    cell_size: float = 0.5
+    cell_size: float = bounded(0.5, 1e-4, 1000)
     """Side of a cell: in the goal's units, or for an arm in those of its weighted angles."""
-    states_per_cell: int = 16
+    states_per_cell: int = bounded(16, 1, 256)
     """States kept in each cell. New ones replace the oldest."""
-    memory: float = 5.0
+    memory: float = bounded(5.0, 1, 1000)
     """Episodes over which a cell's success rate forgets."""
-    pooling: float = 0.3
+    pooling: float = bounded(0.3, 0, 1)
     """How much a neighbouring cell's episodes count towards a cell's success rate."""
-    focus: float = 2.0
+    focus: float = bounded(2.0, 0, 10)
     """The higher, the more practice goes to cells that are solved half the time. 0 is even."""
-    rehearsal: float = 0.2
+    rehearsal: float = bounded(0.2, 0, 1)
     """Share of episodes spread evenly over all cells, mastered and hopeless ones included."""
-    walks: int = 48
+    walks: int = bounded(48, 1, 1000)
     """Walks taken side by side in one expansion."""
-    walk_steps: int = 120
+    walk_steps: int = bounded(120, 1, 1000)
     """Length of a walk."""
-    hold_steps: int = 40
+    hold_steps: int = bounded(40, 1, 1000)
     """Steps for which each random action is held. Raise it if walks barely move."""
-    walk_share: float = 0.1
+    walk_share: float = bounded(0.1, 1e-4, 1000)
     """Walking steps per training step."""
     keep_velocity: bool = False
     """Starts keep the velocity that the walk had, instead of being at rest."""
-    goal_noise: float = 0.0
+    goal_noise: float = bounded(0.0, 0, 1000)
     """Standard deviation added to goals. A large body must also reach places where it cannot be."""
-
-    def __post_init__(self) -> None:
-        require_between(1e-4, 1000, self, "cell_size", "walk_share")
-        require_between(0, 1, self, "pooling", "rehearsal")
-        require_between(0, 10, self, "focus")
-        require_between(0, 1000, self, "goal_noise")
-        require_between(1, 256, self, "states_per_cell")
-        require_between(1, 1000, self, "memory", "walks", "walk_steps", "hold_steps")
 
 
 @dataclass(frozen=True, eq=False)

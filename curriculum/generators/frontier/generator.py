@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot, is_inside
-from goal_curriculum.core.errors import require_between
 from goal_curriculum.core.generator import Seed
 from goal_curriculum.core.labels import Labelled, label_rates
 from goal_curriculum.core.protocols import Bounds, TaskSpace
 from goal_curriculum.core.rollouts.sandbox import Sandbox
+from goal_curriculum.core.sections import Section, bounded
 from goal_curriculum.core.tasks import Episodes, Running, Tasks
 from goal_curriculum.generators.boxes import corners_of, uniform_in_ball
 from goal_curriculum.generators.frontier.early_truncation import EarlyTruncation, Visits
@@ -31,31 +31,24 @@ DRAWN_AHEAD = 32
 
 
 @dataclass(frozen=True, kw_only=True)
-class FrontierSettings:
+class FrontierSettings(Section):
     """Our default curriculum, for starts or goals. These values serve every task."""
 
-    capacity: int = 2000
+    capacity: int = bounded(2000, 16, 20_000)
     """States kept. They spread evenly over all that has been found."""
-    neighbours: int = 16
+    neighbours: int = bounded(16, 1, 1000)
     """Stored states that each episode's outcome counts for."""
-    spread: int = 128
+    spread: int = bounded(128, 1, 1000)
     """A draw moves on to one of this many nearest states, so practice runs ahead of the record."""
-    rehearsal: float = 0.2
+    rehearsal: float = bounded(0.2, 0, 1)
     """Share of episodes spread evenly over all states, mastered and hopeless ones included."""
-    walk_share: float = 0.3
+    walk_share: float = bounded(0.3, 0, 1000)
     """Walking steps per training step, for as long as every walk finds something new."""
     own_states: bool = True
     """Also keep states from the policy's own episodes."""
-    patience: int = 100
+    patience: int = bounded(100, 0, 10**6)
     """For starts: an episode ends after this many steps without progress, or once it has come one
     and a half times as far on a solved way. 0 lets every episode run."""
-
-    def __post_init__(self) -> None:
-        require_between(16, 20_000, self, "capacity")
-        require_between(1, 1000, self, "neighbours", "spread")
-        require_between(0, 1, self, "rehearsal")
-        require_between(0, 1000, self, "walk_share")
-        require_between(0, 10**6, self, "patience")
 
 
 def success_rates(successes: Floats, trials: Floats) -> Floats:

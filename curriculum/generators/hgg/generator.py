@@ -19,6 +19,7 @@ from goal_curriculum.core.learning import policy_inputs
 from goal_curriculum.core.protocols import World
 from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.rollouts.trajectories import Detail, Trajectories, blank_trajectories
+from goal_curriculum.core.sections import Section, bounded
 from goal_curriculum.core.tasks import Episodes, Tasks
 from goal_curriculum.generators.hgg.graph_distance import GraphDistance
 from goal_curriculum.generators.simple import FreshGenerator
@@ -36,35 +37,31 @@ SHORTLIST = 20
 
 
 @dataclass(frozen=True, kw_only=True)
-class HggSettings:
+class HggSettings(Section):
     """Hindsight goal generation."""
 
-    cycle_tasks: int = 50
+    cycle_tasks: int = bounded(50, 1, 500)
     """K, the tasks that are matched at once."""
     pool_size: int = 1000
     """The latest trajectories that are kept, of those that moved the achieved goal."""
-    start_weight: float = 3.0
+    start_weight: float = bounded(3.0, 0, 1000)
     """c, the weight of the distance between a trajectory's start and the task's."""
-    boldness: float = 5.0
+    boldness: float = bounded(5.0, 1e-3, 1e6)
     """L. A goal that the critic thinks hopeless counts as further away, by the task's span / L."""
-    lead: float = 0.0
+    lead: float = bounded(0.0, 0, 20)
     """Move each chosen goal on towards the true one, by up to this many success radii. Without it,
     the first goals lie where the object starts, and doing nothing achieves them."""
-    noise_scale: float = 1.0
+    noise_scale: float = bounded(1.0, 0, 1000)
     """Scales the task's own noise on the chosen goals."""
     distance: Literal["auto", "euclidean", "graph"] = "auto"
     """To the true goal: straight, or the shortest way round the obstacles. auto is the latter if
     the task has any."""
-    stop_share: float = 0.0
+    stop_share: float = bounded(0.0, 0, 1)
     """Use the true goals for good, once this share of a cycle's lie among them. 0 is never."""
 
     def __post_init__(self) -> None:
-        require_between(1, 500, self, "cycle_tasks")
+        super().__post_init__()
         require_between(self.cycle_tasks, 5000, self, "pool_size")
-        require_between(0, 1000, self, "start_weight", "noise_scale")
-        require_between(0, 20, self, "lead")
-        require_between(1e-3, 1e6, self, "boldness")
-        require_between(0, 1, self, "stop_share")
 
 
 class Choice(NamedTuple):

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from goal_curriculum.core.arrays import Floats
-from goal_curriculum.core.errors import require_between
 from goal_curriculum.core.rollouts.trajectories import Detail, Trajectories
+from goal_curriculum.core.sections import bounded
 from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.generators.hgg.generator import Choice, HggGenerator, HggSettings
 
@@ -21,16 +21,11 @@ class HssggSettings(HggSettings):
     """Hindsight generation of the start state and the goal together."""
 
     pool_size: int = 300
-    beta: float = 0.75
+    beta: float = bounded(0.75, 0, 1)
     """β. Over a half, a start is the last state before the object moved; at 0, the state nearest
     to the true start."""
-    anneal_cycles: int = 60
+    anneal_cycles: int = bounded(60, 0, 10**9)
     """Cycles over which β falls to 0, from the first match on. 0 keeps it."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_between(0, 1, self, "beta")
-        require_between(0, 10**9, self, "anneal_cycles")
 
 
 def start_costs(

@@ -7,9 +7,9 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from goal_curriculum.core.arrays import Floats, Snapshot
-from goal_curriculum.core.errors import require_between
 from goal_curriculum.core.generator import Seed
 from goal_curriculum.core.protocols import Bounds
+from goal_curriculum.core.sections import Section, bounded
 from goal_curriculum.core.tasks import Episodes, Tasks
 from goal_curriculum.generators.boxes import corners_of, uniform_in
 from goal_curriculum.generators.learning_progress.mixtures import Mixture, fit_mixture
@@ -19,20 +19,15 @@ MAX_HISTORY = 50_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class AlpGmmSettings:
+class AlpGmmSettings(Section):
     """Goals from a Gaussian mixture over recent goals and their learning progress."""
 
-    fit_episodes: int = 250
+    fit_episodes: int = bounded(250, 10, 4000)
     """Episodes between two fits, and in each."""
-    max_components: int = 10
+    max_components: int = bounded(10, 2, 50)
     """Mixtures of 2 up to this many components are fitted, and the one of lowest AIC is kept."""
-    random_share: float = 0.2
+    random_share: float = bounded(0.2, 0, 1)
     """Share of goals from the whole box."""
-
-    def __post_init__(self) -> None:
-        require_between(10, 4000, self, "fit_episodes")
-        require_between(2, 50, self, "max_components")
-        require_between(0, 1, self, "random_share")
 
 
 def absolute_progress(history: Floats, new: Floats) -> Floats:

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from goal_curriculum.core.arrays import Floats, Ints, Snapshot, is_inside
-from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.errors import require
 from goal_curriculum.core.generator import Seed
 from goal_curriculum.core.protocols import Bounds
+from goal_curriculum.core.sections import Section, bounded
 from goal_curriculum.core.tasks import Episodes, Tasks
 from goal_curriculum.generators.boxes import corners_of, uniform_in
 from goal_curriculum.generators.simple import FreshGenerator, weighted_rows
@@ -21,30 +22,27 @@ CUTS_TRIED = 50
 
 
 @dataclass(frozen=True, kw_only=True)
-class SaggRiacSettings:
+class SaggRiacSettings(Section):
     """Goals from a tree of regions, by the change in success within each."""
 
-    region_size: int = 500
+    region_size: int = bounded(500, 4, 10_000)
     """A region splits when it holds more outcomes than this."""
-    window: int = 100
+    window: int = bounded(100, 2, 10_000)
     """The newest outcomes of a region, whose two halves are compared."""
-    random_share: float = 0.2
+    random_share: float = bounded(0.2, 0, 1)
     """Share of goals from the whole box."""
-    hardest_share: float = 0.1
+    hardest_share: float = bounded(0.1, 0, 1)
     """Share of goals near the chosen region's worst one. The rest are uniform in that region."""
-    goal_noise: float = 0.1
+    goal_noise: float = bounded(0.1, 0, 10_000)
     """How near, as a standard deviation in the goal's units."""
     learn_from_ends: bool = True
     """The place where an episode ended also counts as a goal that was reached."""
 
     def __post_init__(self) -> None:
-        require_between(4, 10_000, self, "region_size")
-        require_between(2, 10_000, self, "window")
-        require_between(0, 1, self, "random_share", "hardest_share")
+        super().__post_init__()
         require(
             self.random_share + self.hardest_share <= 1, "random_share + hardest_share is over 1"
         )
-        require_between(0, 10_000, self, "goal_noise")
 
 
 def interest(competences: Floats, window: int) -> float:

@@ -11,9 +11,10 @@ import numpy as np
 from scipy.special import softmax
 
 from goal_curriculum.core.arrays import Bools, Floats, Snapshot, Table
-from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.errors import require
 from goal_curriculum.core.generator import Seed, StateGenerator
 from goal_curriculum.core.labels import Labelled, label_rates
+from goal_curriculum.core.sections import Section, bounded
 from goal_curriculum.core.tasks import Episodes, Tasks
 from goal_curriculum.generators.simple import weighted_rows
 
@@ -23,33 +24,27 @@ UNKNOWN_PROGRESS = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class TsclSettings:
+class TsclSettings(Section):
     """A teacher that follows learning progress over a fixed list of tasks."""
 
     teacher: Literal["online", "naive", "window", "sampling"] = "online"
     """How progress is estimated from each task's scores."""
     choice: Literal["epsilon_greedy", "boltzmann"] = "epsilon_greedy"
     """How progress becomes the probability of a task."""
-    epsilon: float = 0.3
+    epsilon: float = bounded(0.3, 0, 1)
     """Share of episodes that ε-greedy spreads evenly."""
-    temperature: float = 0.02
+    temperature: float = bounded(0.02, 1e-9, 1000)
     """The difference in progress that makes a task e times as likely under Boltzmann."""
     absolute: bool = True
     """Count falling success as progress too, so that forgotten tasks come back."""
-    smoothing: float = 0.1
+    smoothing: float = bounded(0.1, 0, 1)
     """α, the weight of the newest change, for the online and naive teachers."""
-    window: int = 10
+    window: int = bounded(10, 2, 1000)
     """Scores that the window and sampling teachers keep; rounds that the naive one waits."""
-    round_steps: int = 30_000
+    round_steps: int = bounded(30_000, 1, 10**9)
     """Training steps between two scorings."""
-    score_episodes: int = 3
+    score_episodes: int = bounded(3, 1, 10**9)
     """Episodes that a score needs. A task with fewer keeps them for the next round."""
-
-    def __post_init__(self) -> None:
-        require_between(0, 1, self, "epsilon", "smoothing")
-        require_between(1e-9, 1000, self, "temperature")
-        require_between(2, 1000, self, "window")
-        require_between(1, 10**9, self, "round_steps", "score_episodes")
 
 
 def slopes(times: Floats, scores: Floats) -> Floats:

@@ -1,0 +1,34 @@
+"""The base of every section of settings. A field states its own bounds."""
+
+from dataclasses import dataclass, field, fields, is_dataclass
+from functools import cache
+from typing import Any
+
+from goal_curriculum.core.errors import require_between
+
+
+def bounded(default: float, low: float, high: float, metadata: dict[str, Any] | None = None) -> Any:
+    """A field whose value must lie in [low, high]."""
+    return field(default=default, metadata={"bounds": (low, high), **(metadata or {})})
+
+
+@cache
+def bounds_of(kind: type) -> dict[str, tuple[float, float]]:
+    """By field. A subclass that only changes a default keeps its parent's bounds."""
+    return {
+        item.name: item.metadata["bounds"]
+        for owner in reversed(kind.__mro__)
+        if is_dataclass(owner)
+        for item in fields(owner)
+        if "bounds" in item.metadata
+    }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Section:
+    """Settings that are checked once, when they are made. The docstring under a field is its
+    `--help` text."""
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in bounds_of(type(self)).items():
+            require_between(low, high, self, name)
