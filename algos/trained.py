@@ -18,7 +18,7 @@ from goal_curriculum.core.wrappers.space_adapter import SpaceAdapter
 class TrainedPolicy:
     """A goal env's observation in, an action out. Batches work too.
 
-    The action is in [-1, 1] or a choice's number, or with the `space_adapter` of a user's env in that
+    The action is in [-1, 1] or a choice's number, or with the spaces of a user's env in that
     env's action space. A policy with a history or a memory needs `reset` before each episode.
     """
 

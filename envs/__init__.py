@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import gymnasium as gym
 
-from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.errors import require
 from goal_curriculum.core.protocols import World
 from goal_curriculum.core.sections import Section, bounded
 from goal_curriculum.envs.external.settings import EnvSettings, MjcfSettings

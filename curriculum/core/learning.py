@@ -73,7 +73,7 @@ class Transitions(NamedTuple):
     failed: Bools
     """With `inner_rewards`, what a step would have brought under any goal."""
     memories: Floats
-    """What the explorer `hidden_state`. There are no values in it unless the policy has a memory."""
+    """The explorer's `hidden_state`. There are no values in it unless the policy has a memory."""
 
 
 class Learner(Resumable, Protocol):

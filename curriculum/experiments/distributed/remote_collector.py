@@ -134,7 +134,7 @@ class RemoteExploration:
         """Its running episodes are lost. For the learner they end as at a time limit."""
         slot.deaths += 1
         if slot.deaths >= MAX_DEATHS_IN_A_ROW:
-            raise TrainingError(f"{seat.deaths} workers in a row died before they delivered")
+            raise TrainingError(f"{slot.deaths} workers in a row died before they delivered")
         self._ray.kill(slot.actor)  # It may be only its delivery that was lost.
         self.generator.withdraw(slot.running_ids)
         slot.actor, slot.running_ids, slot.stops = None, _no_ids(), _no_ids()

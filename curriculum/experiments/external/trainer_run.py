@@ -147,14 +147,14 @@ class ExternalRun:
     def _is_as_loaded(self) -> bool:
         return self._loaded_at == self._task_server.training_steps
 
-    def _is_scoring_the_past(self, logger: "RunLogger[OutsideRun]") -> bool:
+    def _is_scoring_the_past(self, logger: "RunLogger[ExternalRun]") -> bool:
         """Whether this is a loaded checkpoint, untrained since, that the folder has gone beyond."""
         if self._lock or not self._has_folder or not self._is_as_loaded:
             return False
         rows = logger.folder.read_progress()
         return len(rows) > logger.rows or not _leads_to(rows, logger)
 
-    def _record(self, logger: "RunLogger[OutsideRun]", policy: TrainerPolicy) -> float:
+    def _record(self, logger: "RunLogger[ExternalRun]", policy: TrainerPolicy) -> float:
         """The folder changes only once the test has been made."""
         folder, lock = logger.folder, self._lock or self._claim(logger.folder)
         try:
@@ -190,7 +190,11 @@ class ExternalRun:
         return folder.locked()
 
     def _begin(
-        self, logger: "RunLogger[OutsideRun]", policy: TrainerPolicy, row: ProgressRow, frame: Frame
+        self,
+        logger: "RunLogger[ExternalRun]",
+        policy: TrainerPolicy,
+        row: ProgressRow,
+        frame: Frame,
     ) -> None:
         table, run, folder = self.settings.as_table(), self.settings.run, logger.folder
         kept = "task", "generator", "seed", "env", run.generator
@@ -204,11 +208,11 @@ class ExternalRun:
             first.write_result(self._result(logger, "running"))
         self._has_folder = True
 
-    def _result(self, logger: "RunLogger[OutsideRun]", status: str) -> dict[str, Any]:
+    def _result(self, logger: "RunLogger[ExternalRun]", status: str) -> dict[str, Any]:
         identities = {"identity": self._identity, "env_identity": self._env_identity}
         return logger.result(status) | {"outside_trainer": self.trainer} | identities
 
-    def _publish(self, logger: "RunLogger[OutsideRun]", status: str) -> None:
+    def _publish(self, logger: "RunLogger[ExternalRun]", status: str) -> None:
         logger.folder.write_result(self._result(logger, status))
         write_report(logger.folder)
 
@@ -247,13 +251,13 @@ def _never_trained(folder: RunFolder) -> bool:
     return bool(result.get("outside_trainer")) and not result["finished"] and not has_trained
 
 
-def _leads_to(rows: list[ProgressRow], logger: "RunLogger[OutsideRun]") -> bool:
+def _leads_to(rows: list[ProgressRow], logger: "RunLogger[ExternalRun]") -> bool:
     """Whether these rows begin with those that the journal has written."""
     last = rows[: logger.rows][-1] if len(rows) >= logger.rows > 0 else {}
     return all(last.get(key) == logger.last_row.get(key) for key in ("steps", "seconds"))
 
 
-def _history_of(logger: "RunLogger[OutsideRun]") -> RunFolder:
+def _history_of(logger: "RunLogger[ExternalRun]") -> RunFolder:
     """The run's folder, or else the superseded one from which the checkpoint came."""
     path = logger.folder.path
     folders = [logger.folder, *map(RunFolder, path.glob(f"{SUPERSEDED}/*"))]
