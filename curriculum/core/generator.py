@@ -7,6 +7,7 @@ import numpy as np
 from goal_curriculum.core.arrays import Bools, Ints, Snapshot
 from goal_curriculum.core.labels import Labelled, label_episodes
 from goal_curriculum.core.rollouts.trajectories import Detail, Trajectories
+from goal_curriculum.core.state import Stateful
 from goal_curriculum.core.tasks import Episodes, Running, Tasks
 
 Seed = int | np.random.SeedSequence | None
@@ -14,7 +15,7 @@ Seed = int | np.random.SeedSequence | None
 RECENT_EPISODES = 500
 
 
-class StateGenerator(ABC):
+class StateGenerator(Stateful, ABC):
     """Chooses the task of every training episode, and hears how each one went.
 
     A trainer calls `prepare`, then `propose` as episodes begin and `update` as they end, and so
@@ -30,6 +31,8 @@ class StateGenerator(ABC):
     reviews = False
     """Whether it wants to `review` running episodes."""
 
+    state_fields = "rng _recent"
+
     def __init__(self, seed: Seed = None) -> None:
         self.rng = np.random.default_rng(seed)
         self._recent = Episodes.none()
@@ -38,14 +41,14 @@ class StateGenerator(ABC):
         """The most simulator steps that `prepare` would take now, so a budget is never passed."""
         return 0
 
-    def prepare(self) -> None:  # noqa: B027 (optional to override)
+    def prepare(self) -> None:
         """Do any work that is due and needs a simulator, such as walks."""
 
     def is_preparing(self) -> bool:
         """Long work comes in pieces. True if the next piece should come before more training."""
         return False
 
-    def start_within(self, steps: int) -> None:  # noqa: B027
+    def start_within(self, steps: int) -> None:
         """Make first tasks in fewer steps than planned, for a run too short to afford more."""
 
     @abstractmethod
@@ -63,10 +66,10 @@ class StateGenerator(ABC):
         """Hear of finished episodes, each once."""
         self._recent = Episodes.join([self._recent, episodes])[-RECENT_EPISODES:]
 
-    def withdraw(self, ids: Ints) -> None:  # noqa: B027
+    def withdraw(self, ids: Ints) -> None:
         """These proposed tasks will have no episode after all."""
 
-    def watch(self, episodes: Episodes, trajectories: Trajectories) -> None:  # noqa: B027
+    def watch(self, episodes: Episodes, trajectories: Trajectories) -> None:
         """See the episodes of the last `update` step by step. Called only if it `watches`."""
 
     def labelled(self) -> Labelled:
@@ -80,10 +83,3 @@ class StateGenerator(ABC):
     def details(self) -> Snapshot:
         """Arrays that show the method's own state in the report, such as a teacher's choices."""
         return {}
-
-    def snapshot(self) -> Snapshot:
-        return {"rng": self.rng.bit_generator.state, "recent": self._recent.columns()}
-
-    def restore(self, snapshot: Snapshot) -> None:
-        self.rng.bit_generator.state = snapshot["rng"]
-        self._recent = Episodes(**snapshot["recent"])

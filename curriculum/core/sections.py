@@ -1,7 +1,6 @@
 """The base of every section of settings. A field states its own bounds."""
 
 from dataclasses import dataclass, field, fields, is_dataclass
-from functools import cache
 from typing import Any
 
 from goal_curriculum.core.errors import require_between
@@ -12,7 +11,6 @@ def bounded(default: float, low: float, high: float, metadata: dict[str, Any] | 
     return field(default=default, metadata={"bounds": (low, high), **(metadata or {})})
 
 
-@cache
 def bounds_of(kind: type) -> dict[str, tuple[float, float]]:
     """By field. A subclass that only changes a default keeps its parent's bounds."""
     return {

@@ -70,7 +70,7 @@ class TaskServer:
         busiest = max(reversed(self.links), key=lambda link: link.steps, default=None)
         return busiest.wrappers() if busiest else self._last_wrappers
 
-    def drop(self, link: "Link") -> None:
+    def drop(self, link: "Connection") -> None:
         if self.links == [link]:
             self._last_wrappers = link.wrappers()
         self.links.remove(link)
