@@ -27,7 +27,7 @@ from goal_curriculum.experiments.building.compatibility import (
     saved_policy,
     usable_device,
 )
-from goal_curriculum.experiments.building.registry import LEARNERS
+from goal_curriculum.experiments.building.learners import LEARNERS
 from goal_curriculum.experiments.distributed.remote_collector import RemoteExploration
 from goal_curriculum.experiments.settings.resolution import Settings
 

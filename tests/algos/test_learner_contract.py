@@ -15,7 +15,7 @@ from goal_curriculum.core.errors import InputError
 from goal_curriculum.core.learning import Transitions
 from goal_curriculum.core.observation_spec import ObservationSpec
 from goal_curriculum.core.protocols import Sizes
-from goal_curriculum.experiments.building.registry import LEARNERS
+from goal_curriculum.experiments.building.learners import LEARNERS
 
 SHAPE = (4, 64)
 FASTER = {

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from goal_curriculum.algos.networks.layers import JointOptimiser
-from goal_curriculum.experiments.building.registry import LEARNERS
+from goal_curriculum.experiments.building.learners import LEARNERS
 from goal_curriculum.experiments.experiment import Experiment
 from goal_curriculum.experiments.settings.resolution import load_settings
 

@@ -20,7 +20,8 @@ from goal_curriculum.algos.on_policy.trpo import Trpo
 from goal_curriculum.core.files.snapshots import load_snapshot
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.envs.physics.simulators import MujocoSimulators
-from goal_curriculum.experiments.building.registry import GENERATORS, LEARNERS
+from goal_curriculum.experiments.building.learners import LEARNERS
+from goal_curriculum.experiments.building.registry import GENERATORS
 from goal_curriculum.experiments.cli.commands import main
 from goal_curriculum.experiments.settings.resolution import PRESETS, load_settings
 

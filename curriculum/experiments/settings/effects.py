@@ -19,7 +19,8 @@ from goal_curriculum.core.rules import RewardSettings
 from goal_curriculum.envs import OWN_TASKS, TASKS
 from goal_curriculum.envs.external.settings import EnvSettings
 from goal_curriculum.experiments.building.builders import TeacherSettings
-from goal_curriculum.experiments.building.registry import GENERATORS, LEARNERS
+from goal_curriculum.experiments.building.learners import LEARNERS
+from goal_curriculum.experiments.building.registry import GENERATORS
 from goal_curriculum.experiments.settings.env_defaults import chosen_part
 from goal_curriculum.experiments.settings.run_settings import RunSettings
 from goal_curriculum.generators.archive.generator import ArchiveSettings

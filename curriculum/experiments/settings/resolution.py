@@ -26,12 +26,8 @@ from goal_curriculum.core.rules import RewardSettings
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.envs import OWN_TASKS, TASKS, make_world
 from goal_curriculum.envs.senses import SenseSettings
-from goal_curriculum.experiments.building.registry import (
-    ADDED_REWARDS,
-    FAMILY_DEFAULTS,
-    GENERATORS,
-    LEARNERS,
-)
+from goal_curriculum.experiments.building.learners import ADDED_REWARDS, FAMILY_DEFAULTS, LEARNERS
+from goal_curriculum.experiments.building.registry import GENERATORS
 from goal_curriculum.experiments.settings.effects import (
     Context,
     Given,

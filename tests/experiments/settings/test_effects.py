@@ -18,7 +18,8 @@ from goal_curriculum.algos import gail
 from goal_curriculum.core.errors import require
 from goal_curriculum.envs import OWN_TASKS, TASKS
 from goal_curriculum.envs.mazes.point_maze import PointMaze
-from goal_curriculum.experiments.building.registry import ADDED_REWARDS, GENERATORS, LEARNERS
+from goal_curriculum.experiments.building.learners import ADDED_REWARDS, LEARNERS
+from goal_curriculum.experiments.building.registry import GENERATORS
 from goal_curriculum.experiments.experiment import Experiment
 from goal_curriculum.experiments.settings.effects import NEEDS
 from goal_curriculum.experiments.settings.resolution import (
