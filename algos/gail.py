@@ -2,14 +2,13 @@
 and Kim 2018). D = sigmoid(logit) is the chance that a step is from a demonstration."""
 
 import math
-from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
+from goal_curriculum.algos.imitation.settings import GailSettings
 from goal_curriculum.algos.networks.distributions import Categorical
 from goal_curriculum.algos.networks.layers import (
     Normaliser,
@@ -19,53 +18,14 @@ from goal_curriculum.algos.networks.layers import (
     optimiser_state,
     weights_of,
 )
-from goal_curriculum.algos.networks.policy import PolicyNetwork, check_hidden
+from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.on_policy.natural_gradient import assign, flatten
 from goal_curriculum.core.arrays import Floats, Snapshot
 from goal_curriculum.core.learning import Transitions
-from goal_curriculum.core.sections import Section, bounded
 
 ENTROPY_WEIGHT = 1e-3
 INPUT_CLIP = 5.0
 MINIBATCH = 1024
-
-
-@dataclass(frozen=True, kw_only=True)
-class GailSettings(Section):
-    """An added reward from a network that tells the policy's steps from demonstrated ones."""
-
-    demonstrations: str = field(default="", metadata={"copy_as": "imitated.npz"})
-    """An .npz file with the states and actions of episodes, as `curriculum record` writes."""
-    weight: float = bounded(0.01, 1e-8, 1000)
-    """Of this reward on each step, against 1 for reaching the goal."""
-    half_life: int = bounded(500_000, 0, 10**12)
-    """Training steps after which the weight has halved. 0 keeps it."""
-    form: Literal["cost", "bonus"] = "cost"
-    """log D, which makes an early ending good; or -log(1 - D), which pays for lasting, and so
-    for avoiding a goal that ends the episode."""
-    discriminators: int = bounded(1, 1, 100)
-    """The reward is their mean."""
-    kernel: bool = True
-    """Several move together, by Stein variational gradient descent. Otherwise each learns alone."""
-    pooled: Literal["sum", "logsumexp"] = "sum"
-    """How the log-likelihoods of several stretches of steps are combined."""
-    discriminator_hidden: tuple[int, ...] = (64, 64)
-    """Their hidden layers."""
-    discriminator_rate: float = bounded(1e-3, 1e-8, 1000)
-    """Adam's step size for them."""
-    discriminator_steps: int = bounded(2, 1, 100)
-    """Their gradient steps for each batch."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_hidden("discriminator_hidden", self.discriminator_hidden)
-
-
-@dataclass(frozen=True, kw_only=True)
-class BayesianGailSettings(GailSettings):
-    """The same from several networks, which are samples from a posterior."""
-
-    discriminators: int = 5
 
 
 def imitation_rewards(logits: Tensor, form: str) -> Tensor:

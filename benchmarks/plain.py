@@ -1,6 +1,6 @@
 """TRPO's own defaults, for the settings that the preset point-maze tunes to its curriculum."""
 
-from goal_curriculum.algos.on_policy.trpo import TrpoSettings
+from goal_curriculum.algos.on_policy.settings import TrpoSettings
 from goal_curriculum.experiments.settings.resolution import PRESETS, read_layer
 
 PLAIN_TRPO = {

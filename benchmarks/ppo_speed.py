@@ -9,7 +9,7 @@ from speed import Work, ours, race
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from goal_curriculum.algos.on_policy.ppo import PpoSettings
+from goal_curriculum.algos.on_policy.settings import PpoSettings
 from goal_curriculum.experiments.experiment import Experiment
 from goal_curriculum.experiments.settings.resolution import Settings, load_settings
 

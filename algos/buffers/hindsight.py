@@ -1,13 +1,12 @@
 """Which steps are replayed, and for which goals (Andrychowicz et al. 2017)."""
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from goal_curriculum.algos.buffers.replay import HindsightReplay, Priority
+from goal_curriculum.algos.off_policy.settings import HindsightSettings
 from goal_curriculum.core.arrays import Bools, Floats, Ints
-from goal_curriculum.core.errors import require, require_between
 from goal_curriculum.core.protocols import World
 
 TASK_GOALS = 1000
@@ -16,33 +15,6 @@ AT_REST_WEIGHT = 0.05
 LEAST_WORK = 0.01
 LEAST_MOVE = 0.2
 """In success radii. A goal that is nearer was achieved by doing nothing."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class HindsightSettings:
-    her: Literal["future", "final", "none", "mix"] = "future"
-    """Where hindsight goals come from: a later step, the last step, nowhere, or goal_mix."""
-    her_ratio: float = 0.8
-    """Share of rows that get a future or final goal."""
-    goal_mix: tuple[float, float, float, float, float] = (1.0, 2.0, 2.0, 0.0, 0.0)
-    """Weights of the pursued goal, a future one, one of the task's own, any achieved one and any
-    pursued one. Every goal is a future one for the first future_only_steps."""
-    future_only_steps: int = 25_000
-    """See goal_mix."""
-    priority: Literal["uniform", "energy", "motion"] = "uniform"
-    """Replay all steps alike, or episodes by the work that they did on the object. motion is
-    energy that also passes over the steps after the object has come to rest."""
-    even_share: float = 0.0
-    """Of the rows whose goal is not from their own future, the share that ignores the priority.
-    They show the critic what does not work."""
-    rarity: float = 0.0
-    """Prefer future goals that were seldom achieved, with the steps that led to them. 0 is off;
-    at 1 all places that were ever reached come equally often."""
-
-    def check_hindsight(self) -> None:
-        require_between(0, 1, self, "her_ratio", "rarity", "even_share")
-        require_between(0, 10**12, self, "future_only_steps")
-        require(min(self.goal_mix) >= 0 < max(self.goal_mix), "goal_mix needs weights of 0 or more")
 
 
 class Draw(NamedTuple):

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from goal_curriculum.algos.networks.settings import Activation
 from goal_curriculum.core.arrays import Snapshot
 
-Activation = Literal["relu", "leaky", "tanh"]
 ACTIVATIONS: dict[Activation, Callable[[], nn.Module]] = {
     "relu": partial(nn.ReLU, inplace=True),
     "leaky": partial(nn.LeakyReLU, 0.1, inplace=True),

@@ -2,9 +2,9 @@
 
 import copy
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 import msgspec
 import numpy as np
@@ -14,80 +14,24 @@ from torch import Tensor, nn
 
 from goal_curriculum.algos.networks.distributions import Categorical, Distribution, Gaussian
 from goal_curriculum.algos.networks.encoder import IMAGES_AT_ONCE, PixelEncoder
-from goal_curriculum.algos.networks.layers import (
-    Activation,
-    Normaliser,
-    load_weights,
-    mlp,
-    weights_of,
-)
+from goal_curriculum.algos.networks.layers import Normaliser, load_weights, mlp, weights_of
 from goal_curriculum.algos.networks.qmdp import QmdpNet
 from goal_curriculum.algos.networks.recurrence import Lstm, OptionChooser
+from goal_curriculum.algos.networks.settings import PolicySettings
 from goal_curriculum.core.arrays import Floats, Ints, Rows, Snapshot, evenly_spread
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.files.snapshots import load_snapshot, save_snapshot
 from goal_curriculum.core.observation_spec import ObservationSpec
 from goal_curriculum.core.protocols import ALL, Sizes
-from goal_curriculum.core.sections import Section, bounded
 
 MIN_LOG_STD = math.log(1e-6)
 STD_NETWORK = (16, 16)
-
-
-@dataclass(frozen=True, kw_only=True)
-class PolicySettings(Section):
-    """The policy network."""
-
-    hidden: tuple[int, ...] = (64, 64)
-    """Widths of the hidden layers."""
-    activation: Activation = "relu"
-    """What follows each hidden layer."""
-    output_gain: float = bounded(0.1, 0, 100)
-    """Scales the first output weights. Small values start the mean action near zero."""
-    std: Literal["fixed", "learned", "state"] = "fixed"
-    """The action noise: constant, one learned value per action, or a function of the state."""
-    initial_std: float = bounded(1.0, 1e-3, 100)
-    """Standard deviation at the start. Actions span [-1, 1]."""
-    categorical: bool = False
-    """Draw discrete actions from a softmax. Otherwise the greatest of noisy scores is taken."""
-    normalise: bool = True
-    """Scale inputs by their running mean and deviation."""
-    min_input_std: float = bounded(0.1, 1e-6, 1e6)
-    """Inputs that have varied less than this are scaled as if they had varied this much."""
-    input_clip: float = bounded(10.0, 1e-6, 1e6)
-    """Scaled inputs are kept within this many deviations."""
-    layer_norm: bool = False
-    """Normalise each hidden layer, in DDPG's critic too."""
-    waves: int = bounded(16, 0, 1024)
-    """Sine and cosine pairs of the achieved goal, added to the inputs. They let the policy turn
-    one way here and another way round the corner. 0 is off."""
-    wave_scale: float = bounded(1.5, 1e-4, 10_000)
-    """The distance, in the goal's units, over which those inputs change."""
-    compass_scale: float = bounded(0.0, 0, 10_000)
-    """Adds the direction to the goal to the inputs, fading within this distance of it. 0 is off."""
-    recurrence: Literal["none", "lstm", "qmdp", "options"] = "none"
-    """What remembers the episode: for ppo an LSTM, or QMDP-net on a grid; for hrm its options."""
-    lstm_units: int = bounded(64, 1, 4096)
-    """The LSTM's width."""
-    image_codes: int = bounded(256, 1, 4096)
-    """The values that a camera's frames are encoded as."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_hidden("hidden", self.hidden)
 
 
 def compass(gap: Tensor, scale: float) -> Tensor:
     """2 (d, s) / √(|d|² + s²) for the gap d to the goal: its direction, or close by its size."""
     padded = nn.functional.pad(gap, (0, 1), value=scale)
     return 2 * padded / padded.square().sum(dim=-1, keepdim=True).sqrt()
-
-
-def check_hidden(name: str, widths: tuple[int, ...]) -> None:
-    require(
-        len(widths) <= 8 and all(1 <= width <= 4096 for width in widths),
-        f"{name} takes up to 8 widths from 1 to 4,096, got {list(widths)}",
-    )
 
 
 class PolicyNetwork(nn.Module):

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from goal_curriculum.algos.networks.layers import Activation, mlp
+from goal_curriculum.algos.networks.layers import mlp
+from goal_curriculum.algos.networks.settings import Activation
 
 
 class Lstm(nn.Module):

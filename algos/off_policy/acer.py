@@ -1,7 +1,6 @@
 """Actor-critic with experience replay (Wang et al. 2017)."""
 
 import copy
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,45 +12,14 @@ from goal_curriculum.algos.buffers.step_ring import StepRing
 from goal_curriculum.algos.networks.distributions import Distribution
 from goal_curriculum.algos.networks.layers import JointOptimiser, load_weights, mlp, weights_of
 from goal_curriculum.algos.networks.policy import PolicyNetwork
-from goal_curriculum.algos.on_policy.base import (
-    UNBOUNDED,
-    CriticSettings,
-    StochasticLearner,
-    spread_of,
-)
+from goal_curriculum.algos.off_policy.settings import AcerSettings
+from goal_curriculum.algos.on_policy.base import UNBOUNDED, StochasticLearner, spread_of
 from goal_curriculum.algos.returns import explained_variance, relative_advantages
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
 from goal_curriculum.core.learning import Transitions
-from goal_curriculum.core.sections import bounded
 
 DUELLING_SAMPLES = 5
 MOST_LOG_RATIO = 20.0
-
-
-@dataclass(frozen=True, kw_only=True)
-class AcerSettings(CriticSettings):
-    """Actor-critic with experience replay."""
-
-    replay_ratio: float = bounded(2.0, 0, 1000)
-    """The mean number of replayed batches after each new one."""
-    minibatches: int = bounded(2, 1, 1000)
-    """Gradient steps on each batch, new or replayed. Each has the stretches of some simulations."""
-    buffer_steps: int = bounded(50_000, 0, 10**8)
-    """Steps that can be replayed. The oldest leave."""
-    warmup_steps: int = bounded(10_000, 0, 10**8)
-    """Steps before the first replay."""
-    max_ratio: float = bounded(10.0, 1e-8, 10_000)
-    """c. An importance ratio counts up to this, and the critic stands in for the rest."""
-    trust_region: float = bounded(1.0, 0, 1000)
-    """δ, how fast a step may raise the KL divergence from the average policy."""
-    polyak: float = bounded(0.99, 0, 1)
-    """The share of itself that the average policy keeps at each gradient step."""
-    learning_rate: float = bounded(2e-3, 1e-8, 10_000)
-    """Adam's step size for the policy."""
-    entropy_weight: float = bounded(0.01, 0, 1000)
-    """Weight of the policy's entropy. It needs learned noise, or discrete actions."""
-    max_gradient: float = bounded(10.0, 1e-8, 10_000)
-    """Longer gradients are cut to this length."""
 
 
 def traced_returns(

@@ -3,14 +3,13 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from goal_curriculum.algos.buffers.hindsight import Hindsight, HindsightSettings, priority_for
+from goal_curriculum.algos.buffers.hindsight import Hindsight, priority_for
 from goal_curriculum.algos.buffers.replay import HindsightReplay, Replayed
 from goal_curriculum.algos.networks.layers import (
     all_finite,
@@ -23,15 +22,17 @@ from goal_curriculum.algos.networks.layers import (
     set_pace,
     weights_of,
 )
-from goal_curriculum.algos.networks.policy import PolicyNetwork, check_hidden
+from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.off_policy.counterfactual import counterfactual_replay, stages_of
-from goal_curriculum.algos.off_policy.exploration import NoiseSettings, NoisyActor
+from goal_curriculum.algos.off_policy.exploration import NoisyActor
+from goal_curriculum.algos.off_policy.settings import (
+    DdpgSettings,
+)
 from goal_curriculum.core.arrays import Bools, Floats, Snapshot
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.learning import Transitions
 from goal_curriculum.core.protocols import World
 from goal_curriculum.core.rules import GoalRules
-from goal_curriculum.core.sections import bounded
 
 SMOOTHING_CLIP = 0.5
 SATURATION = 2.5
@@ -41,65 +42,6 @@ SATURATION_WEIGHT = 0.01
 the other gradients have vanished."""
 CRITIC_HEAD_START = 4000
 MAX_BUFFER_BYTES = 16 * 2**30
-
-
-@dataclass(frozen=True, kw_only=True)
-class ReplaySettings(NoiseSettings):
-    batch_steps: int = bounded(200, 1, 100_000)
-    """New steps per iteration, rounded up to a whole number for each simulation."""
-    updates_per_step: float = bounded(0.4, 1e-8, 100)
-    """Gradient steps for each new step."""
-    minibatch: int = bounded(256, 2, 65_536)
-    """Replayed rows per gradient step."""
-    buffer_steps: int = bounded(500_000, 1, 10**8)
-    """Rows in the replay buffer. The oldest leave."""
-    discount: float = bounded(0.98, 0, 0.9999)
-    """γ. A reward 1 / (1 - γ) steps away counts about a third."""
-    n_step: int = bounded(1, 1, 100)
-    """Real steps in a target before the critic takes over. More carry a success back sooner, but
-    blame the policy for the noise in them."""
-    value_hidden: tuple[int, ...] = (128, 128)
-    """Hidden layers of the critic."""
-    learning_rate: float = bounded(1e-3, 1e-8, 100)
-    """Adam's step size for the actor."""
-    value_learning_rate: float = bounded(1e-3, 1e-8, 100)
-    """The same for the critic."""
-    action_penalty: float = bounded(1.0, 0, 1000)
-    """Weight of the mean squared action, against Q. Scale it with the range of the returns.
-    It also weighs the cost that keeps the actor's tanh from saturating."""
-    actor_every: int = bounded(1, 1, 100)
-    """The critic's gradient steps for each of the actor's."""
-    target_every: int = bounded(20, 1, 100_000)
-    """Gradient steps between two moves of the target networks."""
-    polyak: float = bounded(0.95, 0, 0.9999)
-    """The share of itself that a target network keeps in a move. 0 copies."""
-    clip_returns: bool = True
-    """Keep the next state's value within what the task's rewards allow."""
-    double_critic: bool = False
-    """Train two critics, and take the lower one's value in targets."""
-    target_noise: float = bounded(0.0, 0, 1000)
-    """Deviation of the noise on a target's action, which smooths the critic. 0 is off."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_hidden("value_hidden", self.value_hidden)
-
-
-@dataclass(frozen=True, kw_only=True)
-class DdpgSettings(HindsightSettings, ReplaySettings):
-    """DDPG with hindsight replay."""
-
-    imitation: float = bounded(0.0, 0, 1000)
-    """Weight of a loss that has the actor repeat the actions that led to a hindsight goal. It
-    guides the actor while the critic knows little. 0 is off."""
-    imitation_half_life: int = bounded(0, 0, 10**12)
-    """Steps after which that weight has halved, since it also copies the noise. 0 keeps it."""
-    counterfactual: bool = False
-    """In a task with stages, replay each step as if it had been taken in any of them."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check_hindsight()
 
 
 def q_targets(

@@ -1,40 +1,16 @@
 """The noise that turns a deterministic policy into one that explores."""
 
 import copy
-from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import torch
 
 from goal_curriculum.algos.networks.layers import load_weights, weights_of
 from goal_curriculum.algos.networks.policy import PolicyNetwork
+from goal_curriculum.algos.off_policy.settings import NoiseSettings
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
-from goal_curriculum.core.sections import Section, bounded
 
 ADAPTATION = 1.15
-
-
-@dataclass(frozen=True, kw_only=True)
-class NoiseSettings(Section):
-    warmup_steps: int = bounded(2000, 0, 10**9)
-    """Steps of wholly random actions before the first update."""
-    random_share: float = bounded(0.3, 0, 1)
-    """ε, the share of later actions that are wholly random."""
-    random_hold: int = bounded(1, 1, 1000)
-    """Each random action is repeated for 1 to this many steps, which carries it further."""
-    action_noise: Literal["gaussian", "ou"] = "gaussian"
-    """What is added to the others, at the scale of policy.initial_std: independent noise, or an
-    Ornstein-Uhlenbeck process that keeps its direction for a while."""
-    ou_theta: float = bounded(0.15, 0, 1)
-    """How strongly that process is drawn back to zero."""
-    ou_dt: float = bounded(1.0, 0, 1)
-    """Its time per step."""
-    parameter_noise: float = bounded(0.0, 0, 100)
-    """Act with weights that have noise of this deviation, drawn anew each iteration. 0 is off.
-    It works best with policy.layer_norm."""
-    parameter_noise_target: float = bounded(0.0, 0, 100)
-    """Adapt that deviation so that it moves the actions by this distance. 0 keeps it."""
 
 
 def ornstein_uhlenbeck(noise: Floats, shocks: Floats, theta: float, dt: float) -> Floats:

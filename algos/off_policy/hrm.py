@@ -1,7 +1,7 @@
 """Hierarchical learning with a reward machine (Toro Icarte et al. 2022): an option for each edge
 between two stages, and a Q-learner that chooses among those that leave the present stage."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
 import numpy as np
 import torch
@@ -12,25 +12,17 @@ from goal_curriculum.algos.networks.layers import JointOptimiser
 from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.networks.recurrence import OptionChooser
 from goal_curriculum.algos.off_policy.counterfactual import OPTION_REWARD, counterfactual_replay
-from goal_curriculum.algos.off_policy.ddpg import Ddpg, DdpgSettings, ReplaySettings
+from goal_curriculum.algos.off_policy.ddpg import Ddpg
 from goal_curriculum.algos.off_policy.exploration import NoisyActor
+from goal_curriculum.algos.off_policy.settings import DdpgSettings, HrmSettings
 from goal_curriculum.algos.returns import chained_returns
 from goal_curriculum.core.arrays import Bools, Floats, Snapshot
 from goal_curriculum.core.learning import Transitions
 from goal_curriculum.core.protocols import World
 from goal_curriculum.core.reward_machines.rules import Stages
 from goal_curriculum.core.rules import GoalRules
-from goal_curriculum.core.sections import bounded
 
 CHOOSER_STEPS = 4
-
-
-@dataclass(frozen=True, kw_only=True)
-class HrmSettings(ReplaySettings):
-    """Options for a reward machine's edges, learned by DDPG."""
-
-    random_options: float = bounded(0.1, 0, 1)
-    """The share of options that are chosen at random in training."""
 
 
 class OptionActor(NoisyActor):

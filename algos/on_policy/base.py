@@ -1,7 +1,6 @@
 """What the learners of a stochastic policy share: the critic, the advantages, the normaliser."""
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,13 +8,12 @@ from torch import Tensor
 
 from goal_curriculum.algos.networks.distributions import Distribution, Gaussian
 from goal_curriculum.algos.networks.layers import (
-    Activation,
     all_finite,
     helper_thread,
     load_weights,
     weights_of,
 )
-from goal_curriculum.algos.networks.policy import PolicyNetwork, check_hidden
+from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.on_policy.baselines import (
     Baseline,
     BoundedBaseline,
@@ -23,53 +21,13 @@ from goal_curriculum.algos.on_policy.baselines import (
     LinearBaseline,
     MlpBaseline,
 )
+from goal_curriculum.algos.on_policy.settings import CriticSettings, FittedSettings
 from goal_curriculum.algos.returns import explained_variance, gae, relative_advantages
 from goal_curriculum.core.arrays import Floats, Ints, Snapshot
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.learning import Transitions
-from goal_curriculum.core.sections import Section, bounded
 
 UNBOUNDED = (-np.inf, np.inf)
-
-
-@dataclass(frozen=True, kw_only=True)
-class CriticSettings(Section):
-    batch_steps: int = bounded(16_384, 2, 2_000_000)
-    """Steps per update, rounded up to a whole number for each simulation."""
-    mean_penalty: float = bounded(0.015, 0, 1)
-    """Weight of the squared mean action, against standardised advantages. It keeps the mean near
-    the action limits: far beyond them, clipping would remove all the noise."""
-    discount: float = bounded(0.997, 0, 1)
-    """γ. A reward 1 / (1 - γ) steps away counts about a third."""
-    baseline: Literal["mlp", "bounded", "linear", "constant"] = "mlp"
-    """The value estimate. bounded is mlp, kept within the returns' range where the reward is only
-    paid at the goal. The two simple ones need λ near 1 and long stretches per simulation."""
-    relative_floor: float = bounded(0.0, 0, 10**6)
-    """Divide each advantage by its state's value plus this, so that states far from the goal count
-    as much as near ones. 0 is off."""
-    value_hidden: tuple[int, ...] = (64, 64)
-    """Hidden layers of the MLP baseline."""
-    value_activation: Activation = "relu"
-    """What follows each of them. In a long run most ReLUs of the last one can die; leaky ones pass
-    a tenth of a negative input, and cannot."""
-    value_learning_rate: float = bounded(3e-3, 1e-8, 10)
-    """Adam's step size for the MLP baseline."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_hidden("value_hidden", self.value_hidden)
-
-
-@dataclass(frozen=True, kw_only=True)
-class AdvantageSettings(CriticSettings):
-    gae_lambda: float = bounded(0.97, 0, 1)
-    """λ. At 1 advantages rest on real returns alone; lower values lean on the baseline."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class FittedSettings(AdvantageSettings):
-    value_epochs: int = bounded(2, 1, 1000)
-    """Passes of the MLP baseline over each batch."""
 
 
 class Estimates(NamedTuple):

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from goal_curriculum.algos.networks.layers import (
-    Activation,
     in_float64,
     load_optimiser_state,
     load_weights,
@@ -16,6 +15,7 @@ from goal_curriculum.algos.networks.layers import (
     set_pace,
     weights_of,
 )
+from goal_curriculum.algos.networks.settings import Activation
 from goal_curriculum.core.arrays import Snapshot
 from goal_curriculum.core.protocols import Resumable
 

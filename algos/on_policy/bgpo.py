@@ -1,50 +1,19 @@
 """Bregman gradient policy optimisation, and its variance-reduced form (Huang et al. 2022)."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from goal_curriculum.algos.networks.distributions import Distribution
-from goal_curriculum.algos.on_policy.base import FittedLearner, FittedSettings, spread_of
+from goal_curriculum.algos.on_policy.base import FittedLearner, spread_of
 from goal_curriculum.algos.on_policy.natural_gradient import assign, flatten
+from goal_curriculum.algos.on_policy.settings import BgpoSettings, VrBgpoSettings
 from goal_curriculum.core.arrays import Snapshot
-from goal_curriculum.core.sections import bounded
 
 SQUARES_KEPT = 0.999
 LEAST_FRESH_SHARE = 0.3
 RATIO_LIMITS = (0.2, 1.2)
-
-
-@dataclass(frozen=True, kw_only=True)
-class BgpoSettings(FittedSettings):
-    """Mirror descent on a momentum estimate of the policy gradient."""
-
-    mirror: Literal["diag", "lp", "kl"] = "diag"
-    """The mirror map: a scale for each weight as in Adam, the p-norm, or the KL divergence, under
-    which no weight changes its sign or leaves zero."""
-    norm: float = bounded(2.0, 1.1, 10)
-    """p, for the map lp."""
-    learning_rate: float = bounded(5e-4, 1e-8, 10_000)
-    """λ, the size of a mirror step. The maps lp and kl need far more than diag."""
-    epochs: int = bounded(2, 1, 1000)
-    """Passes over each batch."""
-    minibatches: int = bounded(4, 1, 1000)
-    """Steps in each pass."""
-    step_share: float = bounded(0.5, 1e-8, 1)
-    """b. Step k moves the weights η = b / (1 + f k)^(1/2) of the way to the mirror step's."""
-    step_decay: float = bounded(0.001, 0, 1)
-    """f."""
-    freshness: float = bounded(2.0, 1e-8, 10_000)
-    """c. A new gradient has the share β = c η² of the estimate, from 0.3 to 1."""
-    max_gradient: float = bounded(1.0, 1e-8, 10_000)
-    """No entry of the estimate passes this, or the gradient's length."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class VrBgpoSettings(BgpoSettings):
-    """BGPO whose estimate is corrected for the last step, and whose η falls by the power 1/3."""
 
 
 def link(weights: Tensor, p: float) -> Tensor:

@@ -1,7 +1,6 @@
 """Compatible natural gradient policy search (Pajarinen et al. 2019)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,21 +17,13 @@ from goal_curriculum.algos.on_policy.natural_gradient import (
     output_change,
     unflatten,
 )
-from goal_curriculum.algos.on_policy.trpo import Trpo, TrpoSettings
+from goal_curriculum.algos.on_policy.settings import CoposSettings
+from goal_curriculum.algos.on_policy.trpo import Trpo
 from goal_curriculum.core.errors import require
-from goal_curriculum.core.sections import bounded
 
 SEARCH_STEPS = 6
 SEARCH_FACTOR = 10.0
 DUAL_STATES = 512
-
-
-@dataclass(frozen=True, kw_only=True)
-class CoposSettings(TrpoSettings):
-    """TRPO's natural gradient, with a bound on the entropy lost as well."""
-
-    entropy_loss: float = bounded(0.002, 0, 100)
-    """β, the most entropy that one update may lose."""
 
 
 def tilted(old: Distribution, change: Distribution, eta: float, omega: float) -> Distribution:

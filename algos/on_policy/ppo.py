@@ -1,8 +1,7 @@
 """Proximal policy optimisation (Schulman et al. 2017), and the objectives that followed it."""
 
-from dataclasses import dataclass
 from functools import reduce
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,100 +14,22 @@ from goal_curriculum.algos.networks.qmdp import QmdpNet
 from goal_curriculum.algos.on_policy import objectives
 from goal_curriculum.algos.on_policy.base import (
     UNBOUNDED,
-    AdvantageSettings,
     StochasticLearner,
     spread_of,
     standardised,
 )
 from goal_curriculum.algos.on_policy.clip_ranges import clip_range, kl_for_clip
 from goal_curriculum.algos.on_policy.minibatches import Minibatch, Minibatches
-from goal_curriculum.algos.on_policy.self_imitation import SelfImitation, SelfImitationSettings
+from goal_curriculum.algos.on_policy.self_imitation import SelfImitation
+from goal_curriculum.algos.on_policy.settings import PpoSettings
 from goal_curriculum.algos.returns import explained_variance
 from goal_curriculum.core.arrays import Snapshot
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.learning import Transitions
-from goal_curriculum.core.sections import bounded
 
-Objective = Literal[
-    "clip",
-    "adaptive_kl",
-    "surreal_adapt",
-    "surreal_clip",
-    "a2c",
-    "rollback",
-    "trust_region",
-    "trust_region_rollback",
-    "truly",
-    "trgppo",
-]
-
-OWN_VALUES: dict[str, dict[str, float]] = {
-    "adaptive_kl": {"max_kl": 0.01},
-    "surreal_adapt": {"max_kl": 0.015, "epochs": 10, "minibatches": 1},
-    "surreal_clip": {"max_kl": 0.015, "epochs": 10, "minibatches": 1},
-    "a2c": {"epochs": 1},
-    "rollback": {"slope": 0.3},
-    "trust_region": {"max_kl": 0.035},
-    "trust_region_rollback": {"max_kl": 0.03, "slope": 0.05},
-    "truly": {"max_kl": 0.03, "slope": 5.0},
-}
-"""What a setting of 0 stands for, under each objective."""
-COMMON_VALUES = {"max_kl": 0.0, "slope": 0.0, "epochs": 4, "minibatches": 4}
 SURREAL_STOP = 4
 LEAST_FOR_TWO_CORES = 512
 """On smaller minibatches, two threads would mostly wait for each other in Python."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class PpoSettings(AdvantageSettings, SelfImitationSettings):
-    """Proximal policy optimisation."""
-
-    objective: Objective = "clip"
-    """What keeps an update small."""
-    clip: float = bounded(0.2, 1e-4, 0.99)
-    """ε, how far a probability ratio may gain from moving away from 1."""
-    max_kl: float = bounded(0.0, 0, 10_000)
-    """The bound or target of an objective that uses the KL divergence. 0 is its own."""
-    slope: float = bounded(0.0, 0, 10_000)
-    """α, how strongly a rollback or Truly PPO pulls back. 0 is the objective's own."""
-    epochs: int = bounded(0, 0, 10_000)
-    """Passes over each batch. 0 is the objective's own: 4, but 1 for a2c and 10 for Surreal's."""
-    minibatches: int = bounded(0, 0, 10_000)
-    """Gradient steps in each pass. 0 is the objective's own: 4, but 1 for Surreal's."""
-    learning_rate: float = bounded(1e-3, 1e-8, 10_000)
-    """The step size for the policy, with its encoder and memory."""
-    optimiser: Literal["adam", "rmsprop"] = "adam"
-    """For policy and critic."""
-    max_gradient: float = bounded(0.5, 1e-8, 10_000)
-    """Longer gradients are cut to this length: the policy's and the critic's apart, unless the two
-    share an encoder or a memory."""
-    entropy_weight: float = bounded(0.0, 0, 10_000)
-    """Weight of the policy's entropy. It needs learned noise, or discrete actions."""
-    value_weight: float = bounded(0.5, 0, 10_000)
-    """Weight of the critic's loss, which matters where the two share an encoder or a memory."""
-    belief_weight: float = bounded(0.0, 0, 10_000)
-    """For QMDP-net: weight of a loss that teaches its filter where the robot really was."""
-    value_clip: float = bounded(0.0, 0, 10_000)
-    """The critic gains nothing by moving further than this in one update. 0 is off."""
-    standardise: bool = True
-    """Give each batch's advantages the mean 0 and the deviation 1."""
-    schedule_bounds: bool = False
-    """The run's schedule narrows clip and max_kl too."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check_self_imitation()
-        for name in "max_kl", "slope":
-            is_used = name in OWN_VALUES.get(self.objective, {})
-            require(
-                is_used
-                or not getattr(self, name)
-                or (self.objective, name) == ("trgppo", "max_kl"),
-                f"{name} has no effect under the objective {self.objective}",
-            )
-
-    def chosen(self, name: str) -> float:
-        return getattr(self, name) or (COMMON_VALUES | OWN_VALUES.get(self.objective, {}))[name]
 
 
 class Samples(NamedTuple):

@@ -1,7 +1,6 @@
 """Self-imitation (Oh et al. 2018): replaying the steps that went better than the critic expects."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -12,7 +11,6 @@ from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.on_policy.baselines import MlpBaseline
 from goal_curriculum.algos.returns import chained_returns
 from goal_curriculum.core.arrays import Bools, Floats
-from goal_curriculum.core.errors import require_between
 from goal_curriculum.core.learning import Transitions
 
 MINIBATCH = 512
@@ -21,18 +19,6 @@ LEAST_COUNT = 64
 VALUE_WEIGHT = 0.01
 PRIORITY_POWER, CORRECTION_POWER = 0.6, 0.1
 LEAST_SURPLUS, MOST_SURPLUS = 1e-6, 1.0
-
-
-@dataclass(frozen=True, kw_only=True)
-class SelfImitationSettings:
-    self_imitation: int = 0
-    """Further gradient steps per batch, on earlier steps that went better than expected."""
-    buffer_steps: int = 200_000
-    """The steps that self-imitation keeps."""
-
-    def check_self_imitation(self) -> None:
-        require_between(0, 1000, self, "self_imitation")
-        require_between(1, 10**8, self, "buffer_steps")
 
 
 def finished_returns(rewards: Floats, ended: Bools, discount: float) -> Floats:

@@ -1,14 +1,13 @@
 """Trust region policy optimisation (Schulman et al. 2015)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from goal_curriculum.algos.networks.distributions import Distribution
-from goal_curriculum.algos.on_policy.base import FittedLearner, FittedSettings, spread_of
+from goal_curriculum.algos.on_policy.base import FittedLearner, spread_of
 from goal_curriculum.algos.on_policy.natural_gradient import (
     Product,
     assign,
@@ -17,24 +16,10 @@ from goal_curriculum.algos.on_policy.natural_gradient import (
     flatten,
     trust_region_step,
 )
-from goal_curriculum.core.sections import bounded
+from goal_curriculum.algos.on_policy.settings import TrpoSettings
 
 BACKTRACK_RATIO = 0.8
 MAX_BACKTRACKS = 15
-
-
-@dataclass(frozen=True, kw_only=True)
-class TrpoSettings(FittedSettings):
-    """Trust region policy optimisation."""
-
-    max_kl: float = bounded(0.02, 1e-8, 10)
-    """How far one update may move the policy, as a mean KL divergence."""
-    cg_iterations: int = bounded(10, 1, 1000)
-    """Conjugate gradient iterations for the natural gradient."""
-    damping: float = bounded(0.01, 1e-8, 10)
-    """Added to the Fisher matrix's diagonal, which keeps the step off its flat directions."""
-    fisher_share: float = bounded(0.0625, 1e-3, 1)
-    """Share of the batch that estimates the Fisher matrix. The KL bound is checked on all of it."""
 
 
 class NaturalGradient(NamedTuple):

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 import torch
 
-from goal_curriculum.algos.networks.policy import PolicyNetwork, PolicySettings
+from goal_curriculum.algos.networks.policy import PolicyNetwork
+from goal_curriculum.algos.networks.settings import PolicySettings
 from goal_curriculum.algos.on_policy import ppo
 from goal_curriculum.algos.on_policy.natural_gradient import flatten
-from goal_curriculum.algos.on_policy.ppo import Objective
+from goal_curriculum.algos.on_policy.settings import Objective
 from goal_curriculum.core.errors import InputError
 from goal_curriculum.core.learning import Transitions
 from goal_curriculum.core.observation_spec import ObservationSpec

@@ -8,7 +8,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from goal_curriculum.algos.buffers.step_ring import StepRing
-from goal_curriculum.algos.networks.policy import PolicyNetwork, PolicySettings
+from goal_curriculum.algos.networks.policy import PolicyNetwork
+from goal_curriculum.algos.networks.settings import PolicySettings
 from goal_curriculum.core.protocols import Sizes
 from goal_curriculum.experiments.building.compatibility import usable_device
 from goal_curriculum.experiments.experiment import Experiment

@@ -6,8 +6,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from goal_curriculum.algos.networks.policy import PolicyNetwork, PolicySettings
-from goal_curriculum.algos.on_policy.trpo import Trpo, TrpoSettings
+from goal_curriculum.algos.networks.policy import PolicyNetwork
+from goal_curriculum.algos.networks.settings import PolicySettings
+from goal_curriculum.algos.on_policy.settings import TrpoSettings
+from goal_curriculum.algos.on_policy.trpo import Trpo
 from goal_curriculum.core.arrays import Floats
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.files.demonstrations import Demonstrations, read_demonstrations

@@ -1,30 +1,53 @@
 """The learners and added rewards that settings can name. An entry joins the contract tests."""
 
-from collections.abc import Callable, Mapping
+import pkgutil
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
-from goal_curriculum.algos.gail import BayesianGailSettings, GailSettings
-from goal_curriculum.algos.off_policy.acer import Acer, AcerSettings
-from goal_curriculum.algos.off_policy.ddpg import Ddpg, DdpgSettings
-from goal_curriculum.algos.off_policy.hrm import Hrm, HrmSettings
-from goal_curriculum.algos.on_policy.bgpo import Bgpo, BgpoSettings, VrBgpoSettings
-from goal_curriculum.algos.on_policy.copos import Copos, CoposSettings
-from goal_curriculum.algos.on_policy.ppo import Ppo, PpoSettings
-from goal_curriculum.algos.on_policy.trpo import Trpo, TrpoSettings
+import numpy as np
+
+from goal_curriculum.algos.imitation.settings import BayesianGailSettings, GailSettings
+from goal_curriculum.algos.off_policy.settings import AcerSettings, DdpgSettings, HrmSettings
+from goal_curriculum.algos.on_policy.settings import (
+    BgpoSettings,
+    CoposSettings,
+    PpoSettings,
+    TrpoSettings,
+    VrBgpoSettings,
+)
 from goal_curriculum.core.learning import Learner
+from goal_curriculum.core.protocols import World
+from goal_curriculum.core.rules import GoalRules
 
 
 class LearnerEntry(NamedTuple):
-    build: Callable[..., Learner]
-    """From the policy, the settings, a seed, the world, the rules and the simulations' number."""
+    path: str
+    """module:class, within `algos`. It is imported when a run needs it, since that loads torch."""
     settings: type
     summary: str
     family: Literal["trpo", "ddpg"]
     """The learner whose kind of policy it trains, and whose tuned settings it shares."""
     defaults: Mapping[str, Any] = {}
-    """Its own layer of settings, over a task's."""
+    """Its own layer of settings, over an environment's."""
     networks: tuple[str, ...] = ("none",)
     """The kinds of `policy.recurrence` that it can train, and `camera` if it can train that."""
+    takes_added_reward: bool = True
+    """False for a learner that computes its rewards anew in replay."""
+    needs_reward_machine: bool = False
+
+    def build(
+        self,
+        policy: Any,
+        settings: Any,
+        seed: np.random.SeedSequence,
+        world: World,
+        rules: GoalRules,
+        simulations: int,
+    ) -> Learner:
+        kind = pkgutil.resolve_name(f"goal_curriculum.algos.{self.path}")
+        if self.family == "ddpg":
+            return kind(policy, settings, seed, world, rules, simulations)
+        return kind(policy, settings, seed, rules.return_range(settings.discount), simulations)
 
 
 class AddedRewardEntry(NamedTuple):
@@ -32,51 +55,50 @@ class AddedRewardEntry(NamedTuple):
     summary: str
 
 
-def _stochastic(kind: Callable[..., Learner]) -> Callable[..., Learner]:
-    return lambda policy, settings, seed, world, rules, simulations: kind(
-        policy, settings, seed, rules.return_range(settings.discount), simulations
-    )
-
-
 LEARNERS = {
     "trpo": LearnerEntry(
-        _stochastic(Trpo), TrpoSettings, "trust region policy optimisation", "trpo"
+        "on_policy.trpo:Trpo", TrpoSettings, "trust region policy optimisation", "trpo"
     ),
     "ppo": LearnerEntry(
-        _stochastic(Ppo),
+        "on_policy.ppo:Ppo",
         PpoSettings,
         "proximal policy optimisation, with ten objectives and self-imitation",
         "trpo",
         networks=("none", "lstm", "qmdp", "camera"),
     ),
     "copos": LearnerEntry(
-        _stochastic(Copos),
+        "on_policy.copos:Copos",
         CoposSettings,
         "TRPO's natural gradient, with a bound on the entropy lost",
         "trpo",
         {"policy.std": "learned"},
     ),
-    "bgpo": LearnerEntry(_stochastic(Bgpo), BgpoSettings, "mirror descent with momentum", "trpo"),
+    "bgpo": LearnerEntry(
+        "on_policy.bgpo:Bgpo", BgpoSettings, "mirror descent with momentum", "trpo"
+    ),
     "vr-bgpo": LearnerEntry(
-        _stochastic(Bgpo), VrBgpoSettings, "the same, with less variance", "trpo"
+        "on_policy.bgpo:Bgpo", VrBgpoSettings, "the same, with less variance", "trpo"
     ),
     "acer": LearnerEntry(
-        _stochastic(Acer), AcerSettings, "actor-critic with experience replay", "trpo"
+        "off_policy.acer:Acer", AcerSettings, "actor-critic with experience replay", "trpo"
     ),
     "ddpg": LearnerEntry(
-        Ddpg,
+        "off_policy.ddpg:Ddpg",
         DdpgSettings,
         "deterministic policy gradient with hindsight replay",
         "ddpg",
         networks=("none", "camera"),
+        takes_added_reward=False,
     ),
     "hrm": LearnerEntry(
-        Hrm,
+        "off_policy.hrm:Hrm",
         HrmSettings,
         "an option for each edge of a reward machine, learned by DDPG",
         "ddpg",
         {"policy.recurrence": "options"},
         networks=("options",),
+        takes_added_reward=False,
+        needs_reward_machine=True,
     ),
 }
 
@@ -105,7 +127,7 @@ FAMILY_DEFAULTS: dict[str, dict[str, Any]] = {
         "ddpg.random_share": 0.1,
     },
 }
-"""A family's layer of settings, for a task that was tuned for the other."""
+"""A family's layer of settings, for an environment that was tuned for the other."""
 
 ADDED_REWARDS = {
     "gail": AddedRewardEntry(GailSettings, "for acting as demonstrations do"),

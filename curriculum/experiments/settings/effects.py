@@ -6,14 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from goal_curriculum.algos.gail import GailSettings
-from goal_curriculum.algos.networks.policy import PolicySettings
-from goal_curriculum.algos.off_policy.acer import AcerSettings
-from goal_curriculum.algos.off_policy.ddpg import DdpgSettings
-from goal_curriculum.algos.off_policy.exploration import NoiseSettings
-from goal_curriculum.algos.on_policy.base import CriticSettings
-from goal_curriculum.algos.on_policy.bgpo import BgpoSettings
-from goal_curriculum.algos.on_policy.ppo import PpoSettings
+from goal_curriculum.algos.imitation.settings import GailSettings
+from goal_curriculum.algos.networks.settings import PolicySettings
+from goal_curriculum.algos.off_policy.settings import AcerSettings, DdpgSettings, NoiseSettings
+from goal_curriculum.algos.on_policy.settings import BgpoSettings, CriticSettings, PpoSettings
 from goal_curriculum.core.errors import InputError
 from goal_curriculum.core.rules import RewardSettings
 from goal_curriculum.envs import OWN_TASKS, TASKS

@@ -12,8 +12,8 @@ from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 import msgspec
 
-from goal_curriculum.algos.networks.policy import PolicySettings
-from goal_curriculum.algos.on_policy.base import FittedSettings
+from goal_curriculum.algos.networks.settings import PolicySettings
+from goal_curriculum.algos.on_policy.settings import FittedSettings
 from goal_curriculum.core.errors import (
     InputError,
     read_user_text,

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from goal_curriculum import make_world
 from goal_curriculum.algos.networks.encoder import PixelEncoder
-from goal_curriculum.algos.networks.policy import PolicyNetwork, PolicySettings
+from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.networks.qmdp import corrected_beliefs, planned_values, predicted_beliefs
 from goal_curriculum.algos.networks.recurrence import Lstm
+from goal_curriculum.algos.networks.settings import PolicySettings
 from goal_curriculum.core.learning import policy_inputs
 from goal_curriculum.core.observation_spec import (
     History,

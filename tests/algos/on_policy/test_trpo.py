@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 import torch
 
-from goal_curriculum.algos.networks.policy import PolicyNetwork, PolicySettings
+from goal_curriculum.algos.networks.policy import PolicyNetwork
+from goal_curriculum.algos.networks.settings import PolicySettings
 from goal_curriculum.algos.on_policy.natural_gradient import flatten
-from goal_curriculum.algos.on_policy.trpo import MAX_BACKTRACKS, Trpo, TrpoSettings
+from goal_curriculum.algos.on_policy.settings import TrpoSettings
+from goal_curriculum.algos.on_policy.trpo import MAX_BACKTRACKS, Trpo
 from goal_curriculum.core.learning import Transitions
 from goal_curriculum.core.protocols import Sizes
 

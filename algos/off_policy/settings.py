@@ -1,0 +1,151 @@
+"""The settings of the learners that replay. They load no torch."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from goal_curriculum.algos.networks.settings import check_hidden
+from goal_curriculum.algos.on_policy.settings import CriticSettings
+from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.sections import Section, bounded
+
+
+@dataclass(frozen=True, kw_only=True)
+class AcerSettings(CriticSettings):
+    """Actor-critic with experience replay."""
+
+    replay_ratio: float = bounded(2.0, 0, 1000)
+    """The mean number of replayed batches after each new one."""
+    minibatches: int = bounded(2, 1, 1000)
+    """Gradient steps on each batch, new or replayed. Each has the stretches of some simulations."""
+    buffer_steps: int = bounded(50_000, 0, 10**8)
+    """Steps that can be replayed. The oldest leave."""
+    warmup_steps: int = bounded(10_000, 0, 10**8)
+    """Steps before the first replay."""
+    max_ratio: float = bounded(10.0, 1e-8, 10_000)
+    """c. An importance ratio counts up to this, and the critic stands in for the rest."""
+    trust_region: float = bounded(1.0, 0, 1000)
+    """δ, how fast a step may raise the KL divergence from the average policy."""
+    polyak: float = bounded(0.99, 0, 1)
+    """The share of itself that the average policy keeps at each gradient step."""
+    learning_rate: float = bounded(2e-3, 1e-8, 10_000)
+    """Adam's step size for the policy."""
+    entropy_weight: float = bounded(0.01, 0, 1000)
+    """Weight of the policy's entropy. It needs learned noise, or discrete actions."""
+    max_gradient: float = bounded(10.0, 1e-8, 10_000)
+    """Longer gradients are cut to this length."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoiseSettings(Section):
+    warmup_steps: int = bounded(2000, 0, 10**9)
+    """Steps of wholly random actions before the first update."""
+    random_share: float = bounded(0.3, 0, 1)
+    """ε, the share of later actions that are wholly random."""
+    random_hold: int = bounded(1, 1, 1000)
+    """Each random action is repeated for 1 to this many steps, which carries it further."""
+    action_noise: Literal["gaussian", "ou"] = "gaussian"
+    """What is added to the others, at the scale of policy.initial_std: independent noise, or an
+    Ornstein-Uhlenbeck process that keeps its direction for a while."""
+    ou_theta: float = bounded(0.15, 0, 1)
+    """How strongly that process is drawn back to zero."""
+    ou_dt: float = bounded(1.0, 0, 1)
+    """Its time per step."""
+    parameter_noise: float = bounded(0.0, 0, 100)
+    """Act with weights that have noise of this deviation, drawn anew each iteration. 0 is off.
+    It works best with policy.layer_norm."""
+    parameter_noise_target: float = bounded(0.0, 0, 100)
+    """Adapt that deviation so that it moves the actions by this distance. 0 keeps it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplaySettings(NoiseSettings):
+    batch_steps: int = bounded(200, 1, 100_000)
+    """New steps per iteration, rounded up to a whole number for each simulation."""
+    updates_per_step: float = bounded(0.4, 1e-8, 100)
+    """Gradient steps for each new step."""
+    minibatch: int = bounded(256, 2, 65_536)
+    """Replayed rows per gradient step."""
+    buffer_steps: int = bounded(500_000, 1, 10**8)
+    """Rows in the replay buffer. The oldest leave."""
+    discount: float = bounded(0.98, 0, 0.9999)
+    """γ. A reward 1 / (1 - γ) steps away counts about a third."""
+    n_step: int = bounded(1, 1, 100)
+    """Real steps in a target before the critic takes over. More carry a success back sooner, but
+    blame the policy for the noise in them."""
+    value_hidden: tuple[int, ...] = (128, 128)
+    """Hidden layers of the critic."""
+    learning_rate: float = bounded(1e-3, 1e-8, 100)
+    """Adam's step size for the actor."""
+    value_learning_rate: float = bounded(1e-3, 1e-8, 100)
+    """The same for the critic."""
+    action_penalty: float = bounded(1.0, 0, 1000)
+    """Weight of the mean squared action, against Q. Scale it with the range of the returns.
+    It also weighs the cost that keeps the actor's tanh from saturating."""
+    actor_every: int = bounded(1, 1, 100)
+    """The critic's gradient steps for each of the actor's."""
+    target_every: int = bounded(20, 1, 100_000)
+    """Gradient steps between two moves of the target networks."""
+    polyak: float = bounded(0.95, 0, 0.9999)
+    """The share of itself that a target network keeps in a move. 0 copies."""
+    clip_returns: bool = True
+    """Keep the next state's value within what the task's rewards allow."""
+    double_critic: bool = False
+    """Train two critics, and take the lower one's value in targets."""
+    target_noise: float = bounded(0.0, 0, 1000)
+    """Deviation of the noise on a target's action, which smooths the critic. 0 is off."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_hidden("value_hidden", self.value_hidden)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HindsightSettings:
+    her: Literal["future", "final", "none", "mix"] = "future"
+    """Where hindsight goals come from: a later step, the last step, nowhere, or goal_mix."""
+    her_ratio: float = 0.8
+    """Share of rows that get a future or final goal."""
+    goal_mix: tuple[float, float, float, float, float] = (1.0, 2.0, 2.0, 0.0, 0.0)
+    """Weights of the pursued goal, a future one, one of the task's own, any achieved one and any
+    pursued one. Every goal is a future one for the first future_only_steps."""
+    future_only_steps: int = 25_000
+    """See goal_mix."""
+    priority: Literal["uniform", "energy", "motion"] = "uniform"
+    """Replay all steps alike, or episodes by the work that they did on the object. motion is
+    energy that also passes over the steps after the object has come to rest."""
+    even_share: float = 0.0
+    """Of the rows whose goal is not from their own future, the share that ignores the priority.
+    They show the critic what does not work."""
+    rarity: float = 0.0
+    """Prefer future goals that were seldom achieved, with the steps that led to them. 0 is off;
+    at 1 all places that were ever reached come equally often."""
+
+    def check_hindsight(self) -> None:
+        require_between(0, 1, self, "her_ratio", "rarity", "even_share")
+        require_between(0, 10**12, self, "future_only_steps")
+        require(min(self.goal_mix) >= 0 < max(self.goal_mix), "goal_mix needs weights of 0 or more")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DdpgSettings(HindsightSettings, ReplaySettings):
+    """DDPG with hindsight replay."""
+
+    imitation: float = bounded(0.0, 0, 1000)
+    """Weight of a loss that has the actor repeat the actions that led to a hindsight goal. It
+    guides the actor while the critic knows little. 0 is off."""
+    imitation_half_life: int = bounded(0, 0, 10**12)
+    """Steps after which that weight has halved, since it also copies the noise. 0 keeps it."""
+    counterfactual: bool = False
+    """In a task with stages, replay each step as if it had been taken in any of them."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_hindsight()
+
+
+@dataclass(frozen=True, kw_only=True)
+class HrmSettings(ReplaySettings):
+    """Options for a reward machine's edges, learned by DDPG."""
+
+    random_options: float = bounded(0.1, 0, 1)
+    """The share of options that are chosen at random in training."""
