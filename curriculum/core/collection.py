@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
 from goal_curriculum.core.errors import require
@@ -18,9 +18,11 @@ def spaced_apart(points: Floats, existing: Floats, spacing: float) -> Bools:
         return keep
     if len(existing):
         # An unbalanced tree is built several times faster, and is asked only a few questions.
-        stored = KDTree(existing, leafsize=256, balanced_tree=False, compact_nodes=False)
+        stored = scipy.spatial.KDTree(
+            existing, leafsize=256, balanced_tree=False, compact_nodes=False
+        )
         keep = stored.query(points)[0] > spacing
-    tree = KDTree(points)
+    tree = scipy.spatial.KDTree(points)
     for row in range(len(points)):
         if keep[row]:
             keep[tree.query_ball_point(points[row], spacing)] = False

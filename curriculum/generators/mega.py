@@ -7,8 +7,7 @@ ones come to cover them.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.distance import cdist
-from scipy.special import logsumexp
+import scipy
 
 from goal_curriculum.core.arrays import Floats, Snapshot
 from goal_curriculum.core.generator import Seed
@@ -46,8 +45,8 @@ class MegaSettings(Section):
 
 def log_density(points: Floats, samples: Floats, bandwidth: float) -> Floats:
     """log mean exp(−|x − sᵢ|² / 2h²): a Gaussian kernel estimate, but for a constant."""
-    exponents = -cdist(points, samples, "sqeuclidean") / (2 * bandwidth**2)
-    return logsumexp(exponents, axis=1) - np.log(len(samples))
+    exponents = -scipy.spatial.distance.cdist(points, samples, "sqeuclidean") / (2 * bandwidth**2)
+    return scipy.special.logsumexp(exponents, axis=1) - np.log(len(samples))
 
 
 def true_goal_share(divergence: float, bias: float) -> float:

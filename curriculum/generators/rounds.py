@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Floats, Ints, Snapshot
+from goal_curriculum.core.arrays import Floats, Ints
 from goal_curriculum.core.collection import ProgressCollection, StateCollection
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.generator import Seed, StateGenerator
@@ -52,6 +52,11 @@ class RoundGenerator(StateGenerator):
 
     `first` serves until the first round, and whenever a list would be empty.
     """
+
+    state_fields = (
+        "replay _tasks _next_id _round _round_steps _served _pieces _figures _running _episodes "
+        "_labelled"
+    )
 
     def __init__(
         self,
@@ -168,32 +173,6 @@ class RoundGenerator(StateGenerator):
         """Without the starts that the env filled in, so that old and new tasks join."""
         starts = labelled.starts[:, : self._first.starts.shape[1]]
         return Labelled(labelled.ids, starts, labelled.goals, labelled.rates, labelled.labels)
-
-    def snapshot(self) -> Snapshot:
-        return super().snapshot() | {
-            "replay": self.replay.snapshot(),
-            "tasks": self._tasks.columns(),
-            "next_id": self._next_id,
-            "round": self._round,
-            "round_steps": self._round_steps,
-            "served": self._served,
-            "pieces": self._pieces,
-            "figures": self._figures,
-            "running": list(self._running.elements()),
-            "episodes": self._episodes.columns(),
-            "labelled": self._labelled.columns(),
-        }
-
-    def restore(self, snapshot: Snapshot) -> None:
-        super().restore(snapshot)
-        self.replay.restore(snapshot["replay"])
-        self._tasks = Tasks(**snapshot["tasks"])
-        self._next_id, self._served = snapshot["next_id"], snapshot["served"]
-        self._round, self._round_steps = snapshot["round"], snapshot["round_steps"]
-        self._pieces = snapshot["pieces"]
-        self._running = Counter(snapshot["running"])
-        self._episodes = Episodes(**snapshot["episodes"])
-        self._labelled, self._figures = Labelled(**snapshot["labelled"]), snapshot["figures"]
 
 
 def _untried(tasks: Tasks) -> Labelled:

@@ -16,16 +16,15 @@ from goal_curriculum import (
     Tasks,
     make_world,
 )
-from goal_curriculum.generators.goal_gan import (
-    GoalGanGenerator,
-    GoalGanSettings,
+from goal_curriculum.generators.goal_gan import GoalGanGenerator, GoalGanSettings
+from goal_curriculum.generators.learning_progress.alp_gmm import absolute_progress
+from goal_curriculum.generators.learning_progress.mixtures import fit_mixture
+from goal_curriculum.generators.learning_progress.sagg_riac import interest
+from goal_curriculum.generators.lsgan import (
     Network,
     discriminator_loss,
     generator_loss,
 )
-from goal_curriculum.generators.learning_progress.alp_gmm import absolute_progress
-from goal_curriculum.generators.learning_progress.mixtures import fit_mixture
-from goal_curriculum.generators.learning_progress.sagg_riac import interest
 
 BOX = (-5, -5), (5, 5)
 

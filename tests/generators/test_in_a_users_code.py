@@ -29,14 +29,15 @@ LEARNING = {
 }
 
 
-def test_the_package_exports_every_generator_with_its_settings_but_loads_no_torch():
+def test_the_package_exports_every_generator_with_its_settings_but_loads_little():
     for module in pkgutil.iter_modules(generators.__path__):
         for name, value in vars(import_module(f"{generators.__name__}.{module.name}")).items():
             is_offered = name.endswith(("Generator", "Settings"))
             if is_offered and name not in ("StateGenerator", "FreshGenerator"):
                 assert getattr(generators, name) is value
-    code = "import sys; from goal_curriculum.generators import *; assert 'torch' not in sys.modules"
-    subprocess.run([sys.executable, "-c", code], check=True)
+    code = "import sys; from goal_curriculum.generators import *; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"torch", "scipy.spatial", "scipy.optimize", "scipy.special"} & set(loaded)
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])

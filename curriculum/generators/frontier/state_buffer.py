@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot, Table
 
@@ -39,7 +39,7 @@ class StoredStates(Table):
 def spaced_rows(places: Floats, spacing: float) -> Ints:
     """Going down the rows, those that have no kept row within `spacing`."""
     kept = [True] * len(places)
-    pairs = KDTree(places).query_pairs(spacing, output_type="ndarray")
+    pairs = scipy.spatial.KDTree(places).query_pairs(spacing, output_type="ndarray")
     for earlier, later in pairs[np.argsort(pairs[:, 0])].tolist():
         kept[later] &= not kept[earlier]
     return np.flatnonzero(kept)
@@ -58,7 +58,7 @@ class StateBuffer:
         return len(self.marks)
 
     def _hold(self, marks: StoredStates) -> None:
-        self.marks, self._tree = marks, KDTree(marks.places, balanced_tree=False)
+        self.marks, self._tree = marks, scipy.spatial.KDTree(marks.places, balanced_tree=False)
 
     def nearest(self, places: Floats, count: int = 1) -> Ints:
         """[place, rank]: the rows of the closest landmarks."""

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import cdist
+import scipy
 
 from goal_curriculum.core.arrays import Floats, Ints, Snapshot
 from goal_curriculum.core.errors import require, require_between
@@ -103,7 +102,7 @@ def match(costs: Floats, pool_size: int) -> Ints:
     """
     trajectories, tasks = costs.shape
     rows = np.arange(min(pool_size, trajectories * tasks)) % trajectories
-    return rows[linear_sum_assignment(costs[rows].T)[1]]
+    return rows[scipy.optimize.linear_sum_assignment(costs[rows].T)[1]]
 
 
 class HggGenerator(FreshGenerator):
@@ -136,7 +135,11 @@ class HggGenerator(FreshGenerator):
     def _named_distance(self) -> Distance:
         name, obstacles = self.settings.distance, self.world.obstacles
         require(obstacles or name != "graph", "distance = graph needs a task with obstacles")
-        return GraphDistance(obstacles) if obstacles and name != "euclidean" else cdist
+        return (
+            GraphDistance(obstacles)
+            if obstacles and name != "euclidean"
+            else scipy.spatial.distance.cdist
+        )
 
     def watch(self, episodes: Episodes, trajectories: Trajectories) -> None:
         moves = np.linalg.norm(trajectories.achieved[:, -1] - trajectories.achieved[:, 0], axis=1)
@@ -207,12 +210,16 @@ class HggGenerator(FreshGenerator):
         if len(pool) <= most:
             return pool
         first, last = pool.achieved[:, 0], pool.achieved[:, -1]
-        gaps = self.settings.start_weight * cdist(first, self.world.achieved_goals(true.starts))
+        gaps = self.settings.start_weight * scipy.spatial.distance.cdist(
+            first, self.world.achieved_goals(true.starts)
+        )
         nearest = np.minimum(self.distance(first, true.goals), self.distance(last, true.goals))
         return pool[shortlist(gaps + np.minimum(nearest, UNREACHABLE), most)]
 
     def _matched(self, pool: Trajectories, true: Tasks) -> Tasks:
-        gaps = cdist(pool.achieved[:, 0], self.world.achieved_goals(true.starts))
+        gaps = scipy.spatial.distance.cdist(
+            pool.achieved[:, 0], self.world.achieved_goals(true.starts)
+        )
         _, goals = self._assign(pool, true, gaps)
         return Tasks(true.ids, true.starts, goals)
 

@@ -3,10 +3,7 @@
 from itertools import product
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import dijkstra
-from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
+import scipy
 
 from goal_curriculum.core.arrays import Floats
 from goal_curriculum.core.errors import require
@@ -26,12 +23,16 @@ class GraphDistance:
         counts = np.ceil((high - low) / obstacles.spacing).astype(int) + 1
         vertices = np.array(list(product(*map(np.linspace, low, high, counts))))
         vertices = vertices[~obstacles.contain(vertices)]
-        self._vertices, self._spacing = KDTree(vertices), obstacles.spacing
+        self._vertices, self._spacing = scipy.spatial.KDTree(vertices), obstacles.spacing
         # Each vertex is joined to those around it, diagonals included.
         steps = (vertices - low) / ((high - low) / (counts - 1))
-        first, second = KDTree(steps).query_pairs(1.01, p=np.inf, output_type="ndarray").T
+        first, second = (
+            scipy.spatial.KDTree(steps).query_pairs(1.01, p=np.inf, output_type="ndarray").T
+        )
         lengths = np.linalg.norm(vertices[first] - vertices[second], axis=1)
-        self._graph = coo_array((lengths, (first, second)), shape=[len(vertices)] * 2).tocsr()
+        self._graph = scipy.sparse.coo_array(
+            (lengths, (first, second)), shape=[len(vertices)] * 2
+        ).tocsr()
 
     def __call__(self, points: Floats, goals: Floats) -> Floats:
         """[point, goal]; infinite where there is no way. Only the goals are searched from."""
@@ -40,10 +41,12 @@ class GraphDistance:
             self._vertices.query(p[:, :size]) for p in (points, goals)
         )
         along = (
-            dijkstra(self._graph, directed=False, indices=sources).T[rows] + first[:, None] + last
+            scipy.sparse.csgraph.dijkstra(self._graph, directed=False, indices=sources).T[rows]
+            + first[:, None]
+            + last
         )
         # No obstacle fits between points this close, and by way of a vertex would never be 0.
-        straight = cdist(points[:, :size], goals[:, :size])
+        straight = scipy.spatial.distance.cdist(points[:, :size], goals[:, :size])
         along = np.where(straight < self._spacing, straight, along)
         across = np.square(points[:, None, size:] - goals[:, size:]).sum(axis=2)
         return np.sqrt(along**2 + across)

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
+import scipy
 
 from goal_curriculum.core.arrays import Floats, Snapshot
 from goal_curriculum.core.generator import Seed
@@ -35,12 +34,14 @@ def absolute_progress(history: Floats, new: Floats) -> Floats:
 
     `new` follows `history` in time. With no earlier goal the ALP is 0.
     """
-    distances = cdist(new[:, :-1], new[:, :-1])
+    distances = scipy.spatial.distance.cdist(new[:, :-1], new[:, :-1])
     distances[np.triu_indices(len(new))] = np.inf
     earlier = new[distances.argmin(axis=1), -1]
     if len(history):
         # The tree serves one batch, so it is built in the quickest way.
-        tree = KDTree(history[:, :-1], leafsize=128, balanced_tree=False, compact_nodes=False)
+        tree = scipy.spatial.KDTree(
+            history[:, :-1], leafsize=128, balanced_tree=False, compact_nodes=False
+        )
         old_distances, rows = tree.query(new[:, :-1])
         earlier = np.where(old_distances < distances.min(axis=1), history[rows, -1], earlier)
     return np.abs(new[:, -1] - earlier)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.special import softmax
+import scipy
 
 from goal_curriculum.core.arrays import Bools, Floats, Snapshot, Table
 from goal_curriculum.core.errors import require
@@ -68,7 +68,7 @@ def epsilon_greedy(progress: Floats, epsilon: float) -> Floats:
 
 def boltzmann(progress: Floats, temperature: float) -> Floats:
     """dᵢ ∝ exp(Qᵢ / τ)"""
-    return softmax(progress / temperature)
+    return scipy.special.softmax(progress / temperature)
 
 
 @dataclass(frozen=True, eq=False)
