@@ -1,8 +1,6 @@
 """`Curriculum`: a generator, made for your env and served to your own trainer."""
 
-import json
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -30,10 +28,9 @@ from goal_curriculum.core.wrappers.trainer_wrappers import (
 )
 from goal_curriculum.core.wrappers.vector import ServedVectorEnv
 from goal_curriculum.core.wrappers.worker import WorkerSpec, WorkerWrapper
-from goal_curriculum.envs.external.settings import source_of
-from goal_curriculum.envs.external.world import EnvWorld
 from goal_curriculum.experiments.building.assembly import env_generator
 from goal_curriculum.experiments.external.identities import described
+from goal_curriculum.experiments.external.opening import name_of, open_environment
 from goal_curriculum.experiments.external.trainer_episodes import ExternalPolicy, ExternalSandbox
 from goal_curriculum.experiments.external.trainer_run import (
     BatchFunction,
@@ -46,7 +43,6 @@ from goal_curriculum.experiments.settings.resolution import (
     Settings,
     read_layer,
     resolve_settings,
-    task_section,
 )
 
 GeneratorFactory = Callable[[Sandbox, np.random.SeedSequence], StateGenerator]
@@ -77,29 +73,23 @@ class Curriculum:
         settings: Mapping[str, Any] | None = None,
         out: Path | str | None = None,
     ) -> None:
-        flags = dict(settings or {}) | {"env": _name_of(env), "seed": seed}
-        given = {"env_kwargs": dict(env_kwargs or {}), "reset_options": dict(reset_options or {})}
-        flags |= {name: json.dumps(value, default=str) for name, value in given.items() if value}
+        flags = dict(settings or {}) | {"seed": seed}
+        given = {"env_kwargs": env_kwargs, "reset_options": reset_options}
         if generator is not None:
-            flags["generator"] = _name_of(generator)
+            flags["generator"] = name_of(generator)
         if out is not None and (saved := RunFolder(out).settings).is_file():
             # A folder's rows are all scored by the rule that it began with.
             flags = {"task_version": read_layer(saved).get("env.task_version", 1)} | flags
-        of_env = task_section("env", [(flags, None)])
-        source = replace(source_of(of_env), env=env)
-        source = replace(
-            source,
-            kwargs=given["env_kwargs"] or source.kwargs,
-            reset_options=given["reset_options"] or source.reset_options,
-        )
-        world = EnvWorld(source, of_env.test_episodes)
+        world, flags = open_environment(env, flags, env_kwargs, reset_options)
         # Other trainers cannot end episodes early, which is much of what frontier gains.
         if not getattr(world, "preset", None):
             flags = {"generator": suited_generator(world, "archive")} | flags
         self.settings, chosen = resolve_settings(None, flags, world=world)
         arguments = {"env": env, "seed": True, "generator": generator} | given
         _require_effect_outside(self.settings, settings or {}, chosen, arguments)
-        self.world = world.varying(chosen_part(world, self.settings.run.generator, of_env.chooses))
+        self.world = world.varying(
+            chosen_part(world, self.settings.run.generator, world.source.chooses)
+        )
         self.sandbox = ExternalSandbox(self.world)
         self._critic: dict[str, Any] = {"discount": 0.98, "bounds": None}
         if generator is None:  # The default must work in any trainer.
@@ -267,10 +257,3 @@ def _require_effect_outside(
             "observations are its own; `settings` takes the env's and the generator's",
         )
     require_effect(given)
-
-
-def _name_of(given: Any) -> str:
-    if isinstance(given, str):
-        return given
-    named = given if hasattr(given, "__qualname__") else type(given)
-    return f"{named.__module__}:{named.__qualname__}"
