@@ -17,7 +17,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper
 from goal_curriculum.core.arrays import Floats, Snapshot
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.files.snapshots import read_snapshot, write_snapshot
-from goal_curriculum.core.wrappers.task_server import Connection, TaskServer
+from goal_curriculum.core.wrappers.trainer_server import Connection, TaskServer
 from goal_curriculum.core.wrappers.trainer_wrappers import (
     Outermost,
     TrainerPolicy,

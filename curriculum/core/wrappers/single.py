@@ -12,7 +12,7 @@ from goal_curriculum.core.generator import StateGenerator
 from goal_curriculum.core.rules import GoalRules
 from goal_curriculum.core.wrappers.reset import SUCCESS_KEYS, Step, attribute, flag_in, horizon_of
 from goal_curriculum.core.wrappers.space_adapter import spaces_of
-from goal_curriculum.core.wrappers.task_server import Connection, TaskServer
+from goal_curriculum.core.wrappers.trainer_server import Connection, TaskServer
 from goal_curriculum.core.wrappers.worker import Outcome, Task, WorkerSpec, WorkerWrapper
 
 

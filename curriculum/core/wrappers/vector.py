@@ -6,7 +6,7 @@ import gymnasium as gym
 
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.wrappers.reset import Info
-from goal_curriculum.core.wrappers.task_server import Connection, TaskServer
+from goal_curriculum.core.wrappers.trainer_server import Connection, TaskServer
 from goal_curriculum.core.wrappers.trainer_wrappers import (
     Outermost,
     TrainerWrappers,

@@ -18,7 +18,7 @@ from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.tasks import Part
 from goal_curriculum.core.wrappers.single import ServedEnv
-from goal_curriculum.core.wrappers.task_server import TaskServer
+from goal_curriculum.core.wrappers.trainer_server import TaskServer
 from goal_curriculum.core.wrappers.trainer_wrappers import (
     TrainerPolicy,
     TrainerWrappers,

@@ -24,7 +24,7 @@ from goal_curriculum.core.rollouts.rollout import rollout
 from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.run_folder import Frame, ProgressRow, RunFolder
 from goal_curriculum.core.tasks import Tasks
-from goal_curriculum.core.wrappers.task_server import TaskServer
+from goal_curriculum.core.wrappers.trainer_server import TaskServer
 from goal_curriculum.core.wrappers.trainer_wrappers import TrainerPolicy
 from goal_curriculum.envs.external.world import EnvWorld
 from goal_curriculum.experiments.external.identities import env_identity
