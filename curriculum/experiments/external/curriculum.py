@@ -110,8 +110,8 @@ class Curriculum:
         names = names_of(chain(world.spare.env))
         self._names = [name for name in names if name not in ("ResetWrapper", "ResetOptions")]
         followers = partial(followed, partial(WorkerWrapper, orders=self._orders), self._names)
-        self.make_env = partial(_in_turn, source.make, followers)
-        self.follow = partial(_in_turn, source.prepared, followers)
+        self.make_env = partial(_in_turn, world.source.make, followers)
+        self.follow = partial(_in_turn, world.source.prepared, followers)
         self._run = ExternalRun(self.settings, self.sandbox, self.task_server, out)
         if not isinstance(generator, str | None):
             self._run.method["own_generator"] = described(generator)
