@@ -29,6 +29,7 @@ from goal_curriculum.experiments.building.compatibility import (
 )
 from goal_curriculum.experiments.building.learners import LEARNERS
 from goal_curriculum.experiments.distributed.remote_collector import RemoteExploration
+from goal_curriculum.experiments.run_logger import Progress
 from goal_curriculum.experiments.settings.resolution import Settings
 
 
@@ -130,8 +131,9 @@ class Experiment:
         return sum(self.steps_by_purpose.values())
 
     @property
-    def diverged(self) -> int:
-        return self._diverged + self.sandbox.diverged
+    def progress(self) -> Progress:
+        diverged = self._diverged + self.sandbox.diverged
+        return Progress(self.iteration, self.steps_by_purpose, self.seconds, diverged)
 
     def has_budget(self) -> bool:
         """Whether a whole iteration fits. With only those, a run is the start of a longer one."""

@@ -6,8 +6,10 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from goal_curriculum.core.files.snapshots import save_snapshot
+from goal_curriculum.core.rollouts.rollout import rollout
 from goal_curriculum.core.run_folder import Frame, ProgressRow, RunFolder
 from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.experiments.experiment import Experiment
@@ -24,8 +26,8 @@ OnSave = Callable[[], None] | None
 """Called whenever the checkpoint and the report have been written."""
 
 
-def save_checkpoint(logger: RunLogger[Experiment], folder: RunFolder) -> None:
-    parts = {"experiment": logger.experiment.snapshot(), "journal": logger.snapshot()}
+def save_checkpoint(experiment: Experiment, logger: RunLogger, folder: RunFolder) -> None:
+    parts = {"experiment": experiment.snapshot(), "journal": logger.snapshot()}
     save_snapshot(folder.checkpoint, parts)
 
 
@@ -33,25 +35,35 @@ class RunSaver:
     """Keeps two rules. `result.json` has the score of the policy in `policy.npz`. And a run that
     resumes from a checkpoint older than those files replaces them only once it has caught up."""
 
-    def __init__(self, logger: RunLogger[Experiment], on_save: OnSave = None) -> None:
-        self.logger, self._on_save = logger, on_save
-        self._experiment, self._folder = logger.experiment, logger.folder
+    def __init__(
+        self, experiment: Experiment, logger: RunLogger, folder: RunFolder, on_save: OnSave = None
+    ) -> None:
+        self.experiment, self.logger = experiment, logger
+        self._folder, self._on_save = folder, on_save
         self._result = self._folder.read_result()
         self._saved_iteration = self._result.get("iteration", 0)
-        self._tested_policy = copy.deepcopy(self._experiment.policy) if logger.is_current else None
+        self._tested_policy = copy.deepcopy(self.experiment.policy) if self.is_tested else None
         self._rows_to_keep: int | None = logger.rows
         self._unwritten: deque[tuple[ProgressRow, Frame]] = deque()
         self._tensorboard: TensorBoardWriter | None = None
         self._save_at = 0.0
 
     @property
+    def is_tested(self) -> bool:
+        """Whether the present policy has been."""
+        return self.logger.last_row.get("iteration") == self.experiment.iteration
+
+    @property
     def is_behind(self) -> bool:
         """Whether the policy in the folder has had more updates than the one in training."""
-        return self._experiment.iteration < self._saved_iteration
+        return self.experiment.iteration < self._saved_iteration
 
     def test(self, tasks: Tasks, on_step: Callable[[int], None]) -> None:
-        self._unwritten.append(self.logger.test(tasks, on_step))
-        self._tested_policy = copy.deepcopy(self._experiment.policy)
+        experiment, learner = self.experiment, self.experiment.learner
+        world, policy = experiment.world, experiment.policy
+        play = partial(rollout, world, policy, tasks, discount=learner.discount, on_step=on_step)
+        self._unwritten.append(self.logger.test(experiment.progress, play, learner.values))
+        self._tested_policy = copy.deepcopy(self.experiment.policy)
         if self._may_replace:
             with suppress(PermissionError):  # A spreadsheet has the file open. The row can wait.
                 self._write_rows()
@@ -68,7 +80,7 @@ class RunSaver:
         if self._may_replace:
             self._write_rows()
         if not self._unwritten:
-            save_checkpoint(self.logger, self._folder)
+            save_checkpoint(self.experiment, self.logger, self._folder)
 
     @property
     def _may_replace(self) -> bool:
@@ -82,7 +94,7 @@ class RunSaver:
         if self._may_replace and self._tested_policy:
             self._write_rows()
             self._tested_policy.save(self._folder.policy)
-            self.logger.write_result(status, **more)
+            self._folder.write_result(self.logger.result(status) | more)
         else:
             kept = {key: value for key, value in self._result.items() if key != "error"}
             self._folder.write_result(kept | {"finished": False, "status": status, **more})
@@ -98,7 +110,7 @@ class RunSaver:
         if self._rows_to_keep is not None:
             self._folder.keep_evaluations(self._rows_to_keep)
             self._rows_to_keep = None
-            if self._experiment.settings.run.tensorboard:
+            if self.experiment.settings.run.tensorboard:
                 self._tensorboard = TensorBoardWriter(self._folder)
         while self._unwritten:
             self._folder.append_evaluation(*self._unwritten[0])

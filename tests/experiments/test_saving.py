@@ -13,7 +13,7 @@ import pytest
 from goal_curriculum.algos.on_policy.trpo import Trpo
 from goal_curriculum.core.files import snapshots
 from goal_curriculum.core.run_folder import RunFolder
-from goal_curriculum.experiments import progress, run_logger, saving, training
+from goal_curriculum.experiments import loop, progress, saving
 from goal_curriculum.experiments.experiment import Experiment
 
 SMALL = "run", "--maze", "maze.txt", "--simulations", 8, "--batch-steps", 512
@@ -163,16 +163,16 @@ def test_a_file_that_another_program_holds_does_not_end_training(cli, monkeypatc
 
 
 def test_a_long_test_shows_its_progress_and_gives_way_to_a_stop(cli, monkeypatch):
-    clock, rollout = iter(range(10**6)), run_logger.rollout
+    clock, rollout = iter(range(10**6)), saving.rollout
 
     def interrupted(*arguments, **options):
         signal.raise_signal(signal.SIGTERM)
         return rollout(*arguments, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(training, "monotonic", lambda: next(clock))
+        patch.setattr(loop, "monotonic", lambda: next(clock))
         patch.setattr(progress, "LOG_SECONDS", 0)
-        patch.setattr(run_logger, "rollout", interrupted)
+        patch.setattr(saving, "rollout", interrupted)
         stopped = cli(*SMALL, "--steps", 1000, "--out", "run")
     assert stopped.status == 130
     assert "testing, " in stopped.err
@@ -182,7 +182,7 @@ def test_a_long_test_shows_its_progress_and_gives_way_to_a_stop(cli, monkeypatch
 
 
 def test_a_huge_test_set_is_sampled_until_the_last_test(cli, monkeypatch):
-    monkeypatch.setattr(run_logger, "MAX_INTERIM_TEST_STEPS", 500)
+    monkeypatch.setattr(loop, "MAX_INTERIM_TEST_STEPS", 500)
     assert cli(*SMALL, "--steps", 2000, "--out", "run").status == 0
     sizes = [len(RUN.read_frame(row["iteration"]).test_success) for row in RUN.read_progress()]
     assert set(sizes[:-1]) == {10}

@@ -29,7 +29,7 @@ from goal_curriculum.core.wrappers.trainer_wrappers import TrainerPolicy
 from goal_curriculum.envs.external.world import EnvWorld
 from goal_curriculum.experiments.external.identities import env_identity
 from goal_curriculum.experiments.external.trainer_episodes import ExternalPolicy, at_episode_start
-from goal_curriculum.experiments.run_logger import LearnerFacts, RunLogger
+from goal_curriculum.experiments.run_logger import Progress, RunLogger
 from goal_curriculum.experiments.settings.resolution import Settings
 from goal_curriculum.reports.page import write_report
 
@@ -90,10 +90,9 @@ class ExternalRun:
         self._sandbox, self._task_server = sandbox, task_server
         self.path = None if out is None else Path(out)
         self.trainer, self.iteration = "another trainer", 0
-        self.learner = LearnerFacts(discount=0.98, batch_steps=1)
-        self.diagnostics: tuple[str, ...] = ()
         self.policy: Policy
-        self._logger = None if out is None else RunLogger(self, RunFolder(out))
+        self._logger = None if out is None else RunLogger(self.world, self.generator)
+        self._folder = RunFolder(out or "")
         self._lock: filelock.BaseFileLock | None = None
         self.method: dict[str, str] = {}
         """What sets this run's trainer apart from others of its name."""
@@ -106,21 +105,14 @@ class ExternalRun:
             task_server.on_episodes = lambda episodes: logger.note(episodes, {})
 
     @property
-    def steps_by_purpose(self) -> dict[str, int]:
-        return {"training": self._task_server.training_steps, **self._sandbox.steps}
-
-    @property
-    def steps(self) -> int:
-        return sum(self.steps_by_purpose.values())
-
-    @property
-    def diverged(self) -> int:
-        return self._sandbox.diverged
-
-    @property
-    def seconds(self) -> dict[str, float]:
+    def _progress(self) -> Progress:
         generator = self._task_server.generator_seconds
-        return {"generator": generator, "trainer": max(self._elapsed - generator, 0.0)}
+        return Progress(
+            self.iteration,
+            {"training": self._task_server.training_steps, **self._sandbox.steps},
+            {"generator": generator, "trainer": max(self._elapsed - generator, 0.0)},
+            self._sandbox.diverged,
+        )
 
     def evaluate(self, policy: TrainerPolicy) -> float:
         """The clock stands still meanwhile."""
@@ -147,20 +139,22 @@ class ExternalRun:
     def _is_as_loaded(self) -> bool:
         return self._loaded_at == self._task_server.training_steps
 
-    def _is_scoring_the_past(self, logger: "RunLogger[ExternalRun]") -> bool:
+    def _is_scoring_the_past(self, logger: RunLogger) -> bool:
         """Whether this is a loaded checkpoint, untrained since, that the folder has gone beyond."""
         if self._lock or not self._has_folder or not self._is_as_loaded:
             return False
-        rows = logger.folder.read_progress()
+        rows = self._folder.read_progress()
         return len(rows) > logger.rows or not _leads_to(rows, logger)
 
-    def _record(self, logger: "RunLogger[ExternalRun]", policy: TrainerPolicy) -> float:
+    def _record(self, logger: RunLogger, policy: TrainerPolicy) -> float:
         """The folder changes only once the test has been made."""
-        folder, lock = logger.folder, self._lock or self._claim(logger.folder)
+        folder, lock = self._folder, self._lock or self._claim(self._folder)
         try:
             kept = logger.rows
-            history = None if self._lock or not self._has_folder else _history_of(logger)
-            row, frame = logger.test(self._test_tasks)
+            history = None if self._lock or not self._has_folder else _history_of(folder, logger)
+            row, frame = logger.test(
+                self._progress, lambda: rollout(self.world, self.policy, self._test_tasks)
+            )
             if not self._has_folder:
                 self._begin(logger, policy, row, frame)
             else:
@@ -191,12 +185,12 @@ class ExternalRun:
 
     def _begin(
         self,
-        logger: "RunLogger[ExternalRun]",
+        logger: RunLogger,
         policy: TrainerPolicy,
         row: ProgressRow,
         frame: Frame,
     ) -> None:
-        table, run, folder = self.settings.as_table(), self.settings.run, logger.folder
+        table, run, folder = self.settings.as_table(), self.settings.run, self._folder
         kept = "task", "generator", "seed", "env", run.generator
         method = self.method | {"wrappers": " ".join(policy.wrappers().names)}
         settings = {key: table[key] for key in kept if key in table} | {"trainer": method}
@@ -208,13 +202,13 @@ class ExternalRun:
             first.write_result(self._result(logger, "running"))
         self._has_folder = True
 
-    def _result(self, logger: "RunLogger[ExternalRun]", status: str) -> dict[str, Any]:
+    def _result(self, logger: RunLogger, status: str) -> dict[str, Any]:
         identities = {"identity": self._identity, "env_identity": self._env_identity}
         return logger.result(status) | {"outside_trainer": self.trainer} | identities
 
-    def _publish(self, logger: "RunLogger[ExternalRun]", status: str) -> None:
-        logger.folder.write_result(self._result(logger, status))
-        write_report(logger.folder)
+    def _publish(self, logger: RunLogger, status: str) -> None:
+        self._folder.write_result(self._result(logger, status))
+        write_report(self._folder)
 
     def finish(self) -> None:
         if self._logger and self._lock:
@@ -233,9 +227,9 @@ class ExternalRun:
     def restore(self, snapshot: Snapshot) -> None:
         """The report goes on if `out` is still the saved run's folder. In a new one it begins."""
         self._began = time.perf_counter() - snapshot["elapsed"]
-        if not (logger := self._logger) or not logger.folder.result.exists():
+        if not (logger := self._logger) or not self._folder.result.exists():
             return
-        if logger.folder.read_result().get("identity") == snapshot["identity"]:
+        if self._folder.read_result().get("identity") == snapshot["identity"]:
             self.finish()
             self._identity, self.iteration = snapshot["identity"], snapshot["iteration"]
             self._has_folder, self._loaded_at = True, self._task_server.training_steps
@@ -251,16 +245,16 @@ def _never_trained(folder: RunFolder) -> bool:
     return bool(result.get("outside_trainer")) and not result["finished"] and not has_trained
 
 
-def _leads_to(rows: list[ProgressRow], logger: "RunLogger[ExternalRun]") -> bool:
+def _leads_to(rows: list[ProgressRow], logger: RunLogger) -> bool:
     """Whether these rows begin with those that the journal has written."""
     last = rows[: logger.rows][-1] if len(rows) >= logger.rows > 0 else {}
     return all(last.get(key) == logger.last_row.get(key) for key in ("steps", "seconds"))
 
 
-def _history_of(logger: "RunLogger[ExternalRun]") -> RunFolder:
+def _history_of(folder: RunFolder, logger: RunLogger) -> RunFolder:
     """The run's folder, or else the superseded one from which the checkpoint came."""
-    path = logger.folder.path
-    folders = [logger.folder, *map(RunFolder, path.glob(f"{SUPERSEDED}/*"))]
+    path = folder.path
+    folders = [folder, *map(RunFolder, path.glob(f"{SUPERSEDED}/*"))]
     found = next((each for each in folders if _leads_to(each.read_progress(), logger)), None)
     if found is None:
         raise InputError(f"{path}: lacks the rows before this checkpoint; choose another `out`")
