@@ -1,10 +1,10 @@
 """Start-state and goal curricula for reinforcement learning with sparse rewards.
 
-Importing this registers the built-in Gymnasium envs. It loads neither torch nor MuJoCo.
+`train` runs an experiment, and `open_run` opens one. `Curriculum` serves a generator to your own
+trainer. Importing this registers the built-in Gymnasium envs, and loads neither torch nor MuJoCo.
 """
 
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from goal_curriculum.core.collection import ProgressCollection, StateCollection
@@ -18,20 +18,28 @@ from goal_curriculum.core.tasks import Episodes, Tasks
 from goal_curriculum.core.wrappers.single import GoalStartExploration
 from goal_curriculum.envs import make_world
 from goal_curriculum.envs.senses import SenseSettings
-from goal_curriculum.generators.archive.generator import ArchiveGenerator, ArchiveSettings
-from goal_curriculum.generators.brownian import BrownianGenerator, BrownianSettings
-from goal_curriculum.generators.composite.paired import PairedGenerator
-from goal_curriculum.generators.frontier.generator import FrontierGenerator, FrontierSettings
-from goal_curriculum.generators.learning_progress.alp_gmm import AlpGmmGenerator, AlpGmmSettings
-from goal_curriculum.generators.learning_progress.sagg_riac import (
+from goal_curriculum.experiments.run import Run, load_policy, open_run, train
+from goal_curriculum.generators import (
+    AlpGmmGenerator,
+    AlpGmmSettings,
+    ArchiveGenerator,
+    ArchiveSettings,
+    BrownianGenerator,
+    BrownianSettings,
+    FixedGenerator,
+    FrontierGenerator,
+    FrontierSettings,
+    ListGenerator,
+    PairedGenerator,
     SaggRiacGenerator,
     SaggRiacSettings,
+    TsclGenerator,
+    TsclSettings,
+    UniformGenerator,
+    box,
 )
-from goal_curriculum.generators.learning_progress.tscl import TsclGenerator, TsclSettings
-from goal_curriculum.generators.simple import FixedGenerator, ListGenerator, UniformGenerator, box
 
 if TYPE_CHECKING:
-    from goal_curriculum.algos.trained import TrainedPolicy
     from goal_curriculum.envs.external.mujoco_goals import MujocoGoalEnv
     from goal_curriculum.experiments.external.checking import check_env
     from goal_curriculum.experiments.external.curriculum import Curriculum
@@ -63,6 +71,8 @@ __all__ = [
     "PairedGenerator",
     "ProgressCollection",
     "RewardSettings",
+    "Run",
+    "RunFolder",
     "SaggRiacGenerator",
     "SaggRiacSettings",
     "Sandbox",
@@ -77,17 +87,9 @@ __all__ = [
     "check_env",
     "load_policy",
     "make_world",
+    "open_run",
+    "train",
 ]
-
-
-def load_policy(folder: Path | str) -> "TrainedPolicy":
-    """A run's last policy, as a function from observations to actions, input scaling included."""
-    from goal_curriculum.algos.networks.policy import PolicyNetwork
-    from goal_curriculum.algos.trained import TrainedPolicy
-
-    run = RunFolder.open(folder)
-    run.require_own_policy()
-    return TrainedPolicy(PolicyNetwork.load(run.policy), run.read_spaces())
 
 
 if not TYPE_CHECKING:  # A type checker would take any name for granted.

@@ -5,6 +5,9 @@ import importlib.machinery
 import importlib.util
 import sys
 import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
@@ -14,6 +17,7 @@ from goal_curriculum.core.errors import InputError, require
 
 MOVED: dict[str, Path] = {}
 """On a cluster's node: the folder that holds the copy of each name's code."""
+_BOUND: ContextVar[Mapping[str, Any]] = ContextVar("bound")
 
 
 def names_code(name: str) -> bool:
@@ -31,9 +35,22 @@ def folder_of(name: str) -> Path:
     return MOVED.get(name, folder)
 
 
+@contextmanager
+def bound(objects: Mapping[str, Any]) -> Iterator[None]:
+    """Meanwhile these names mean these objects, which may be lambdas that no import would find."""
+    token = _BOUND.set(objects)
+    try:
+        yield
+    finally:
+        _BOUND.reset(token)
+
+
 def import_module_of(name: str) -> ModuleType:
     """The working directory is searched too, as `python -m` would."""
     where, _, member = name.rpartition(":")
+    if name in _BOUND.get({}):
+        vars(module := ModuleType(where))[member] = _BOUND.get()[name]
+        return module
     require(
         (is_python_file(where) or (all(where.split(".")) and not {*where} & {*"/\\"}))
         and "\\" not in member

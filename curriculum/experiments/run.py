@@ -1,0 +1,325 @@
+"""The Python API: `train` and `open_run` give a `Run`. The command line calls the same.
+
+What needs torch or MuJoCo is imported when it is called, so that reading a run stays quick.
+"""
+
+import json
+import re
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import NDArray
+
+from goal_curriculum.core.errors import InputError, require
+from goal_curriculum.core.files.imports import bound, names_code
+from goal_curriculum.core.run_folder import RunFolder
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from goal_curriculum.algos.trained import TrainedPolicy
+
+Code = str | Callable[..., Any]
+"""A function or class, or its name as `module:name` or `file.py:name`."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM stopped the training. Its `run` is saved, and can be resumed."""
+
+    def __init__(self, run: "Run") -> None:
+        super().__init__(f"the run is saved in {run.path}")
+        self.run = run
+
+
+class Run:
+    """A run folder, as `train` and `open_run` give it.
+
+    Its figures are read from the folder whenever they are asked for, so they follow a run that
+    another process is training.
+    """
+
+    def __init__(self, folder: RunFolder, code: Mapping[str, Code] | None = None) -> None:
+        self.folder, self._code = folder, dict(code or {})
+
+    def __repr__(self) -> str:
+        result = self.result
+        score = "untested" if result["success"] is None else f"success {result['success']:.3f}"
+        return f"<Run {self.path}: {result['status']}, {score} after {result['steps']:,} steps>"
+
+    @property
+    def path(self) -> Path:
+        """Where the folder is."""
+        return self.folder.path
+
+    @property
+    def result(self) -> dict[str, Any]:
+        """The content of `result.json`: the status and the latest figures."""
+        return self.folder.read_result()
+
+    @property
+    def success(self) -> float | None:
+        """The share of the test tasks that the saved policy solves. None before the first test."""
+        return self.result["success"]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The content of `settings.toml`: every setting of the run."""
+        return self.folder.read_settings()
+
+    @property
+    def progress(self) -> NDArray[np.void]:
+        """`progress.csv` as a structured array with a row for each test, and NaN in blank cells.
+
+        `progress["success"]` is a column, `progress[-1]` a row, and `pandas.DataFrame` takes it.
+        """
+        rows = self.folder.read_progress()
+        names = rows[0] if rows else ("iteration", "steps", "success")
+        kinds = [(name, int if name in ("iteration", "steps") else float) for name in names]
+        return np.array([tuple(row.values()) for row in rows], dtype=kinds)
+
+    @cached_property
+    def policy(self) -> "TrainedPolicy":
+        """The saved policy, as a function from the env's observations to its actions.
+
+        It is loaded once, since it may have a memory, and again after `resume`.
+        """
+        from goal_curriculum.algos.networks.policy import PolicyNetwork
+        from goal_curriculum.algos.trained import TrainedPolicy
+
+        self.folder.require_own_policy()
+        return TrainedPolicy(PolicyNetwork.load(self.folder.policy), self.folder.read_spaces())
+
+    def evaluate(self, starts: Path | str = "", goals: Path | str = "") -> dict[str, Any]:
+        """Test the saved policy's mean action, once on each task. The folder stays as it is.
+
+        Args:
+            starts: A CSV or `.npy` file of starts. Without either file, the test set is used.
+            goals: The same for goals: one for each start, or one for all.
+
+        Returns:
+            `success`, the number of `tasks`, and for each task whether it was `solved` and its
+            episode's length in `lengths`.
+        """
+        from goal_curriculum.experiments.evaluation import evaluate_run
+
+        with self._named_code() as names:
+            return evaluate_run(self.path, str(starts or ""), str(goals or ""), names.get("env"))
+
+    def resume(
+        self,
+        steps: float | str | None = None,
+        *,
+        device: str | None = None,
+        workers: int | str | None = None,
+        address: str = "",
+    ) -> "Run":
+        """Train on from the last checkpoint, exactly as if the run had never stopped.
+
+        Args:
+            steps: A new total for the budget. By default, the run's own.
+            device: Another torch device to go on with.
+            workers: Another number of Ray workers.
+            address: The Ray cluster that they run on.
+
+        Returns:
+            This run.
+        """
+        from goal_curriculum.experiments.training import resume_run
+
+        vars(self).pop("policy", None)
+        with self._named_code() as names:
+            resume_run(self.path, steps, device, workers=workers, address=address, **names)
+        return self._unless_interrupted()
+
+    def plot(self, out: Path | str | None = None) -> "Figure":
+        """A matplotlib figure of the learning curve, and of the test tasks that the policy solves.
+
+        Args:
+            out: A `.png`, `.pdf` or `.svg` file to save it in.
+        """
+        from goal_curriculum.reports.figures import plot_run
+
+        return plot_run(self.folder, out)
+
+    def report(self, out: Path | str | None = None) -> Path:
+        """Write the HTML report anew, and give its path.
+
+        Args:
+            out: Another place for it than the folder's `report.html`.
+        """
+        from goal_curriculum.reports.page import write_report
+
+        return write_report(self.folder, Path(out) if out else None)
+
+    def play(self, out: Path | str | None = None, episodes: int = 6) -> Path | None:
+        """Show the policy on test tasks, in a window or else in a video, whose path it gives.
+
+        Args:
+            out: An `.mp4` file. Without one, a window opens where there is a screen.
+            episodes: How many tasks to show.
+        """
+        from goal_curriculum.experiments.playback import play_run
+
+        with self._named_code() as names:
+            return play_run(self.path, Path(out) if out else None, episodes, names.get("env"))
+
+    def record(self, out: Path | str, episodes: int = 25, seed: int = 0) -> int:
+        """Write solved episodes as demonstrations, and give the number of their steps.
+
+        Args:
+            out: A new `.npz` file.
+            episodes: How many.
+            seed: Decides which tasks are drawn.
+        """
+        from goal_curriculum.experiments.recording import record_run
+
+        with self._named_code() as names:
+            return record_run(self.path, Path(out), episodes, seed, names.get("env"))
+
+    @contextmanager
+    def _named_code(self) -> Iterator[dict[str, str]]:
+        """The names of the code that the user has allowed. An object takes its saved name."""
+        table = self.settings
+        saved = {"env": table.get("env", {}).get("env", ""), "generator": table["generator"]}
+        objects = {key: code for key, code in self._code.items() if callable(code)}
+        for key in objects:
+            require(names_code(saved[key]), f"{self.path}: this run was given no {key} as code")
+        with bound({saved[key]: code for key, code in objects.items()}), _keeping_torch_threads():
+            yield {
+                key: code if isinstance(code, str) else saved[key]
+                for key, code in self._code.items()
+            }
+
+    def _unless_interrupted(self) -> "Run":
+        if not self.result["finished"]:
+            raise Interrupted(self)
+        return self
+
+
+def train(
+    source: Code | Path | None = None,
+    out: Path | str | None = None,
+    *,
+    address: str = "",
+    **settings: Any,
+) -> Run:
+    """Train a policy, as `curriculum run` does, and give the finished run.
+
+    Args:
+        source: What to train on: a preset from `curriculum list`, a TOML file of settings, an MJCF
+            model (`.xml`), a Gymnasium id, or a function that makes an env.
+        out: A new or empty folder for the run. By default, one in `runs/`.
+        address: The Ray cluster for `workers`.
+        **settings: Any settings, named as on the command line, such as `steps=1e6`,
+            `generator="uniform"` or `max_kl=0.01`. A dict gives a section's, as in
+            `trpo={"max_kl": 0.01}`. `generator` may be a class of your own.
+
+    Raises:
+        InputError: A setting, a file or the env cannot be used. Nothing has been written.
+        KeyboardInterrupt: Ctrl-C stopped the training. The run is saved, and can be resumed.
+    """
+    from goal_curriculum.experiments.settings.resolution import load_settings
+    from goal_curriculum.experiments.training import start_run
+
+    if key := _setting_for(source):
+        require(key not in settings, f"{key} is given twice: as the first argument, and by name")
+        source, settings = None, settings | {key: source}
+    require(
+        source or {"task", "maze", "env", "mjcf"} & set(settings),
+        "name a preset such as point-maze, a TOML file, an MJCF model or an env",
+    )
+    _require_plain(settings)
+    code = {key: settings[key] for key in ("env", "generator") if _is_code(settings.get(key))}
+    names = {key: _name_of(each) for key, each in code.items()}
+    objects = {names[key]: each for key, each in code.items() if callable(each)}
+    with bound(objects), _keeping_torch_threads():
+        folder = start_run(load_settings(source, settings | names), out, address)
+    return Run(folder, code)._unless_interrupted()
+
+
+def open_run(path: Path | str, *, env: Code | None = None, generator: Code | None = None) -> Run:
+    """Open a run folder. That runs none of the code that the folder names.
+
+    Args:
+        path: The folder.
+        env: For a run on a function's env, that function or its `module:name`. `evaluate`,
+            `resume`, `play` and `record` need it.
+        generator: The same for a generator of your own. `resume` needs it.
+    """
+    code = {"env": env, "generator": generator}
+    return Run(RunFolder.open(path), {key: each for key, each in code.items() if each})
+
+
+def load_policy(folder: Path | str) -> "TrainedPolicy":
+    """A run's saved policy, as a function from observations to actions, input scaling included.
+
+    Args:
+        folder: The run folder.
+    """
+    return open_run(folder).policy
+
+
+def _setting_for(source: object) -> str | None:
+    """The setting that names this source. Presets and files of settings need none."""
+    if not isinstance(source, str | Path | None):
+        return "env"
+    text = str(source)
+    if text.lower().endswith((".xml", ".mjz")):
+        return "mjcf"
+    is_env = re.search(r"-v\d+$|:[\w.]+$", text) or text in gym.registry
+    return "env" if is_env and isinstance(source, str) and not Path(text).is_file() else None
+
+
+def _name_of(code: Code) -> str:
+    """Lambdas and partials share their names, so a hash of what they hold tells them apart."""
+    from goal_curriculum.experiments.external.identities import facts
+
+    if isinstance(code, str):
+        return code
+    name = getattr(code, "__name__", type(code).__name__)
+    module = getattr(code, "__module__", "python")
+    if name != getattr(code, "__qualname__", "") or not name.isidentifier():
+        name = f"{name.strip('<>')}_{zlib.crc32(repr(list(facts(code))).encode()):08x}"
+    return f"{module}:{name}"
+
+
+def _is_code(value: object) -> bool:
+    return callable(value) or (isinstance(value, str) and names_code(value))
+
+
+def _require_plain(settings: dict[str, Any]) -> None:
+    """A run folder keeps its settings as text, so other objects must come from a function."""
+    for key, needed in ("env", "id or a function that makes it"), ("generator", "name or class"):
+        given = settings.get(key) or ""
+        require(isinstance(given, str) or callable(given), f"pass the {key}'s {needed}")
+        require(
+            isinstance(given, str) or not settings.get("workers"),
+            f"workers cannot be sent a Python object; name the {key} as file.py:name",
+        )
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.ndarray | np.generic | Path):
+            return str(value) if isinstance(value, Path) else value.tolist()
+        raise InputError(f"{key} cannot hold {value!r}; pass a function that makes the env with it")
+
+    for key in {"env_kwargs", "reset_options"} & set(settings):
+        if isinstance(settings[key], Mapping):
+            settings[key] = json.dumps(dict(settings[key]), default=plain)
+
+
+@contextmanager
+def _keeping_torch_threads() -> Iterator[None]:
+    """Our learners set torch to one thread. The caller's own work gets its setting back."""
+    import torch
+
+    threads = torch.get_num_threads()
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
