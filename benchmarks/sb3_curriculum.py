@@ -23,7 +23,6 @@ from timing import timing
 
 import goal_curriculum as gc
 from goal_curriculum.core.run_folder import RunFolder
-from goal_curriculum.core.wrappers.worker import Task
 from goal_curriculum.integrations.sb3 import CurriculumCallback, CurriculumVecEnv
 
 STEPS = 3_000_000
@@ -108,7 +107,7 @@ def wrapper_seconds(curriculum: gc.Curriculum) -> np.ndarray:
     task, action = curriculum.world.nominal_task(), np.zeros(2, dtype=np.float32)
 
     def seconds(env: gym.Env) -> np.ndarray:
-        served.set_wrapper_attr("dealt", [Task(0, task.starts[0], task.goals[0])] * 20)
+        served.set_wrapper_attr("incoming_tasks", task[np.zeros(20, dtype=int)])
         began = time.perf_counter()
         for _ in range(20):
             env.reset(options=SMALL)
@@ -124,10 +123,10 @@ def share_of_time(model: PPO, curriculum: gc.Curriculum, steps: int) -> float:
     """Of the wrappers, of the visits to the workers, and of the generator. The simulation of its
     walks is left out on both sides: those are steps, and are paid for in the budget."""
     spent: Counter[str] = Counter()
-    (link,), episodes = curriculum.task_server.links, []
+    (connection,), episodes = curriculum.task_server.clients, []
     curriculum.task_server.on_episodes = lambda ended: episodes.append(len(ended))
     with (
-        timing(link, "visit", spent, "visits"),
+        timing(connection, "visit", spent, "visits"),
         timing(curriculum.sandbox, "walk", spent, "walks"),
         timing(model, "learn", spent, "all"),
     ):

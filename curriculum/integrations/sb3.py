@@ -17,17 +17,18 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper
 from goal_curriculum.core.arrays import Floats, Snapshot
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.files.snapshots import read_snapshot, write_snapshot
-from goal_curriculum.core.wrappers.trainer_server import Connection, TaskServer
+from goal_curriculum.core.tasks import Tasks
+from goal_curriculum.core.wrappers.trainer_server import TrainerServer
 from goal_curriculum.core.wrappers.trainer_wrappers import (
     Outermost,
     TrainerPolicy,
     TrainerWrappers,
+    Transparent,
     VectorWrappers,
     Wrappers,
     chain,
 )
-from goal_curriculum.core.wrappers.vector import NOT_FOLLOWING
-from goal_curriculum.core.wrappers.worker import Task
+from goal_curriculum.core.wrappers.vector import Connection
 
 SAVED_AS = "goal_curriculum_state"
 NOT_OF_METHOD = {"env", "policy", "seed", "device", "verbose", "tensorboard_log"}
@@ -36,7 +37,7 @@ NOT_OF_METHOD = {"env", "policy", "seed", "device", "verbose", "tensorboard_log"
 class Served(Protocol):
     """The part of `goal_curriculum.Curriculum` that is used here."""
 
-    task_server: TaskServer
+    task_server: TrainerServer
 
     @property
     def generator_steps(self) -> int: ...
@@ -63,44 +64,50 @@ class VecWrappers(VectorWrappers):
         return top.reset()
 
 
-class CurriculumVecEnv(VecEnvWrapper):
-    """Serves a `VecEnv` whose workers come from `curriculum.make_env` or `curriculum.follow`."""
+class CurriculumVecEnv(Transparent, VecEnvWrapper):
+    """Sends a curriculum's tasks to the workers of a `VecEnv`, and their episodes back to it.
+
+    Args:
+        envs: A `DummyVecEnv` or `SubprocVecEnv`, wrapped or not, whose workers come from
+            `curriculum.make_env` or are wrapped in `curriculum.follow`.
+        curriculum: The `Curriculum` that made those workers.
+    """
 
     def __init__(self, envs: VecEnv, curriculum: Served) -> None:
         super().__init__(envs)
-        require(all(envs.env_method("has_wrapper_attr", "hand_in")), NOT_FOLLOWING)
-        outermost = Outermost(self, VecEnvWrapper, "venv")
-        self._link = Connection(
-            curriculum.task_server,
-            lambda recall: envs.env_method("hand_in", recall),
-            self._give,
-            envs.num_envs,
-            lambda is_settled: TrainerWrappers(
-                envs.env_method("copy_wrappers", is_settled, indices=0)[0],
-                VecWrappers(outermost(is_settled)),
-            ),
+        self._outermost = Outermost(self, VecEnvWrapper, "venv")
+        self.connection = Connection(curriculum.task_server, self)
+
+    def call_workers(self, method: str, *arguments: Any) -> Sequence[Any]:
+        return self.venv.env_method(method, *arguments)
+
+    def send_tasks(self, tasks: list[Tasks | None]) -> None:
+        for worker, share in enumerate(tasks):
+            if share is not None:
+                self.venv.env_method("set_wrapper_attr", "incoming_tasks", share, indices=worker)
+
+    def trainer_wrappers(self, top: VecEnv | None = None) -> TrainerWrappers:
+        """Up to `top`, or else to the outermost wrapper."""
+        top = top or self._outermost.find(self.connection.has_trained)
+        return TrainerWrappers(
+            self.venv.env_method("copy_wrappers", indices=0)[0], VecWrappers(top)
         )
 
-    def _give(self, hands: list[list[Task]]) -> None:
-        for worker, hand in enumerate(hands):
-            if hand:
-                self.venv.env_method("set_wrapper_attr", "dealt", hand, indices=worker)
-
     def reset(self) -> Any:
-        self._link.before_reset()
+        self.connection.before_reset()
         observations = self.venv.reset()
-        self._link.after(True)
+        self.connection.after(True)
         return observations
 
     def step_wait(self) -> Any:
         step = self.venv.step_wait()
         if step[2].any():
-            self._link.after(step[2])
+            self.connection.after(step[2])
         return step
 
     def close(self) -> None:
         try:
-            self._link.close()
+            self.connection.close()
         finally:
             self.venv.close()
 
@@ -174,6 +181,12 @@ class CurriculumCallback(BaseCallback):
     From now on `model.save` saves the curriculum too, and a loaded model restores it here. If the
     curriculum has a run folder, the policy is tested every `evaluate_every` steps. Training stops
     at `max_steps`. Both count the generator's own steps with the model's.
+
+    Args:
+        curriculum: The `Curriculum` that serves the model's envs.
+        model: A model of Stable-Baselines3 or sb3-contrib, new or loaded.
+        evaluate_every: Steps between tests, each of which adds a row to the report.
+        max_steps: The budget. Without it, only `learn`'s own limit holds.
     """
 
     def __init__(
@@ -211,10 +224,10 @@ class CurriculumCallback(BaseCallback):
         envs, task_server = self.model.get_env(), self.curriculum.task_server
         if envs is None:
             return task_server.wrappers()
-        links = [each._link for each in chain(envs, "venv") if isinstance(each, CurriculumVecEnv)]
-        if links and links[0] in task_server.links:
-            of_env = envs.env_method("copy_wrappers", links[0].steps > 0, indices=0)[0]
-        elif isinstance(envs.unwrapped, DummyVecEnv):
+        for layer in chain(envs, "venv"):
+            if isinstance(layer, CurriculumVecEnv) and layer.connection in task_server.clients:
+                return layer.trainer_wrappers(envs)
+        if isinstance(envs.unwrapped, DummyVecEnv):
             of_env = Wrappers.of(envs.unwrapped.envs[0])
         else:
             of_env = task_server.wrappers().of_env

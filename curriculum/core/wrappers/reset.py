@@ -135,7 +135,7 @@ class ResetWrapper(gym.Wrapper):
 
 
 def with_reset_wrapper(env: gym.Env) -> tuple[gym.Env, ResetWrapper]:
-    """The stack with a `ResetWrapper` in it, and that placer."""
+    """The stack with a `ResetWrapper` in it, and that wrapper."""
     stack = [layer for layer in layers(env) if has_goals(layer)] or [env]
     names = "observe", "set_state", "set_goal"
     layer = next((each for each in stack if any(hasattr(each, n) for n in names)), stack[-1])

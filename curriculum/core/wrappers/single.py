@@ -10,10 +10,12 @@ from goal_curriculum.core.arrays import Floats
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.generator import StateGenerator
 from goal_curriculum.core.rules import GoalRules
+from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.core.wrappers.reset import SUCCESS_KEYS, Step, attribute, flag_in, horizon_of
 from goal_curriculum.core.wrappers.space_adapter import spaces_of
-from goal_curriculum.core.wrappers.trainer_server import Connection, TaskServer
-from goal_curriculum.core.wrappers.worker import Outcome, Task, WorkerSpec, WorkerWrapper
+from goal_curriculum.core.wrappers.trainer_server import TrainerServer
+from goal_curriculum.core.wrappers.trainer_wrappers import TrainerWrappers
+from goal_curriculum.core.wrappers.worker import Report, WorkerSpec, WorkerWrapper
 
 
 def inner_rewards(info: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None) -> Floats:
@@ -24,49 +26,43 @@ def inner_rewards(info: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None) 
 
 
 class ServedEnv(WorkerWrapper):
-    """A follower in the dealer's own process. It needs no reserve, and reports at once."""
+    """What `Curriculum.wrap` gives: a worker in the server's own process. It asks for each task
+    when it needs it, and reports each episode as it ends."""
 
-    def __init__(self, env: gym.Env, task_server: TaskServer, orders: WorkerSpec) -> None:
-        super().__init__(env, orders)
-        self._task_server = task_server
-        self._link = Connection(
-            task_server, lambda recall: [self.hand_in(recall)], lambda hands: None, 1
-        )
+    def __init__(self, env: gym.Env, spec: WorkerSpec, server: TrainerServer) -> None:
+        super().__init__(env, spec)
+        self._server = server
+        server.connect(self)
 
-    def _next_task(self) -> Task:
-        return self._task_server.deal(1)[0]
+    def _next_task(self) -> Tasks:
+        return self._server.issue(1)
 
-    def _finished(self, outcome: Outcome) -> None:
-        super()._finished(outcome)
-        self._link.collect()
+    def _end_episode(self, task: Tasks) -> None:
+        super()._end_episode(task)
+        self._server.collect(self)
+
+    def reports(self, recall: bool) -> Sequence[Report]:
+        return [self.task_report(recall)]
+
+    def refill(self) -> None:
+        """It has no queue to fill."""
+
+    def trainer_wrappers(self) -> TrainerWrappers:
+        return TrainerWrappers(self.copy_wrappers())
 
     def close(self) -> None:
-        self._link.close()
+        self._server.disconnect(self)
         super().close()
 
 
-class GoalStartExploration(ServedEnv):
-    """Sets each episode's start and goal, scores it by `rules`, and reports it to the generator.
+class GoalReward(gym.Wrapper):
+    """Replaces the env's reward, success and termination by those of `rules`."""
 
-    The env needs `observe()`, with `set_state(state)` if the generator proposes starts and
-    `set_goal(goal)` if it proposes goals. `rules` defaults to the env's `rules` attribute.
-    The task is chosen inside `reset`, because vector envs pass no options when they reset.
-    """
+    def __init__(self, env: gym.Env, rules: GoalRules) -> None:
+        super().__init__(env)
+        self.rules, self.holds_goal = rules, rules.hold
 
-    def __init__(
-        self, env: gym.Env, generator: StateGenerator, rules: GoalRules | None = None
-    ) -> None:
-        spaces_of(env)
-        self.generator = generator
-        self.rules: GoalRules = rules or attribute(env, "rules")
-        require(self.rules, "the env has no `rules`: pass GoalRules(radius)")
-        horizon = horizon_of(env) or 0
-        require(horizon or not generator.watches, "this generator needs an env with a time limit")
-        orders = WorkerSpec(watches=generator.watches, horizon=horizon)
-        super().__init__(env, TaskServer(generator), orders)
-        self._reads_last_step = self.rules.hold
-
-    def _scored_step(self, action: Any) -> Step:
+    def step(self, action: Any) -> Step:
         observation, reward, terminated, truncated, info = self.env.step(action)
         # An ending that the env puts down to its own success is for these rules to decide.
         env_success = flag_in(info, SUCCESS_KEYS, False)
@@ -83,6 +79,34 @@ class GoalStartExploration(ServedEnv):
             "inner_reward": inner_reward,
         }
         return observation, float(verdict.reward), bool(verdict.terminated), truncated, info
+
+
+class GoalStartExploration(ServedEnv):
+    """Sets each episode's start and goal, scores it by `rules`, and reports it to the generator.
+
+    It is the wrapper of `Curriculum.wrap` around a `GoalReward`, so the generator hears of success
+    as the rules define it. The task is chosen inside `reset`, because vector envs pass no options
+    when they reset.
+
+    Args:
+        env: A goal env with `observe()`. It needs `set_state(state)` if the generator proposes
+            starts, and `set_goal(goal)` if it proposes goals.
+        generator: Chooses each episode's task, and hears how it went.
+        rules: Decide reward, success and termination. By default, the env's `rules` attribute.
+    """
+
+    def __init__(
+        self, env: gym.Env, generator: StateGenerator, rules: GoalRules | None = None
+    ) -> None:
+        spaces_of(env)
+        self.generator = generator
+        self.rules: GoalRules = rules or attribute(env, "rules")
+        require(self.rules, "the env has no `rules`: pass GoalRules(radius)")
+        horizon = horizon_of(env) or 0
+        require(horizon or not generator.watches, "this generator needs an env with a time limit")
+        spec = WorkerSpec(watches=generator.watches, horizon=horizon)
+        super().__init__(GoalReward(env, self.rules), spec, TrainerServer(generator))
+        self.shows_wrappers = False  # Nothing tests a policy through them.
 
     def compute_reward(self, achieved_goal: Floats, desired_goal: Floats, info: Any) -> Floats:
         """The reward that `step` would give for another goal, for one step or a batch."""

@@ -15,17 +15,22 @@ import cloudpickle
 import gymnasium as gym
 import numpy as np
 
-from goal_curriculum.core.wrappers.reset import ResetWrapper, insert_above
+from goal_curriculum.core.wrappers.reset import ResetWrapper
 
-PASSIVE = {
+TRANSPARENT_ELSEWHERE = {
     *("PassiveEnvChecker", "OrderEnforcing", "Autoreset", "RecordEpisodeStatistics"),
     *("RecordVideo", "RenderCollection", "HumanRendering", "ArrayConversion", "DictInfoToList"),
     *("Monitor", "VecMonitor", "VecVideoRecorder", "VecCheckNan"),
-    *("WorkerWrapper", "ServedVectorEnv", "CurriculumVecEnv"),
 }
-"""Classes that change nothing for a policy. Copies leave them out, so that tests are not logged."""
+"""Gymnasium's and Stable-Baselines3's `Transparent` wrappers. They go by name, since some need
+packages that may not be installed."""
 UNCOPYABLE = TypeError, RuntimeError, NotImplementedError, pickle.PicklingError
 VALUES = (int, float, str, bytes, tuple, list, dict, np.ndarray, np.generic, gym.Space, type(None))
+
+
+class Transparent:
+    """Marks a wrapper that changes nothing for a policy. Copies leave such wrappers out, so that
+    tests are not logged or taken for training. All other layers are called active."""
 
 
 def chain(top: Any, link: str = "env") -> list[Any]:
@@ -35,7 +40,8 @@ def chain(top: Any, link: str = "env") -> list[Any]:
 
 
 def is_active(layer: Any) -> bool:
-    return not PASSIVE & {kind.__name__ for kind in type(layer).__mro__}
+    kinds = type(layer).__mro__
+    return Transparent not in kinds and not TRANSPARENT_ELSEWHERE & {k.__name__ for k in kinds}
 
 
 def active(layers: Sequence[Any]) -> list[Any]:
@@ -48,21 +54,25 @@ def names_of(layers: Sequence[Any]) -> list[str]:
 
 
 class Outermost:
-    """Finds the top of the wrappers around an env. No env knows what wraps it, so all the live
-    objects are searched; `is_settled` spares that search once training has begun."""
+    """Finds the top of the wrappers around an env.
+
+    Users may wrap the env that we return, and a wrapper does not tell the env beneath it. The only
+    way up is to look through the live wrappers, of class `kind`, for those that lead to the env.
+    """
 
     def __init__(self, env: Any, kind: type, link: str = "env") -> None:
         self._env, self._kind, self._link = env, kind, link
         self._found: Any = None
 
-    def __call__(self, is_settled: bool) -> Any:
+    def find(self, has_trained: bool) -> Any:
+        """The search is slow, so once training has begun, and the stack is final, it is kept."""
         if self._found is not None:
             return self._found
         wrappers = (each for each in gc.get_objects() if self._kind in type(each).__mro__)
         stacks = [chain(each, self._link) for each in (self._env, *wrappers)]
         around = [stack for stack in stacks if any(layer is self._env for layer in stack)]
         top = max(around, key=lambda stack: len(active(stack)))[0]
-        self._found = top if is_settled else None
+        self._found = top if has_trained else None
         return top
 
 
@@ -159,8 +169,8 @@ class Wrappers:
     @classmethod
     def of(cls, env: gym.Env) -> Self:
         """All that lies above the layer that sets the tasks, or else above the bare env."""
-        placers = (layer for layer in chain(env) if isinstance(layer, ResetWrapper))
-        return cls(env, next(placers, env.unwrapped))
+        reset_wrappers = (layer for layer in chain(env) if isinstance(layer, ResetWrapper))
+        return cls(env, next(reset_wrappers, env.unwrapped))
 
     def __getstate__(self) -> bytes:
         """For the way from a worker's process: plain pickle cannot send a lambda."""
@@ -193,34 +203,6 @@ class Wrappers:
                 setattr(layer, switch, False)
             layers.append(layer)
         return layers
-
-
-class WorkerWrappers:
-    """A worker's attribute `copy_wrappers`: it copies all that lies above the `ResetWrapper`.
-
-    A vector env can only call all its workers, so the others' `shows_wrappers` is off.
-    """
-
-    def __init__(self, follower: gym.Env) -> None:
-        self._follower, self._outermost = follower, Outermost(follower, gym.Wrapper)
-
-    def __call__(self, is_settled: bool) -> Wrappers | None:
-        if not self._follower.get_wrapper_attr("shows_wrappers"):
-            return None
-        return Wrappers.of(self._outermost(is_settled))
-
-
-def followed(
-    follower_of: Callable[[gym.Env], gym.Env], factory_names: list[str], env: gym.Env
-) -> gym.Env:
-    """`env` with a follower in it. That goes beneath any wrappers which the curriculum's factory
-    lacks, so that generators see the same steps and observations in every copy of the env."""
-    stack, level = active(chain(env))[::-1], len(factory_names)
-    has_more = len(stack) > level and names_of(stack[level - 1 :: -1]) == factory_names
-    layer = stack[level - 1] if has_more else env
-    follower: Any = follower_of(layer)
-    follower.copy_wrappers, follower.shows_wrappers = WorkerWrappers(follower), True
-    return insert_above(env, layer, follower) if has_more else follower
 
 
 class VectorWrappers:

@@ -1,6 +1,7 @@
-"""The env's side of a curriculum: it plays the tasks that it is dealt, and notes how they went."""
+"""The env's side of a curriculum: it plays the tasks that it is sent, and notes how they went."""
 
-from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -8,46 +9,45 @@ import numpy as np
 
 from goal_curriculum.core.arrays import Floats
 from goal_curriculum.core.errors import InputError
+from goal_curriculum.core.rollouts.task_server import TaskQueue
 from goal_curriculum.core.rollouts.trajectories import Detail, Trajectories, one_trajectory
+from goal_curriculum.core.tasks import Episodes, Tasks
 from goal_curriculum.core.wrappers.reset import (
     Info,
     Step,
     attribute,
+    insert_above,
     is_new_goal,
     success_in,
     with_reset_wrapper,
 )
 from goal_curriculum.core.wrappers.space_adapter import has_goals, observed, spaces_of
+from goal_curriculum.core.wrappers.trainer_wrappers import (
+    Outermost,
+    Transparent,
+    Wrappers,
+    active,
+    chain,
+    names_of,
+)
 
 
-class Task(NamedTuple):
-    """One row of `Tasks`, light enough to send to a worker."""
+@dataclass
+class Report:
+    """What has happened in one worker since its last report."""
 
-    id: int
-    start: Floats
-    goal: Floats
-
-
-class Outcome(NamedTuple):
-    """Of length 0 if the task was never played."""
-
-    task: Task
-    success: bool = False
-    length: int = 0
-    total_reward: float = 0.0
-    end: Floats | None = None
-    trajectory: Trajectories | None = None
-
-
-class Report(NamedTuple):
-    outcomes: list[Outcome]
-    steps: int
-    """Since the last report, those of the running episode included."""
-    tasks_left: int
+    episodes: list[Episodes] = field(default_factory=list)
+    trajectories: list[Trajectories] = field(default_factory=list)
+    unplayed: list[int] = field(default_factory=list)
+    """The ids of tasks that will have no episode."""
+    steps: int = 0
+    """Those of the running episode included."""
+    queued: int = 0
+    """How many tasks the worker has left."""
 
 
 class WorkerSpec(NamedTuple):
-    """What a follower does with a task. A part that it does not set is left to the env's reset."""
+    """What a worker does with a task. A part that it does not set is left to the env's reset."""
 
     sets_starts: bool = True
     sets_goals: bool = True
@@ -59,7 +59,7 @@ class WorkerSpec(NamedTuple):
     reads_last_step: bool = False
     """An episode's success is its last step's, unless the env has moved on to another goal."""
     sound_limit: float = np.inf
-    """Observations beyond this come from a blow-up, and no generator hears of them."""
+    """Observations beyond this come from a diverged simulation, and no generator hears of them."""
 
 
 def as_seed(start: Floats) -> int:
@@ -71,116 +71,133 @@ def as_seed(start: Floats) -> int:
     return int(start[0])
 
 
-class WorkerWrapper(gym.Wrapper):
+class WorkerWrapper(Transparent, gym.Wrapper):
     """Takes the next task at each reset. Rewards and endings stay the env's own."""
 
-    def __init__(self, env: gym.Env, orders: WorkerSpec) -> None:
+    def __init__(self, env: gym.Env, spec: WorkerSpec) -> None:
         env, self._reset_wrapper = with_reset_wrapper(env)
         super().__init__(env)
-        self.dealt: list[Task] = []
+        self.incoming_tasks: Tasks | None = None
         """Where new tasks arrive: every kind of vector env can set a worker's attribute."""
-        self._orders = orders
-        self._reads_last_step = orders.reads_last_step or bool(attribute(env, "holds_goal"))
+        self.shows_wrappers = True
+        """A Gymnasium vector env can only call all its workers, so it leaves this on in one."""
+        self._worker_spec, self._outermost = spec, Outermost(self, gym.Wrapper)
+        self._reads_last_step = spec.reads_last_step or bool(attribute(env, "holds_goal"))
         self._top_has_goals = has_goals(env)
         self._keys = list(spaces_of(env if self._top_has_goals else self._reset_wrapper))
-        self._reserve: deque[Task] = deque()
-        self._outcomes: list[Outcome] = []
-        self._task: Task | None = None
-        self._is_recalled, self._steps = False, 0
-        self._success, self._length, self._return = False, 0, 0.0
-        self._path: list[list[Floats]] = []
+        self._queue, self._report = TaskQueue(), Report()
+        self._task: Tasks | None = None
+        """Of the running episode, unless it has been recalled."""
+        self._task_id: int | None = None
+        """None between episodes."""
+        self._has_trained = False
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         # A time limit outside this wrapper ends an episode without a word: that is a failure too.
-        self._end_episode()
-        task, orders = self._next_task(), self._orders
-        start = task.start if orders.sets_starts and task.start.size else None
-        if orders.starts_are_seeds and start is not None:
+        self._leave_episode()
+        task, spec = self._next_task(), self._worker_spec
+        start = task.starts[0] if spec.sets_starts and task.starts.size else None
+        if spec.starts_are_seeds and start is not None:
             seed, start = as_seed(start), None
         self._reset_wrapper.start = start
-        self._reset_wrapper.goal = task.goal if orders.sets_goals and task.goal.size else None
+        self._reset_wrapper.goal = task.goals[0] if spec.sets_goals and task.goals.size else None
         observation, info = self.env.reset(seed=seed, options=options)
-        self._task, self._is_recalled, self._path = task, False, []
+        self._task, self._task_id = task, task.ids.item()
         self._success, self._length, self._return = False, 0, 0.0
+        self._path: list[list[Floats]] = []
         self._see(observation)
-        self._first_place = self._achieved()
+        self._first_achieved = self._achieved()
         self._goal = np.array(self._reset_wrapper.seen["desired_goal"]).ravel()
-        return observation, info | {"task_id": task.id}
+        return observation, info | {"task_id": self._task_id}
 
     def step(self, action: Any) -> Step:
-        if self._task is None:
+        if self._task_id is None:
             raise gym.error.ResetNeeded("call reset() before step(), and after each episode")
-        observation, reward, terminated, truncated, info = self._scored_step(action)
+        observation, reward, terminated, truncated, info = self.env.step(action)
         reached = success_in(info)
         self._success = reached or (self._success and self._success_stands())
         self._length += 1
-        self._steps += 1
+        self._report.steps += 1
         self._return += float(reward)
-        info = info | {"is_success": reached, "task_id": self._task.id}
+        info = info | {"is_success": reached, "task_id": self._task_id}
         self._see(observation)
         if terminated or truncated:
-            self._end_episode()
+            self._leave_episode()
         return observation, reward, terminated, truncated, info
+
+    def task_report(self, recall: bool = False) -> Report:
+        """`recall` also gives back the queued tasks, and that of the running episode."""
+        self._queue_incoming()
+        report, self._report = self._report, Report()
+        if recall:
+            report.unplayed += self._task.ids.tolist() if self._task else []
+            report.unplayed += self._queue.tasks.ids.tolist()
+            self._task, self._queue = None, TaskQueue()
+        report.queued = len(self._queue)
+        self._has_trained |= report.steps > 0
+        return report
+
+    def copy_wrappers(self) -> Wrappers | None:
+        """All that lies above the `ResetWrapper`, outside this wrapper too."""
+        return Wrappers.of(self._outermost.find(self._has_trained)) if self.shows_wrappers else None
+
+    def _queue_incoming(self) -> None:
+        if self.incoming_tasks is not None:
+            self._queue.add(self.incoming_tasks)
+            self.incoming_tasks = None
+
+    def _next_task(self) -> Tasks:
+        self._queue_incoming()
+        if (task := self._queue.take(1)) is None:
+            raise InputError(
+                "this env has been sent no task: pass its vector env to curriculum.connect or "
+                "CurriculumVecEnv and use what that returns; for one env use curriculum.wrap"
+            )
+        return task
 
     def _success_stands(self) -> bool:
         shown = self._reset_wrapper.seen["desired_goal"]
         return not self._reads_last_step or is_new_goal(shown, self._goal)
 
-    def _scored_step(self, action: Any) -> Step:
-        return self.env.step(action)
-
     def _see(self, observation: Any) -> None:
         """Keep the outermost observation that is still a goal env's."""
         self._seen = observation if self._top_has_goals else self._reset_wrapper.seen
-        if self._orders.watches:
-            noted = [self._achieved(), observed(self._seen, self._keys)]
-            if self._orders.watches == "states":
-                noted.append(
-                    np.array(self._reset_wrapper.method("get_state", "watch")(), dtype=float)
-                )
-            self._path.append(noted)
+        if watches := self._worker_spec.watches:
+            point = [self._achieved(), observed(self._seen, self._keys)]
+            if watches == "states":
+                get_state = self._reset_wrapper.method("get_state", "watch")
+                point.append(np.array(get_state(), dtype=float))
+            self._path.append(point)
 
     def _achieved(self) -> Floats:
         return np.array(self._seen["achieved_goal"], dtype=np.float64).ravel()
 
-    def _next_task(self) -> Task:
-        self._take_dealt()
-        if not self._reserve:
-            raise InputError(
-                "this env has been dealt no task: pass its vector env to curriculum.connect or "
-                "CurriculumVecEnv and use what that returns; for one env use curriculum.wrap"
-            )
-        return self._reserve.popleft()
+    def _leave_episode(self) -> None:
+        task, self._task, self._task_id = self._task, None, None
+        if task is not None:
+            self._end_episode(task)
 
-    def _take_dealt(self) -> None:
-        self._reserve.extend(self.dealt)
-        self.dealt = []
-
-    def _end_episode(self) -> None:
-        task, self._task, orders = self._task, None, self._orders
-        if task is None or self._is_recalled:
+    def _end_episode(self, task: Tasks) -> None:
+        report, spec, end = self._report, self._worker_spec, self._achieved()
+        if not self._length:
+            report.unplayed.append(task.ids.item())
             return
-        path, end = None, self._achieved()
-        if orders.watches and self._length:
+        if not (np.abs(end) < spec.sound_limit).all():
+            end = self._first_achieved
+        report.episodes.append(Episodes.on(task, self._success, self._length, self._return, end))
+        if spec.watches:
             parts = [np.array(part) for part in zip(*self._path, strict=True)]
-            is_sound = (np.abs(np.hstack(parts[:2])) < orders.sound_limit).all(axis=1)
+            is_sound = (np.abs(np.hstack(parts[:2])) < spec.sound_limit).all(axis=1)
             kept = max(1, np.logical_and.accumulate(is_sound).sum())
-            path = one_trajectory(orders.horizon, *(part[:kept] for part in parts))
-        if not (np.abs(end) < orders.sound_limit).all():
-            end = self._first_place
-        self._finished(Outcome(task, self._success, self._length, self._return, end, path))
+            report.trajectories.append(one_trajectory(spec.horizon, *(p[:kept] for p in parts)))
 
-    def _finished(self, outcome: Outcome) -> None:
-        self._outcomes.append(outcome)
 
-    def hand_in(self, recall: bool = False) -> Report:
-        """What has happened since the last call. `recall` also gives back every open task."""
-        self._take_dealt()
-        if recall:
-            running = [] if self._task is None or self._is_recalled else [self._task]
-            self._outcomes += map(Outcome, [*running, *self._reserve])
-            self._reserve.clear()
-            self._is_recalled = True
-        report = Report(self._outcomes, self._steps, len(self._reserve))
-        self._outcomes, self._steps = [], 0
-        return report
+def with_worker_wrapper(
+    env: gym.Env, wrapper: Callable[[gym.Env], WorkerWrapper], factory_names: list[str]
+) -> gym.Env:
+    """The stack with `wrapper` in it. That goes beneath any wrappers which the curriculum's factory
+    lacks, so that generators see the same steps and observations in every copy of the env."""
+    stack, level = active(chain(env))[::-1], len(factory_names)
+    if len(stack) > level and names_of(stack[level - 1 :: -1]) == factory_names:
+        return insert_above(env, stack[level - 1], wrapper(stack[level - 1]))
+    return wrapper(env)

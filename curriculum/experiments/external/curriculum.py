@@ -17,17 +17,18 @@ from goal_curriculum.core.learning import Critic
 from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.tasks import Part
+from goal_curriculum.core.wrappers.reset import ResetOptions, ResetWrapper
 from goal_curriculum.core.wrappers.single import ServedEnv
-from goal_curriculum.core.wrappers.trainer_server import TaskServer
+from goal_curriculum.core.wrappers.trainer_server import TrainerServer
 from goal_curriculum.core.wrappers.trainer_wrappers import (
     TrainerPolicy,
     TrainerWrappers,
     chain,
-    followed,
     names_of,
 )
 from goal_curriculum.core.wrappers.vector import ServedVectorEnv
-from goal_curriculum.core.wrappers.worker import WorkerSpec, WorkerWrapper
+from goal_curriculum.core.wrappers.worker import WorkerSpec, WorkerWrapper, with_worker_wrapper
+from goal_curriculum.envs.external.sources import EnvSource
 from goal_curriculum.experiments.building.assembly import env_generator
 from goal_curriculum.experiments.external.identities import described
 from goal_curriculum.experiments.external.opening import name_of, open_environment
@@ -95,10 +96,10 @@ class Curriculum:
         if generator is None:  # The default must work in any trainer.
             self.sandbox.critic = Critic(lambda inputs: np.zeros(len(inputs)), (0.0, 0.0), 0.98)
         self.generator, parts = self._build(generator, np.random.SeedSequence(seed))
-        self.task_server = TaskServer(self.generator)
+        self.task_server = TrainerServer(self.generator)
         # A generator of the user's own may not know that the env takes no goals, and must hear so.
         takes_goals = self.world.sets_goals or names_code(self.settings.run.generator)
-        self._orders = WorkerSpec(
+        self._worker_spec = WorkerSpec(
             sets_starts="starts" in parts,
             sets_goals="goals" in parts and takes_goals,
             starts_are_seeds=not self.world.restores,
@@ -107,11 +108,11 @@ class Curriculum:
             reads_last_step=self.world.check_result.reads_last_step,
             sound_limit=self.world.check_result.sound_limit,
         )
-        names = names_of(chain(world.spare.env))
-        self._names = [name for name in names if name not in ("ResetWrapper", "ResetOptions")]
-        followers = partial(followed, partial(WorkerWrapper, orders=self._orders), self._names)
-        self.make_env = partial(_in_turn, world.source.make, followers)
-        self.follow = partial(_in_turn, world.source.prepared, followers)
+        ours = ResetWrapper | ResetOptions
+        names = names_of([layer for layer in chain(world.spare.env) if not isinstance(layer, ours)])
+        self._wrapped_env = partial(_wrapped_env, world.source, names)
+        worker_wrapper = partial(WorkerWrapper, spec=self._worker_spec)
+        self.make_env = self.follow = partial(self._wrapped_env, worker_wrapper)
         self._run = ExternalRun(self.settings, self.sandbox, self.task_server, out)
         if not isinstance(generator, str | None):
             self._run.method["own_generator"] = described(generator)
@@ -127,15 +128,8 @@ class Curriculum:
 
     def wrap(self, env: gym.Env | None = None) -> gym.Env:
         """One env that takes its tasks from this curriculum: yours, or else a new one."""
-        source = self.world.source
-        prepared = source.make() if env is None else source.prepared(env)
-        follower_of = partial(ServedEnv, task_server=self.task_server, orders=self._orders)
-        served = followed(follower_of, self._names, prepared)
-        copied = served.get_wrapper_attr("copy_wrappers")
-        self.task_server.links[-1].copy_wrappers = lambda is_settled: TrainerWrappers(
-            copied(is_settled)
-        )
-        return served
+        served = partial(ServedEnv, spec=self._worker_spec, server=self.task_server)
+        return self._wrapped_env(served, env)
 
     def connect(self, envs: gym.vector.VectorEnv) -> gym.vector.VectorEnv:
         """Serve a vector env whose workers come from `make_env` or `follow`. Use the result."""
@@ -236,8 +230,15 @@ class Curriculum:
         self.restore(load_snapshot(Path(path)))
 
 
-def _in_turn(first: Callable[..., gym.Env], then: Callable[..., gym.Env], *env: gym.Env) -> gym.Env:
-    return then(first(*env))
+def _wrapped_env(
+    source: EnvSource,
+    factory_names: list[str],
+    wrapper: Callable[[gym.Env], WorkerWrapper],
+    env: gym.Env | None = None,
+) -> gym.Env:
+    """`env`, or a new one, as a worker. As a method, it would take the generator to the workers."""
+    prepared = source.make() if env is None else source.prepared(env)
+    return with_worker_wrapper(prepared, wrapper, factory_names)
 
 
 def _require_effect_outside(

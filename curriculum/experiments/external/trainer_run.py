@@ -24,7 +24,7 @@ from goal_curriculum.core.rollouts.rollout import rollout
 from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.run_folder import Frame, ProgressRow, RunFolder
 from goal_curriculum.core.tasks import Tasks
-from goal_curriculum.core.wrappers.trainer_server import TaskServer
+from goal_curriculum.core.wrappers.trainer_server import TrainerServer
 from goal_curriculum.core.wrappers.trainer_wrappers import TrainerPolicy
 from goal_curriculum.envs.external.world import EnvWorld
 from goal_curriculum.experiments.external.identities import env_identity
@@ -83,7 +83,7 @@ class ExternalRun:
         self,
         settings: Settings,
         sandbox: Sandbox[EnvWorld],
-        task_server: TaskServer,
+        task_server: TrainerServer,
         out: Path | str | None,
     ) -> None:
         self.settings, self.world, self.generator = settings, sandbox.space, task_server.generator

@@ -181,7 +181,7 @@ def test_another_trainer_gets_the_report_and_never_overwrites_a_run(lines, cli):
 
 @pytest.mark.parametrize("steps", [21, 42, 43, 63])
 def test_resetting_at_any_moment_finds_a_task(lines, steps, monkeypatch):
-    monkeypatch.setattr("goal_curriculum.core.wrappers.trainer_server.RESERVE_TASKS", (2, 2))
+    monkeypatch.setattr("goal_curriculum.core.wrappers.vector.PREFETCHED_TASKS", (2, 2))
     curriculum = gc.Curriculum(lambda: lines.make(goals=(99, 99)), "uniform")
     envs = curriculum.connect(SyncVectorEnv([curriculum.make_env] * 2))
     for _ in range(4):
