@@ -1,54 +1,100 @@
-"""What a task has unless it says otherwise."""
+"""The starting points for a new environment and its simulators."""
 
-from abc import ABC, abstractmethod
-from typing import Self
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Bools, Floats
+from goal_curriculum.core.arrays import Bools, Floats, Rows
+from goal_curriculum.core.files.columns import Columns
+from goal_curriculum.core.files.scene import Scene, View, Visuals
 from goal_curriculum.core.observation_spec import ObservationSpec
-from goal_curriculum.core.protocols import Bounds, Obstacles, Simulators, Sizes
+from goal_curriculum.core.protocols import (
+    ALL,
+    Bounds,
+    Capabilities,
+    GoalSpace,
+    Obstacles,
+    Simulators,
+    World,
+)
 from goal_curriculum.core.rules import GoalRules
-from goal_curriculum.core.tasks import Part
 from goal_curriculum.envs.physics.energy import energy_gained
 
 
-class BaseWorld(ABC):
-    varies: Part
-    own_starts_vary = False
-    step_seconds: float
-    goal_radius: float
+def require_state_size(states: Floats, size: int) -> None:
+    if states.shape[-1] != size:
+        raise ValueError(f"a state needs {size} values, got {states.shape[-1]}")
+
+
+class ArraySimulators(Simulators):
+    """Simulators without a physics engine: all their state is a row of `states` each."""
+
+    state_fields = "state=states"
+
+    def __init__(self, count: int, size: int) -> None:
+        self.states = np.zeros((count, size))
+
+    def get_state(self, rows: Rows = ALL) -> Floats:
+        return self.states[rows].copy()
+
+    def set_state(self, states: Floats, rows: Rows = ALL) -> None:
+        require_state_size(states, self.states.shape[1])
+        self.states[rows] = states
+
+
+class BaseWorld(World):
+    """A `World` with defaults. A subclass states plain facts, and this class gathers them into
+    the four parts, whose types say what each fact means.
+
+    A subclass sets `varies`, `horizon`, `step_seconds`, `goal_radius` and `sizes`, and writes
+    `simulators`, `solved_task`, `nominal_task`, `sample_tasks`, `test_tasks`, `achieved_goals`,
+    `valid_starts` and `scene`. Everything else is optional.
+    """
+
     goal_bounds: Bounds | None = None
-    sizes: Sizes
     observation_spec = ObservationSpec()
-    velocity_columns: slice | None = None
-    """Where the observation has the velocities, if the task can hide them."""
-    enlarged: tuple[tuple[str, float], ...] = ()
-    """Balls too small for a camera to see, and the radius that it draws them with."""
-    goal_noise: float | tuple[float, ...] = 1.0
-    """For `jitter_goals`: the deviation along each coordinate, in success radii."""
-    view: tuple[tuple[float, float, float], float] | None = None
-    """The centre and the width of what a video shows, where the scene is not in metres."""
-    goal_is_shown = True
-
-    @abstractmethod
-    def simulators(self, count: int) -> Simulators: ...
-
-    def feasible_goals(self, goals: Floats) -> Bools:
-        return np.asarray(np.isfinite(goals).all(axis=-1))
-
-    def settable_goals(self, goals: Floats) -> Bools:
-        return self.feasible_goals(goals)
-
-    def varying(self, part: Part) -> Self | None:
-        return self if part == self.varies else None
-
-    def for_discount(self, discount: float) -> Self:
-        return self
 
     @property
     def rules(self) -> GoalRules:
         return GoalRules(self.goal_radius, feasible=self.feasible_goals)
+
+    def feasible_goals(self, goals: Floats) -> Bools:
+        return np.asarray(np.isfinite(goals).all(axis=-1))
+
+    def locate(self, states: Floats) -> Floats:
+        return self.achieved_goals(states)
+
+    def at_rest(self, states: Floats) -> Floats:
+        return states
+
+    # Capabilities
+
+    own_starts_vary = False
+    """Its tasks differ in their starts too, although it is the goals that generators choose."""
+    velocity_columns: slice | None = None
+    side_by_side: int | None = None
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return Capabilities(
+            missing={"reward_machine": "choose an environment with one, such as point-maze-stages"},
+            one_goal=self.varies == "starts",
+            one_start=self.varies == "goals" and not self.own_starts_vary,
+            draws_starts=self.own_starts_vary,
+            max_copies=self.side_by_side,
+            velocity_columns=self.velocity_columns,
+        )
+
+    # Goal space
+
+    goal_noise: float | tuple[float, ...] = 1.0
+    """For `jitter_goals`: the deviation along each coordinate, in success radii."""
+
+    @property
+    def goal_space(self) -> GoalSpace:
+        return GoalSpace(self.obstacles, self.jitter_goals, self.work_done)
 
     @property
     def obstacles(self) -> Obstacles | None:
@@ -63,3 +109,51 @@ class BaseWorld(ABC):
 
     def work_done(self, observations: Floats, achieved: Floats) -> float:
         return energy_gained(achieved, self.step_seconds, max_gain=0.5)
+
+    # Columns
+
+    start_columns: tuple[str, ...] = ()
+    goal_columns: tuple[str, ...] = ()
+    no_room = "is no valid start"
+    no_goal = "it is out of bounds"
+
+    @property
+    def columns(self) -> Columns:
+        return Columns(
+            self.start_columns,
+            self.goal_columns,
+            self.starts_from_columns,
+            self.has_room,
+            self.no_room,
+            self.settable_goals,
+            self.no_goal,
+            self.goals_for,
+        )
+
+    def starts_from_columns(self, values: Floats) -> Floats:
+        return values
+
+    def has_room(self, values: Floats) -> Bools:
+        return self.valid_starts(self.starts_from_columns(values))
+
+    def settable_goals(self, goals: Floats) -> Bools:
+        return self.feasible_goals(goals)
+
+    def goals_for(self, starts: Floats, goals: Floats) -> Floats:
+        return goals
+
+    # Visuals
+
+    model: Any = None
+    write_state: Callable[[Any, Floats], None] | None = None
+    view: View | None = None
+    goal_is_shown = True
+    enlarged: tuple[tuple[str, float], ...] = ()
+
+    @property
+    def visuals(self) -> Visuals:
+        shown = self.view, self.goal_is_shown, self.enlarged
+        return Visuals(self.scene, lambda: self.model, self.write_state, *shown)
+
+    @abstractmethod
+    def scene(self) -> Scene: ...

@@ -1,4 +1,4 @@
-"""Any built-in task as a single Gymnasium goal env."""
+"""Any built-in environment as a single Gymnasium goal env."""
 
 from dataclasses import replace
 from typing import Any
@@ -11,11 +11,12 @@ from goal_curriculum.core.arrays import Bools, Floats
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.observation_spec import unpacked_pixels
 from goal_curriculum.core.protocols import GOAL_KEYS, rules_for
+from goal_curriculum.core.rollouts.dynamics import Dynamics
 from goal_curriculum.core.rules import RewardSettings
 from goal_curriculum.core.wrappers.reset import Info, Observation
 from goal_curriculum.core.wrappers.single import inner_rewards
 from goal_curriculum.envs import TASKS, make_world
-from goal_curriculum.envs.senses import SenseSettings, Sensors, with_senses
+from goal_curriculum.envs.senses import SenseSettings, with_senses
 
 _SHARED = (
     "horizon",
@@ -52,10 +53,10 @@ class WorldEnv(gym.Env[Observation, Any]):
         self.rules = rules_for(self.world, reward)
         # What a curriculum may ask of any env.
         for name in _SHARED:
-            setattr(self, name, getattr(self.world, name))
+            setattr(self, name, getattr(self.world.bare, name))
         self.holds_goal = self.rules.hold
         # Through this env a reward machine runs only forwards, so no walk could leave its end.
-        if self.world.varies == "starts" and not hasattr(self.world, "stages"):
+        if self.world.varies == "starts" and not self.world.capabilities.reward_machine:
             self.solved_state = lambda: self.world.solved_task().starts[0]
         (observed, goal, actions), observation_spec = self.world.sizes, self.world.observation_spec
         spaces: dict[str, gym.Space] = {
@@ -70,9 +71,9 @@ class WorldEnv(gym.Env[Observation, Any]):
         self.action_space = gym.spaces.Box(-1.0, 1.0, (actions,), np.float32)
         if observation_spec.choices:
             self.action_space = gym.spaces.Discrete(actions)
-        self._simulators = self.world.simulators(1)
+        self._simulators = Dynamics.of(self.world).simulators(1)
         self._goal = self.world.nominal_task().goals[0]
-        self._clock = 0
+        self._episode_step = 0
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -81,7 +82,7 @@ class WorldEnv(gym.Env[Observation, Any]):
         task = self.world.sample_tasks(1, self.np_random)
         self.set_state(task.starts[0])
         self.set_goal(task.goals[0])
-        self._clock = 0
+        self._episode_step = 0
         return self.observe(), {}
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, Info]:
@@ -93,7 +94,7 @@ class WorldEnv(gym.Env[Observation, Any]):
         if diverged[0]:
             self.set_state(before)
             return self.observe(), 0.0, False, True, {"is_success": False, "diverged": True}
-        self._clock += 1
+        self._episode_step += 1
         observation = self.observe()
         verdict = self.rules.judge(
             observation["achieved_goal"], self._goal, inner_reward[0], failed[0]
@@ -103,7 +104,7 @@ class WorldEnv(gym.Env[Observation, Any]):
             "inner_reward": float(inner_reward[0]),
             "failed": bool(failed[0]),
         }
-        truncated = self._clock >= self.world.horizon
+        truncated = self._episode_step >= self.world.horizon
         return observation, float(verdict.reward), bool(verdict.terminated), truncated, info
 
     def observe(self) -> Observation:
@@ -130,8 +131,7 @@ class WorldEnv(gym.Env[Observation, Any]):
         goal = np.array(goal, dtype=np.float64)
         require(goal.shape == self._goal.shape, f"a goal needs {len(self._goal)} values: {goal}")
         self._goal = goal
-        if isinstance(self._simulators, Sensors):
-            self._simulators.set_goals(goal[None])
+        self._simulators.set_goals(goal[None])
 
     def compute_reward(self, achieved_goal: Floats, desired_goal: Floats, info: Any) -> Floats:
         return self.rules.judge(achieved_goal, desired_goal, inner_rewards(info)).reward

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot, is_inside
+from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, is_inside
 from goal_curriculum.core.files.scene import Scene
 from goal_curriculum.core.protocols import ALL, Sizes, StepEffects
 from goal_curriculum.core.tasks import Tasks
-from goal_curriculum.envs.base import BaseWorld
+from goal_curriculum.envs.base import ArraySimulators, BaseWorld
 
 STEP_SECONDS = 0.02
 MAX_ACCELERATION = 2.0
@@ -29,36 +29,21 @@ def moved(states: Floats, actions: Floats, slab: Floats) -> Floats:
     return np.hstack([np.clip(places + STEP_SECONDS * velocities, -slab, slab), velocities])
 
 
-class PointNdSimulators:
+class PointNdSimulators(ArraySimulators):
     def __init__(self, slab: Floats, count: int) -> None:
-        self._slab, self._states = slab, np.zeros((count, 2 * len(slab)))
-
-    def get_state(self, rows: Rows = ALL) -> Floats:
-        return self._states[rows].copy()
-
-    def set_state(self, states: Floats, rows: Rows = ALL) -> None:
-        if states.shape[-1] != self._states.shape[1]:
-            raise ValueError(
-                f"a state needs {self._states.shape[1]} values, got {states.shape[-1]}"
-            )
-        self._states[rows] = states
+        super().__init__(count, 2 * len(slab))
+        self._slab = slab
 
     def observe(self, rows: Rows = ALL) -> tuple[Floats, Floats]:
         states = self.get_state(rows)
         return states, states[:, : len(self._slab)].copy()
 
     def step(self, actions: Floats, rows: Ints | slice = ALL) -> StepEffects:
-        states = moved(self._states[rows], actions, self._slab)
+        states = moved(self.states[rows], actions, self._slab)
         diverged = np.logical_not(np.isfinite(states).all(axis=1))
         states[diverged] = 0.0
-        self._states[rows] = states
-        return StepEffects(np.zeros(len(states)), np.zeros(len(states), dtype=bool), diverged)
-
-    def snapshot(self) -> Snapshot:
-        return {"state": self.get_state()}
-
-    def restore(self, snapshot: Snapshot) -> None:
-        self.set_state(snapshot["state"])
+        self.states[rows] = states
+        return StepEffects.uneventful(diverged)
 
 
 class PointNd(BaseWorld):
@@ -119,9 +104,6 @@ class PointNd(BaseWorld):
 
     def achieved_goals(self, states: Floats) -> Floats:
         return states[:, : len(self.slab)]
-
-    def locate(self, states: Floats) -> Floats:
-        return self.achieved_goals(states)
 
     def at_rest(self, states: Floats) -> Floats:
         return self.starts_from_columns(self.achieved_goals(states))

@@ -1,23 +1,27 @@
-"""What the policy gets to see of any task: less than its state, a camera's image, or a history."""
+"""What the policy sees of any environment: less than its state, a camera's image, or a history."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot
+from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows
 from goal_curriculum.core.errors import require
+from goal_curriculum.core.files.columns import Columns
+from goal_curriculum.core.files.scene import Visuals
 from goal_curriculum.core.observation_spec import History, goal_cue, packed_pixels
 from goal_curriculum.core.protocols import (
     ALL,
-    JudgingSimulators,
+    Capabilities,
+    GoalSpace,
     Simulators,
     StepEffects,
     World,
-    walkers,
 )
+from goal_curriculum.core.rollouts.dynamics import Dynamics
+from goal_curriculum.core.rules import GoalRules
 from goal_curriculum.core.sections import Section, bounded
-from goal_curriculum.core.tasks import Part
+from goal_curriculum.core.tasks import Part, Tasks
 from goal_curriculum.envs.physics.energy import energy_gained
 
 if TYPE_CHECKING:
@@ -28,7 +32,7 @@ CAMERA_FRAMES = 3
 
 @dataclass(frozen=True, kw_only=True)
 class SenseSettings(Section):
-    """What the policy sees. Rewards and curricula still go by the true state."""
+    """Observation settings: what the policy sees. Rewards and curricula go by the true state."""
 
     hide: Literal["nothing", "velocity", "goal"] = "nothing"
     """Keep the velocities from the policy, or the goal after goal_steps."""
@@ -36,7 +40,7 @@ class SenseSettings(Section):
     """For how many steps a hidden goal is shown."""
     camera: str = field(default="", metadata={"as_typed": True})
     """See an image in place of the observation and the achieved goal: from scene, which overlooks
-    the task, or from a camera that the model names."""
+    it all, or from a camera that the model names."""
     image_size: int = bounded(84, 20, 256)
     """The image's side in pixels."""
     history: int = bounded(0, 0, 64)
@@ -52,22 +56,22 @@ class SenseSettings(Section):
         require(self.hide == "goal" or self.goal_steps == 1, "goal_steps needs hide = goal")
 
 
-class Sensors:
+class SensedSimulators(Simulators):
     """Simulators whose observations are what the senses give. A frame is made when it is first
-    needed, since a start and its goal are set apart."""
+    needed, since a start and its goal may be set apart."""
 
-    def __init__(self, simulators: Simulators, count: int, world: "SensedWorld") -> None:
-        self._inner, self._settings, self._camera = simulators, world.settings, world.camera
-        self._judge = simulators if isinstance(simulators, JudgingSimulators) else None
-        self._velocities = world.velocity_columns
+    state_fields = (
+        "_goals _achieved _actions clock=_episode_step _is_seen frames=_history.frames _inner"
+    )
+
+    def __init__(self, world: "SensedWorld", count: int) -> None:
+        self._inner = Dynamics.of(world.bare).simulators(count)
+        self._settings, self._camera = world.settings, world.camera
+        self._velocities = world.capabilities.velocity_columns
         self._history, self._all = History(world.observation_spec, count), np.arange(count)
-        self._own: dict[str, Any] = {
-            "goals": np.zeros((count, world.sizes.goal)),
-            "achieved": np.zeros((count, world.sizes.goal)),
-            "actions": np.zeros((count, world.sizes.action)),
-            "clock": np.zeros(count, dtype=np.int64),
-            "is_seen": np.zeros(count, dtype=bool),
-        }
+        self._goals, self._achieved = np.zeros((2, count, world.sizes.goal))
+        self._actions = np.zeros((count, world.sizes.action))
+        self._episode_step, self._is_seen = np.zeros(count, np.int64), np.zeros(count, bool)
 
     def get_state(self, rows: Rows = ALL) -> Floats:
         return self._inner.get_state(rows)
@@ -75,25 +79,20 @@ class Sensors:
     def set_state(self, states: Floats, rows: Rows = ALL) -> None:
         self._inner.set_state(states, rows)
         self._history.clear(rows)
-        for name in "actions", "clock", "is_seen":
-            self._own[name][rows] = 0
+        self._actions[rows], self._episode_step[rows], self._is_seen[rows] = 0.0, 0, False
 
     def set_goals(self, goals: Floats, rows: Rows = ALL) -> None:
-        self._own["goals"][rows], self._own["is_seen"][rows] = goals, False
+        self._inner.set_goals(goals, rows)
         self._history.clear(rows)
-        if self._judge:
-            self._judge.set_goals(goals, rows)
-
-    def reached(self, rows: Rows = ALL) -> Bools | None:
-        return self._judge.reached(rows) if self._judge else None
+        self._goals[rows], self._is_seen[rows] = goals, False
 
     def observe(self, rows: Rows = ALL) -> tuple[Floats, Floats]:
         self._look(rows)
-        return self._history.stacked(rows), self._own["achieved"][rows].copy()
+        return self._history.stacked(rows), self._achieved[rows].copy()
 
     def _look(self, wanted: Rows) -> None:
-        own, settings = self._own, self._settings
-        if len(rows := self._all[wanted][~own["is_seen"][wanted]]) == 0:
+        settings = self._settings
+        if len(rows := self._all[wanted][~self._is_seen[wanted]]) == 0:
             return
         seen, achieved = self._inner.observe(rows)
         if self._camera:
@@ -102,33 +101,26 @@ class Sensors:
         elif settings.hide == "velocity":
             seen[:, self._velocities] = 0.0
         if settings.hide == "goal":
-            cue = goal_cue(own["goals"][rows], own["clock"][rows], settings.goal_steps)
+            cue = goal_cue(self._goals[rows], self._episode_step[rows], settings.goal_steps)
             seen = np.hstack([seen, cue])
-        self._history.push(rows, seen, achieved, own["actions"][rows])
-        own["achieved"][rows], own["is_seen"][rows] = achieved, True
+        self._history.push(rows, seen, achieved, self._actions[rows])
+        self._achieved[rows], self._is_seen[rows] = achieved, True
 
     def step(self, actions: Floats, rows: Ints | slice = ALL) -> StepEffects:
         self._look(rows)
-        self._own["actions"][rows], self._own["is_seen"][rows] = actions, False
-        self._own["clock"][rows] += 1
+        self._actions[rows], self._is_seen[rows] = actions, False
+        self._episode_step[rows] += 1
         return self._inner.step(actions, rows)
 
-    def snapshot(self) -> Snapshot:
-        own = {name: column.copy() for name, column in self._own.items()}
-        return own | {"frames": self._history.frames.copy(), "inner": self._inner.snapshot()}
 
-    def restore(self, snapshot: Snapshot) -> None:
-        self._inner.restore(snapshot["inner"])
-        self._history.frames = snapshot["frames"].copy()
-        self._own = {name: snapshot[name].copy() for name in self._own}
-
-
-class SensedWorld:
+class SensedWorld(World):
     """The `bare` world in all but what its simulators observe."""
 
-    def __init__(self, bare: Any, settings: SenseSettings, camera: "Camera | None") -> None:
-        self.bare, self.settings, self.camera = bare, settings, camera
-        self.observation_spec = observation_spec = replace(
+    def __init__(self, bare: World, settings: SenseSettings, camera: "Camera | None") -> None:
+        self._bare, self.settings, self.camera = bare, settings, camera
+        self.horizon, self.step_seconds, self.varies = bare.horizon, bare.step_seconds, bare.varies
+        self.goal_radius, self.goal_bounds = bare.goal_radius, bare.goal_bounds
+        self.observation_spec = spec = replace(
             bare.observation_spec,
             history=settings.history or (CAMERA_FRAMES if camera else 1),
             past_actions=settings.past_actions,
@@ -139,39 +131,99 @@ class SensedWorld:
             options=(),
         )
         observation, goal, action = bare.sizes
-        frame = (observation_spec.image**2 or observation) + action * settings.past_actions
+        frame = (spec.image**2 or observation) + action * settings.past_actions
         frame += (goal + 1) * (settings.hide == "goal")
-        frame += goal * (observation_spec.history > 1 and observation_spec.sees_achieved)
-        self.sizes = bare.sizes._replace(observation=observation_spec.history * frame)
+        frame += goal * (spec.history > 1 and spec.sees_achieved)
+        self.sizes = bare.sizes._replace(observation=spec.history * frame)
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.bare, name)
+    @property
+    def bare(self) -> World:
+        return self._bare
 
-    def simulators(self, count: int) -> Sensors:
-        return Sensors(self.bare.simulators(count), count, self)
+    def simulators(self, count: int) -> SensedSimulators:
+        return SensedSimulators(self, count)
 
     def walkers(self, count: int) -> Simulators:
         """Random walks need no senses, and self-play's Alice sees the true state."""
-        return walkers(self.bare, count)
+        return self.bare.walkers(count)
 
-    def varying(self, part: Part) -> "SensedWorld | None":
+    def varying(self, part: Part) -> World | None:
         other = self.bare.varying(part)
         return other and SensedWorld(other, self.settings, self.camera)
 
-    def with_goal_number(self, number: int) -> "SensedWorld":
+    def with_goal_number(self, number: int) -> World:
         return SensedWorld(self.bare.with_goal_number(number), self.settings, self.camera)
 
+    @property
+    def capabilities(self) -> Capabilities:
+        bare = self.bare.capabilities
+        missing = dict(bare.missing)
+        missing.setdefault("reward_machine", "the senses hide its state; leave them as they are")
+        if self.settings.hide == "goal":
+            missing["visible_goal"] = (
+                "hide = goal keeps the goals from the critic; do not hide them"
+            )
+        return replace(bare, missing=missing)
+
+    @property
+    def goal_space(self) -> GoalSpace:
+        """Work is told from the achieved goals alone, since the observations have changed."""
+        return self.bare.goal_space._replace(
+            work_done=lambda _, achieved: energy_gained(achieved, self.step_seconds, max_gain=0.5)
+        )
+
+    @property
+    def rules(self) -> GoalRules:
+        return self.bare.rules
+
+    @property
+    def columns(self) -> Columns:
+        return self.bare.columns
+
+    @property
+    def visuals(self) -> Visuals:
+        return self.bare.visuals
+
+    def solved_task(self) -> Tasks:
+        return self.bare.solved_task()
+
+    def nominal_task(self) -> Tasks:
+        return self.bare.nominal_task()
+
+    def test_tasks(self) -> Tasks:
+        return self.bare.test_tasks()
+
+    def sample_tasks(self, count: int, rng: np.random.Generator) -> Tasks:
+        return self.bare.sample_tasks(count, rng)
+
+    def achieved_goals(self, states: Floats) -> Floats:
+        return self.bare.achieved_goals(states)
+
+    def locate(self, states: Floats) -> Floats:
+        return self.bare.locate(states)
+
+    def at_rest(self, states: Floats) -> Floats:
+        return self.bare.at_rest(states)
+
+    def valid_starts(self, states: Floats) -> Bools:
+        return self.bare.valid_starts(states)
+
+    def feasible_goals(self, goals: Floats) -> Bools:
+        return self.bare.feasible_goals(goals)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._bare, name)
+
     def work_done(self, observations: Floats, achieved: Floats) -> float:
-        """From the achieved goals alone, since the observations are no longer the task's."""
-        return energy_gained(achieved, self.step_seconds, max_gain=0.5)
+        return self.goal_space.work_done(observations, achieved)
 
 
 def with_senses(world: World, settings: SenseSettings) -> World:
     if settings == SenseSettings(camera_version=settings.camera_version):
         return world
-    can_hide = getattr(world, "velocity_columns", None) and not settings.camera
     require(
-        can_hide or settings.hide != "velocity",
+        settings.hide != "velocity"
+        or (world.capabilities.velocity_columns and not settings.camera),
         "hide = velocity needs the point in a maze, or the ant, and no camera",
     )
     camera = None
@@ -179,4 +231,4 @@ def with_senses(world: World, settings: SenseSettings) -> World:
         from goal_curriculum.envs.rendering.camera import Camera  # It loads MuJoCo.
 
         camera = Camera(world, settings.camera, settings.image_size, settings.camera_version)
-    return cast(World, SensedWorld(world, settings, camera))
+    return SensedWorld(world, settings, camera)

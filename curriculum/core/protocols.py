@@ -1,16 +1,28 @@
-"""What curricula and the training loop ask of an environment and its simulators."""
+"""What curricula and the training loop ask of an environment and its simulators.
 
-from dataclasses import replace
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+`TaskSpace` is all that most generators need, and any object with its members will do. `World` adds
+what a whole run needs, in separate parts.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot
-from goal_curriculum.core.files.scene import Scene
+from goal_curriculum.core.files.columns import Columns
+from goal_curriculum.core.files.scene import Visuals
 from goal_curriculum.core.observation_spec import ObservationSpec
 from goal_curriculum.core.rules import GoalRules, RewardSettings
+from goal_curriculum.core.state import Stateful
 from goal_curriculum.core.tasks import Part, Tasks
+
+if TYPE_CHECKING:
+    from goal_curriculum.core.reward_machines.rules import Stages
+    from goal_curriculum.core.wrappers.space_adapter import SpaceAdapter
 
 ALL = slice(None)
 GOAL_KEYS = ("observation", "achieved_goal", "desired_goal")
@@ -28,6 +40,8 @@ class Resumable(Protocol):
 
 
 class Sizes(NamedTuple):
+    """How many values an observation, a goal and an action have."""
+
     observation: int
     goal: int
     action: int
@@ -47,44 +61,66 @@ class Sizes(NamedTuple):
         return slice(self.observation + self.goal, self.inputs)
 
 
-class StepEffects(NamedTuple):
+@dataclass(slots=True)
+class StepEffects:
+    """What one step did to each row. It unpacks as (inner_reward, failed, diverged)."""
+
     inner_reward: Floats
     failed: Bools
     """The episode is over whatever its goal: the ant fell."""
     diverged: Bools
     """The physics broke down, so the new state means nothing."""
+    reached: Bools | None = None
+    """The environment's own success test. Without one, the rules compare the two goals."""
+    touching: Bools | None = None
+    """At the goal before the step that decides success. Training pays for that too."""
+
+    @classmethod
+    def uneventful(cls, diverged: Bools) -> "StepEffects":
+        """For a body that cannot fail and has no reward of its own."""
+        return cls(np.zeros(len(diverged)), np.zeros(len(diverged), dtype=bool), diverged)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.inner_reward, self.failed, self.diverged))
 
 
-class Simulators(Resumable, Protocol):
-    """Many copies of one body in one scene. They know nothing of goals or episodes."""
+class Simulators(Stateful, ABC):
+    """Many copies of one environment, a row for each. Rewards and time limits are the caller's.
 
+    The simulators of your own `TaskSpace` need not derive from this class. They need its four
+    abstract methods, and `snapshot` and `restore` if they are to be saved.
+    """
+
+    def reset(self, starts: Floats, goals: Floats, rows: Rows = ALL) -> None:
+        """Begin an episode in each of `rows`."""
+        self.set_state(starts, rows)
+        self.set_goals(goals, rows)
+
+    @abstractmethod
     def get_state(self, rows: Rows = ALL) -> Floats: ...
 
+    @abstractmethod
     def set_state(self, states: Floats, rows: Rows = ALL) -> None:
         """What follows depends on `states` alone, not on what these simulations did before."""
 
+    def set_goals(self, goals: Floats, rows: Rows = ALL) -> None:
+        """For simulators whose observations or success test depend on the goal."""
+
+    @abstractmethod
     def observe(self, rows: Rows = ALL) -> tuple[Floats, Floats]:
         """Observations and achieved goals."""
 
+    @abstractmethod
     def step(self, actions: Floats, rows: Ints | slice = ALL) -> StepEffects:
         """Advance `rows` (ascending) by one action each. Actions are clipped to [-1, 1]."""
 
 
-@runtime_checkable
-class JudgingSimulators(Simulators, Protocol):
-    """They must be told the goal, and may have their own word on success, as a user's env has."""
-
-    def set_goals(self, goals: Floats, rows: Rows = ALL) -> None: ...
-
-    def reached(self, rows: Rows = ALL) -> Bools | None: ...
-
-
 class TaskSpace(Protocol):
-    """All that a generator may know about an env. The test set is not part of it.
+    """All that a generator may know about an environment. The test set is not part of it.
 
-    It may also have `rules`, if a goal is not simply reached by coming within `goal_radius`;
-    `side_by_side`, if more simulations than that at once would take too much memory; and
-    `walkers`, other simulators for walks, if its own can never lead away from the goal.
+    Your own object may also have `rules`, if a goal is not simply reached by coming within
+    `goal_radius`; `side_by_side`, if more simulations than that at once would take too much memory;
+    and `walkers`, other simulators for walks, if its own can never lead away from the goal.
     """
 
     horizon: int
@@ -98,10 +134,10 @@ class TaskSpace(Protocol):
         """The goal and a state that achieves it: the root of a reverse curriculum."""
 
     def nominal_task(self) -> Tasks:
-        """The one task that the env stands for, such as "from the origin to the goal"."""
+        """The one task that the environment stands for, such as "from the origin to the goal"."""
 
     def sample_tasks(self, count: int, rng: np.random.Generator) -> Tasks:
-        """What the `uniform` baseline trains on. Curricula do not use it."""
+        """Draws from the distribution behind the test set, which `uniform` trains on."""
 
     def achieved_goals(self, states: Floats) -> Floats: ...
 
@@ -117,6 +153,50 @@ class TaskSpace(Protocol):
         """Which goals the body could achieve. Hindsight goals are judged by this too."""
 
 
+Capability = Literal[
+    "restore_states", "set_goals", "solved_state", "visible_goal", "reward_machine"
+]
+"""What a generator or a learner can require. `visible_goal`: the policy and its critic see the
+desired goal on every step."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Capabilities:
+    """What an environment can do. Code outside `envs/` asks this, and never which class it is."""
+
+    missing: Mapping[Capability, str] = field(default_factory=dict)
+    """Each capability that it lacks, with the reason and the remedy."""
+    one_goal: bool = False
+    one_start: bool = False
+    """All its tasks share that part."""
+    draws_starts: bool = False
+    """It draws a start of its own for each goal that a generator chooses."""
+    either_part: bool = False
+    """Its own reset draws whole tasks, and a generator may take over the starts or the goals
+    without changing the test set."""
+    preferred_part: Part | None = None
+    """With `either_part`, the one that the user asked for."""
+    max_copies: int | None = None
+    """How many simulations at once its rollouts may use, if copies are costly."""
+    reward_machine: "Stages | None" = None
+    velocity_columns: slice | None = None
+    """Where the observation has the velocities, if they can be hidden."""
+    space_adapter: "SpaceAdapter | None" = None
+    """Between our flat rows and its own Gymnasium spaces, if it has such."""
+    defaults: Mapping[str, Any] | None = None
+    """None if its settings are tuned or plain. Otherwise they are fitted to its scale, and these
+    are added."""
+    preset: str | None = None
+    """With `defaults`, a preset that was tuned for an environment much like it."""
+
+    def has(self, capability: Capability) -> bool:
+        return capability not in self.missing
+
+    def lacks(self, required: Iterable[Capability]) -> str:
+        """What to add or mend for all of `required` to be there; empty if nothing."""
+        return "; ".join(dict.fromkeys(filter(None, map(self.missing.get, required))))
+
+
 class Obstacles(NamedTuple):
     """What lies in the way of a goal, in its first coordinates. A box is [least, greatest]."""
 
@@ -130,72 +210,76 @@ class Obstacles(NamedTuple):
         return np.asarray(((places >= low) & (places <= high)).all(axis=2).any(axis=1))
 
 
-class World(TaskSpace, Protocol):
-    """A task space with its test set, its picture, and its columns in task lists."""
+class GoalSpace(NamedTuple):
+    """The geometry that hindsight methods use."""
+
+    obstacles: Obstacles | None
+    jitter: Callable[[Floats, float, np.random.Generator], Floats]
+    """Given goals and a scale: goals near them, neither out of bounds nor in an obstacle."""
+    work_done: Callable[[Floats, Floats], float]
+    """Given an episode's observations and achieved goals: the energy that it gave the object."""
+
+
+class World(TaskSpace, ABC):
+    """An environment: a `TaskSpace` with its test set, and four parts for those who need them.
+
+    `capabilities` says which generators and learners fit it, `goal_space` serves hindsight methods,
+    `columns` reads lists of tasks, and `visuals` draws it. To write one, start from `BaseWorld`.
+    """
 
     observation_spec: ObservationSpec
     varies: Part
-    """What differs between its test tasks."""
+    """The part of its tasks that generators choose."""
     goal_bounds: Bounds | None
-    """The box that goal curricula search. None if the task has only one goal."""
-    own_starts_vary: bool
-    """Its tasks differ in their starts too, although it is the goals that curricula choose."""
-    view: tuple[tuple[float, float, float], float] | None
-    goal_is_shown: bool
-    """A video can mark the goal in the scene."""
-    start_columns: tuple[str, ...]
-    goal_columns: tuple[str, ...]
-    no_room: str
-    """What to say of a start that `has_room` refuses."""
-    no_goal: str
-    """What to say of a goal that `settable_goals` refuses."""
+    """The box that goal curricula search. None if there is only one goal."""
 
-    @property
-    def rules(self) -> GoalRules: ...
-
-    @property
-    def obstacles(self) -> Obstacles | None: ...
-
-    def settable_goals(self, goals: Floats) -> Bools:
-        """Which goals a user may set: the feasible ones, unless the task has only its own."""
-
-    def jitter_goals(self, goals: Floats, scale: float, rng: np.random.Generator) -> Floats:
-        """Goals near these, that are neither out of bounds nor in an obstacle."""
-
-    def work_done(self, observations: Floats, achieved: Floats) -> float:
-        """The energy that one episode gave to whatever must reach the goal."""
-
-    @property
-    def model(self) -> Any:
-        """A MuJoCo model to film, whose positions are the first values of a state; or None."""
-
-    def varying(self, part: Part) -> "World | None":
-        """The same body and scene as a task that varies `part`, if there is such a task."""
-
-    def for_discount(self, discount: float) -> "World":
-        """The same task for a learner with this γ, on which a shaped reward depends."""
-
-    def starts_from_columns(self, values: Floats) -> Floats:
-        """Whole states from rows of `start_columns`."""
-
-    def has_room(self, values: Floats) -> Bools:
-        """Whether the body fits where each row of `start_columns` would put it."""
-
+    @abstractmethod
     def test_tasks(self) -> Tasks: ...
 
-    def scene(self) -> Scene: ...
+    @property
+    @abstractmethod
+    def rules(self) -> GoalRules:
+        """When a goal is reached, and whether it must be held."""
 
+    @property
+    @abstractmethod
+    def capabilities(self) -> Capabilities: ...
 
-def walkers(space: TaskSpace, count: int) -> Simulators:
-    return getattr(space, "walkers", space.simulators)(count)
+    @property
+    @abstractmethod
+    def goal_space(self) -> GoalSpace: ...
 
+    @property
+    @abstractmethod
+    def columns(self) -> Columns: ...
 
-def in_turns(space: TaskSpace, count: int) -> list[slice]:
-    """`count` rows, in groups that the space can simulate at once."""
-    most = getattr(space, "side_by_side", count) or 1
-    return [slice(first, first + most) for first in range(0, max(count, 1), most)]
+    @property
+    @abstractmethod
+    def visuals(self) -> Visuals: ...
+
+    @property
+    def bare(self) -> "World":
+        """The same environment without observation settings: it shows the true state."""
+        return self
+
+    def walkers(self, count: int) -> Simulators:
+        """Simulators of `bare` for walks, which must be able to lead away from the goal."""
+        return self.simulators(count)
+
+    def varying(self, part: Part) -> "World | None":
+        """The same body and scene with tasks that vary `part`, if there is such an environment."""
+        return self if part == self.varies else None
+
+    def with_goal_number(self, number: int) -> "World":
+        """If it has many goals with a solved state each: with another as the nominal one."""
+        return self
+
+    def for_discount(self, discount: float) -> "World":
+        """The same for a learner with this γ, on which a shaped reward depends."""
+        return self
 
 
 def rules_for(space: TaskSpace, settings: RewardSettings | None = None) -> GoalRules:
+    """Its rules under these reward settings. A user's `TaskSpace` may leave them to its radius."""
     plain = GoalRules(space.goal_radius, feasible=space.feasible_goals)
     return replace(getattr(space, "rules", plain), settings=settings or RewardSettings())

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import imageio.v2 as imageio
-import numpy as np
 
 from goal_curriculum.algos.networks.layers import keep_torch_on_one_thread
 from goal_curriculum.core.arrays import evenly_spread
@@ -14,8 +13,7 @@ from goal_curriculum.core.errors import InputError, require
 from goal_curriculum.core.files.snapshots import replacing_path
 from goal_curriculum.core.learning import Policy
 from goal_curriculum.core.protocols import World
-from goal_curriculum.core.rollouts.rollout import rollout
-from goal_curriculum.core.rollouts.sandbox import Sandbox
+from goal_curriculum.core.rollouts.rollout import policy_actor, trace
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.envs.rendering.opengl import (
     INSTALL_HINT,
@@ -54,7 +52,7 @@ def play_run(
 
     keep_torch_on_one_thread()
     world = world_for(settings_of_run(folder.settings, {"env": env}))
-    require(world.model is not None, "only envs with a MuJoCo adapter can be filmed")
+    require(world.visuals.model() is not None, "only envs with a MuJoCo adapter can be filmed")
     clips = record(world, saved_policy(folder.policy, world), episodes)
     stage = Stage(world)
     if out:
@@ -71,10 +69,8 @@ def record(world: World, policy: Policy, episodes: int) -> list["Clip"]:
     tasks, clips = world.test_tasks(), []
     for row in evenly_spread(len(tasks), episodes):
         task = tasks[row : row + 1]
-        outcome = rollout(world, policy, task).episodes
-        states = Sandbox(world, policy).play(task, int(outcome.lengths[0]), None)
-        states = np.vstack([task.starts, states])
-        clips.append(Clip(states, world.step_seconds, task.goals[0], bool(outcome.success[0])))
+        episode = trace(world, policy_actor(policy, 1), task)
+        clips.append(Clip(episode.states, world.step_seconds, task.goals[0], episode.solved))
     return clips
 
 

@@ -7,11 +7,12 @@ import torch
 
 from goal_curriculum.algos.networks.distributions import Categorical
 from goal_curriculum.algos.networks.layers import keep_torch_on_one_thread
-from goal_curriculum.core.arrays import Floats
+from goal_curriculum.core.arrays import Floats, Ints
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.files.snapshots import replacing_path
-from goal_curriculum.core.learning import Policy, fresh_actor, policy_inputs
-from goal_curriculum.core.protocols import JudgingSimulators, World
+from goal_curriculum.core.learning import Policy
+from goal_curriculum.core.protocols import World
+from goal_curriculum.core.rollouts.rollout import policy_actor, trace
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.experiments.building.assembly import world_for
@@ -50,31 +51,20 @@ def record_run(
 
 
 def solved_episode(world: World, policy: Policy, task: Tasks) -> dict[str, Floats] | None:
-    simulators, act, steps = world.simulators(1), fresh_actor(policy, 1), []
-    judge = simulators if isinstance(simulators, JudgingSimulators) else None
-    simulators.set_state(task.starts)
-    if judge:
-        judge.set_goals(task.goals)
-    seen, achieved = simulators.observe()
-    for _ in range(world.horizon):
-        actions = act(policy_inputs(seen, achieved, task.goals), None, slice(None))
-        if choices := world.observation_spec.choices:
+    """The arrays of a demonstrations file, or None if the mean action does not solve the task."""
+    mean_actor, choices = policy_actor(policy, 1), world.observation_spec.choices
+
+    def actor(time: int, rows: Ints, inputs: Floats) -> Floats:
+        actions = mean_actor(time, rows, inputs)
+        if choices:
             actions = Categorical(torch.tensor(actions), choices).draw(None)
-        actions = actions.clip(-1, 1)
-        steps.append((simulators.get_state(), actions, seen, achieved))
-        _, failed, diverged = simulators.step(actions)
-        seen, achieved = simulators.observe()
-        reached = judge.reached() if judge else None
-        verdict = world.rules.judge(achieved, task.goals, failed=failed, reached=reached)
-        if verdict.terminated[0] or diverged[0]:
-            break
-    if diverged[0] or not verdict.reached[0]:
-        return None
-    names = "states", "actions", "observations", "achieved_goals"
-    episode = dict(zip(names, map(np.concatenate, zip(*steps, strict=True)), strict=True))
-    # Another run may have other senses, and can then work out what it would have seen.
-    if getattr(world, "restores", True):
-        del episode["observations"], episode["achieved_goals"]
+        return actions.clip(-1, 1)
+
+    states, actions, observations, achieved, solved = trace(world, actor, task)
+    # Another run may have other senses, and can work out from states what it would have seen.
+    if world.capabilities.has("restore_states"):
+        seen = {"states": states[: len(actions)]}
     else:
-        del episode["states"]
-    return episode | {"goals": task.goals, "lengths": np.array([len(steps)])}
+        seen = {"observations": observations, "achieved_goals": achieved}
+    episode = {"actions": actions, "goals": task.goals, "lengths": np.array([len(actions)])}
+    return seen | episode if solved else None

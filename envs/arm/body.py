@@ -50,7 +50,7 @@ class ArmSimulators(MujocoSimulators):
 
     def step(self, actions: Floats, rows: Ints | slice = ALL) -> StepEffects:
         diverged = self.advance(actions, rows)
-        return StepEffects(np.zeros(len(diverged)), np.zeros(len(diverged), bool), diverged)
+        return StepEffects.uneventful(diverged)
 
 
 class Arm(MujocoWorld):

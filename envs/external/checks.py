@@ -13,6 +13,7 @@ import numpy as np
 
 from goal_curriculum.core.arrays import Floats
 from goal_curriculum.core.errors import InputError, require
+from goal_curriculum.core.protocols import Capabilities, Capability
 from goal_curriculum.core.rules import GoalRules
 from goal_curriculum.core.wrappers.reset import (
     ResetOptions,
@@ -73,6 +74,12 @@ class CheckResult:
     def lack(self, name: str) -> str:
         """What to mend for that check to pass; empty if it does."""
         return "" if self.findings[name].status == "ok" else self.findings[name].note
+
+    @property
+    def capabilities(self) -> Capabilities:
+        """As far as the checks can tell them."""
+        notes = {name: self.obstacle or self.lack(check) for name, check in PROVED_BY.items()}
+        return Capabilities(missing={name: note for name, note in notes.items() if note})
 
     @property
     def obstacle(self) -> str:
@@ -476,6 +483,11 @@ class _Checker:
         return played
 
 
+PROVED_BY: dict[Capability, str] = {
+    "set_goals": "goals",
+    "restore_states": "states",
+    "solved_state": "solved_state",
+}
 ESSENTIAL = ("interface", "time_limit", "seeding", "copies", "options", "success")
 CHECKS = (
     *ESSENTIAL[:-1],

@@ -14,7 +14,7 @@ from goal_curriculum.envs.external.sources import EnvSource
 
 TEST_SEEDS = 2**20
 """Resets with lower seeds belong to the test set."""
-SIDE_BY_SIDE = 16
+MAX_COPIES = 16
 
 
 class Copy(NamedTuple):

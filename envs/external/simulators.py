@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot
+from goal_curriculum.core.arrays import Floats, Ints, Rows, Snapshot
 from goal_curriculum.core.errors import InputError
-from goal_curriculum.core.protocols import ALL, StepEffects
+from goal_curriculum.core.protocols import ALL, Simulators, StepEffects
 from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.core.wrappers.reset import (
     as_flags,
@@ -19,13 +19,13 @@ from goal_curriculum.core.wrappers.reset import (
 )
 from goal_curriculum.core.wrappers.space_adapter import observed
 from goal_curriculum.envs.external.checks import require_finite
-from goal_curriculum.envs.external.copies import SIDE_BY_SIDE, TEST_SEEDS, Copies, Copy
+from goal_curriculum.envs.external.copies import MAX_COPIES, TEST_SEEDS, Copies, Copy
 
 LARGEST_PRIZE = 1e15
 """A step that succeeds or ends an episode may pay far more than any other, but not this much."""
 
 
-class EnvSimulators:
+class EnvSimulators(Simulators):
     """A row is reset only when it is first looked at, since its start and its goal come apart.
 
     A snapshot holds each running episode's reset and actions. Playing them again restores it
@@ -42,7 +42,7 @@ class EnvSimulators:
         self._starts, self._goals = (
             part.repeat(count, 0) for part in (nominal.starts, nominal.goals)
         )
-        self._seeds, self._clock = np.zeros((2, count), dtype=np.int64)
+        self._seeds, self._episode_step = np.zeros((2, count), dtype=np.int64)
         self._episodes = 0
         self._actions: list[list[Floats]] = [[] for _ in range(count)]
         self._observations = np.zeros((count, sizes.observation))
@@ -74,25 +74,17 @@ class EnvSimulators:
 
     def observe(self, rows: Rows = ALL) -> tuple[Floats, Floats]:
         for row in self._all[rows][~self._is_seen[rows]]:
-            if len(self._all) <= SIDE_BY_SIDE or row in self._copies:
+            if len(self._all) <= MAX_COPIES or row in self._copies:
                 self._place(row, self._starts[row])
             else:  # Many rows may be only looked at, and copies can be large.
                 self._reset(row, self._envs.spare, self._starts[row])
         return self._observations[rows].copy(), self._achieved[rows].copy()
 
-    def reached(self, rows: Rows = ALL) -> Bools:
-        return self._reached[rows].copy()
-
-    def touching(self) -> Bools:
-        """At the goal, in an episode that went on there against expectation. Training pays for
-        that too, but only the last step decides success."""
-        return self._touching.copy()
-
     def _place(self, row: int, start: Floats) -> None:
         if row not in self._copies:
             self._copies[row] = self._envs.borrow()
         self._reset(row, self._copies[row], start)
-        self._is_placed[row], self._is_over[row], self._clock[row] = True, False, 0
+        self._is_placed[row], self._is_over[row], self._episode_step[row] = True, False, 0
 
     def _reset(self, row: int, copy: Copy, start: Floats) -> None:
         goal, seed = self._goals[row], int(self._seeds[row])
@@ -124,7 +116,8 @@ class EnvSimulators:
                 self._reached[early] |= verdict.reached
         broken = self._all[rows][diverged]
         self._observations[broken], self._achieved[broken], rewards[diverged] = 0.0, 0.0, 0.0
-        return StepEffects(rewards, failed & ~diverged, diverged)
+        reached, touching = self._reached[rows].copy(), self._touching[rows].copy()
+        return StepEffects(rewards, failed & ~diverged, diverged, reached, touching)
 
     def _step(self, row: int, flat_action: Floats, action: Any) -> tuple[float, bool, bool]:
         if not self._is_placed[row]:
@@ -139,10 +132,10 @@ class EnvSimulators:
         env = self._copies[row].env
         observation, reward, terminated, truncated, info = env.step(action)
         self._actions[row].append(flat_action)
-        self._clock[row] += 1
+        self._episode_step[row] += 1
         self._note(row, observation)
         said = reached = success_in(info)
-        in_time = self._clock[row] < self._found.horizon
+        in_time = self._episode_step[row] < self._found.horizon
         self._is_over[row] = terminated or truncated
         if self._counts_endings_only and (said or self._touching[row]):
             # An env that goes on with a new goal has finished with this one.
@@ -170,8 +163,7 @@ class EnvSimulators:
         }
 
     def restore(self, snapshot: Snapshot) -> None:
-        self.set_state(snapshot["reset_starts"])
-        self.set_goals(snapshot["reset_goals"])
+        self.reset(snapshot["reset_starts"], snapshot["reset_goals"])
         self._seeds[:], self._episodes = snapshot["seeds"], snapshot["episodes"]
         episodes = np.split(snapshot["actions"], np.cumsum(snapshot["counts"])[:-1])
         for row, actions in enumerate(episodes):

@@ -6,7 +6,7 @@ MuJoCo is imported late, since `play` must choose its OpenGL first.
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium as gym
 
@@ -36,7 +36,7 @@ class EnvSource:
     goal_radius: float | None = None
     task_version: int = 2
     xml_file: str = ""
-    chooses: str = "auto"
+    chooses: Literal["auto", "starts", "goals"] = "auto"
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A spawned worker may make the env itself before it calls `follow`, as in `make_vec`."""

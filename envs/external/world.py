@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self, TypeGuard
 
@@ -12,14 +13,15 @@ from goal_curriculum.core.arrays import Bools, Floats, is_inside
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.files.scene import Scene
 from goal_curriculum.core.observation_spec import ObservationSpec
-from goal_curriculum.core.protocols import Obstacles
+from goal_curriculum.core.protocols import Capabilities, Obstacles, World
 from goal_curriculum.core.rules import GoalRules
 from goal_curriculum.core.tasks import Part, Tasks
 from goal_curriculum.core.wrappers.reset import as_flags, attribute
 from goal_curriculum.core.wrappers.space_adapter import bounds_of, spaces_of
 from goal_curriculum.envs.base import BaseWorld
 from goal_curriculum.envs.external.checks import require_finite, run_checks
-from goal_curriculum.envs.external.copies import SIDE_BY_SIDE, TEST_SEEDS, Copies
+from goal_curriculum.envs.external.copies import MAX_COPIES, TEST_SEEDS, Copies
+from goal_curriculum.envs.external.model_files import model_among
 from goal_curriculum.envs.external.rewards import batched_rewards, goal_limits
 from goal_curriculum.envs.external.settings import EnvSettings, source_of
 from goal_curriculum.envs.external.simulators import EnvSimulators
@@ -38,7 +40,7 @@ def open_env(threads: int = 1, **values: Any) -> "EnvWorld":
 
 
 class EnvWorld(BaseWorld):
-    side_by_side = SIDE_BY_SIDE
+    side_by_side = MAX_COPIES
     own_starts_vary = True
     no_room = "is out of bounds, or no valid start"
 
@@ -47,7 +49,7 @@ class EnvWorld(BaseWorld):
         self.check_result = found = run_checks(source, spare := source.make())
         require(not found.obstacle, f"{found.obstacle} (`curriculum check` tells more)")
         assert found.rules is not None
-        self._copies = copies = Copies(source, found, spare)
+        self.copies = copies = Copies(source, found, spare)
         self.spare, self.space_adapter = copies.spare, copies.space_adapter
         self.sizes, self.horizon, self._rules = self.space_adapter.sizes, found.horizon, found.rules
         self.observation_spec = ObservationSpec(choices=self.space_adapter.choices)
@@ -57,6 +59,7 @@ class EnvWorld(BaseWorld):
         self.step_seconds *= found.repeats
         self.goal_noise = self.own("goal_noise", 0.0)
         self.preset: str | None = self.own("tuned_preset")
+        self._model_file = model_among(source.kwargs)
         self._survey()
 
     def own(self, name: str, default: Any = None) -> Any:
@@ -121,6 +124,21 @@ class EnvWorld(BaseWorld):
         return self._rules
 
     @property
+    def capabilities(self) -> Capabilities:
+        plain, source = super().capabilities, self.source
+        return replace(
+            plain,
+            missing={**plain.missing, **self.check_result.capabilities.missing},
+            one_goal=self.has_one_goal,
+            one_start=self.has_one_start,
+            either_part=True,
+            preferred_part=None if source.chooses == "auto" else source.chooses,
+            space_adapter=self.space_adapter,
+            defaults={"env.xml_file": str(self._model_file)} if self._model_file else {},
+            preset=self.preset,
+        )
+
+    @property
     def obstacles(self) -> Obstacles | None:
         found = self.own("obstacles")
         return found if isinstance(found, Obstacles) else None
@@ -130,10 +148,10 @@ class EnvWorld(BaseWorld):
         return self.own("model") if self.restores and self.own("at_rest") else None
 
     def simulators(self, count: int) -> EnvSimulators:
-        return EnvSimulators(self._copies, self.nominal_task(), count)
+        return EnvSimulators(self.copies, self.nominal_task(), count)
 
     def walkers(self, count: int) -> EnvSimulators:
-        return EnvSimulators(self._copies, self.nominal_task(), count, walks=True)
+        return EnvSimulators(self.copies, self.nominal_task(), count, walks=True)
 
     def varying(self, part: Part) -> Self:
         other = copy.copy(self)
@@ -196,9 +214,11 @@ class EnvWorld(BaseWorld):
         test = self.own("feasible_goals")
         return as_flags(test(goals)) if test else is_inside(goals, self._limits)
 
-    def goals_at(self, starts: Floats) -> Floats:
-        """For an env without `set_goal`, whose goal follows from its start."""
-        seen = (self._copies.begin(self.spare, start, np.empty(0), 0) for start in starts)
+    def goals_for(self, starts: Floats, goals: Floats) -> Floats:
+        """Without `set_goal`, the goal follows from the start."""
+        if self.sets_goals:
+            return goals
+        seen = (self.copies.begin(self.spare, start, np.empty(0), 0) for start in starts)
         return np.array([self.space_adapter.goal.flat(each["desired_goal"]) for each in seen])
 
     def starts_from_columns(self, values: Floats) -> Floats:
@@ -233,6 +253,6 @@ class EnvWorld(BaseWorld):
         )
 
 
-def is_own_env(world: object) -> TypeGuard[EnvWorld]:
+def is_own_env(world: World) -> TypeGuard[EnvWorld]:
     """Whatever senses it is seen through."""
-    return isinstance(getattr(world, "bare", world), EnvWorld)
+    return isinstance(world.bare, EnvWorld)

@@ -3,12 +3,12 @@
 import numpy as np
 from scipy import ndimage
 
-from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot
+from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows
 from goal_curriculum.core.files.scene import Scene
 from goal_curriculum.core.observation_spec import ObservationSpec
 from goal_curriculum.core.protocols import ALL, Sizes, StepEffects
 from goal_curriculum.core.tasks import Tasks
-from goal_curriculum.envs.base import BaseWorld
+from goal_curriculum.envs.base import ArraySimulators, BaseWorld
 
 MOVES = np.array([(0, 0), (1, 0), (0, 1), (-1, 0), (0, -1)])
 WALL_SHARE = 0.25
@@ -23,15 +23,10 @@ def walls_at(states: Floats, cells: Floats, side: int) -> Floats:
     return np.take_along_axis(states[:, MAP], indices, axis=1)
 
 
-class GridSimulators:
+class GridSimulators(ArraySimulators):
     def __init__(self, side: int, count: int) -> None:
-        self._side, self._states = side, np.zeros((count, 3 + side**2))
-
-    def get_state(self, rows: Rows = ALL) -> Floats:
-        return self._states[rows].copy()
-
-    def set_state(self, states: Floats, rows: Rows = ALL) -> None:
-        self._states[rows] = states
+        super().__init__(count, 3 + side**2)
+        self._side = side
 
     def observe(self, rows: Rows = ALL) -> tuple[Floats, Floats]:
         states = self.get_state(rows)
@@ -45,15 +40,8 @@ class GridSimulators:
         states[:, PLACE] += MOVES[chosen] * (1 - blocked)
         # A bump is felt, so the action that is observed is the one that took place.
         states[:, LAST_ACTION] = chosen * (1 - blocked[:, 0])
-        self._states[rows] = states
-        never = np.zeros(len(states), dtype=bool)
-        return StepEffects(np.zeros(len(states)), never, never.copy())
-
-    def snapshot(self) -> Snapshot:
-        return {"state": self.get_state()}
-
-    def restore(self, snapshot: Snapshot) -> None:
-        self.set_state(snapshot["state"])
+        self.states[rows] = states
+        return StepEffects.uneventful(np.zeros(len(states), dtype=bool))
 
 
 class GridMaze(BaseWorld):
@@ -64,8 +52,6 @@ class GridMaze(BaseWorld):
     own_starts_vary = True
     step_seconds = 1.0
     goal_radius = 0.5
-    model = None
-    start_columns: tuple[str, ...] = ()
     goal_columns = ("x", "y")
     no_room = "is not free"
     no_goal = "outside the grid?"
@@ -115,23 +101,11 @@ class GridMaze(BaseWorld):
     def achieved_goals(self, states: Floats) -> Floats:
         return states[:, PLACE]
 
-    def locate(self, states: Floats) -> Floats:
-        return states[:, PLACE]
-
-    def at_rest(self, states: Floats) -> Floats:
-        return states
-
     def valid_starts(self, states: Floats) -> Bools:
         return walls_at(states, states[:, None, PLACE], self.side)[:, 0] == 0
 
     def feasible_goals(self, goals: Floats) -> Bools:
         return np.asarray(((goals > 0.5) & (goals < self.side - 1.5)).all(axis=-1))
-
-    def starts_from_columns(self, values: Floats) -> Floats:
-        return values
-
-    def has_room(self, values: Floats) -> Bools:
-        return self.valid_starts(values)
 
     def scene(self) -> Scene:
         return Scene(

@@ -40,7 +40,7 @@ class PointSimulators(MujocoSimulators):
         before = self.qpos.copy()
         diverged = self.advance(actions, rows)
         self._stop_at_walls(before, self.qpos.copy())  # Contiguous copies are faster to work on.
-        return StepEffects(np.zeros(len(diverged)), np.zeros(len(diverged), bool), diverged)
+        return StepEffects.uneventful(diverged)
 
     def _stop_at_walls(self, before: Floats, after: Floats) -> None:
         """Undo moves that took the centre into a wall, and cancel the velocity towards it.
@@ -76,9 +76,6 @@ class PointMaze(Maze):
 
     def achieved_goals(self, states: Floats) -> Floats:
         return states[:, :2]
-
-    def locate(self, states: Floats) -> Floats:
-        return self.achieved_goals(states)
 
     def valid_starts(self, states: Floats) -> Bools:
         return np.isfinite(states).all(axis=1) & self.feasible_goals(states[:, :2])

@@ -1,27 +1,30 @@
 """A ball that must pass through a maze's regions in the order that a reward machine asks for."""
 
 import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot
+from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.files.scene import Scene
 from goal_curriculum.core.observation_spec import ObservationSpec
-from goal_curriculum.core.protocols import ALL, Sizes, StepEffects
+from goal_curriculum.core.protocols import ALL, Capabilities, Simulators, Sizes, StepEffects
 from goal_curriculum.core.reward_machines.machine import ENDED, load_machine
 from goal_curriculum.core.reward_machines.rules import StageRules, Stages, parse_regions
 from goal_curriculum.core.tasks import Tasks
-from goal_curriculum.envs.base import BaseWorld
+from goal_curriculum.envs.base import BaseWorld, require_state_size
 from goal_curriculum.envs.mazes.point_maze import PointMaze
 
 BUILT_IN_MACHINE = Path(__file__).parent / "visit.txt"
 BODY, STAGE, DONE = slice(4), 4, 5
 
 
-class StagedSimulators:
+class StagedSimulators(Simulators):
+    state_fields = "_stage _done _body"
+
     def __init__(self, world: "StagedMaze", count: int, backwards: bool = False) -> None:
         self._body, self._stages = world.maze.simulators(count), world.stages
         self._backwards = backwards
@@ -31,8 +34,7 @@ class StagedSimulators:
         return np.column_stack([self._body.get_state(rows), self._stage[rows], self._done[rows]])
 
     def set_state(self, states: Floats, rows: Rows = ALL) -> None:
-        if states.shape[-1] != DONE + 1:
-            raise ValueError(f"a state needs {DONE + 1} values, got {states.shape[-1]}")
+        require_state_size(states, DONE + 1)
         self._body.set_state(states[..., BODY], rows)
         self._stage[rows], self._done[rows] = states[..., STAGE], states[..., DONE]
 
@@ -50,14 +52,6 @@ class StagedSimulators:
         else:
             self._stage[rows], self._done[rows] = move.stages, move.done
         return StepEffects(move.inner_rewards, move.failed & ~diverged, diverged)
-
-    def snapshot(self) -> Snapshot:
-        machine = {"stage": self._stage.copy(), "done": self._done.copy()}
-        return machine | {"body": self._body.snapshot()}
-
-    def restore(self, snapshot: Snapshot) -> None:
-        self._body.restore(snapshot["body"])
-        self._stage[:], self._done[:] = snapshot["stage"], snapshot["done"]
 
 
 class StagedMaze(BaseWorld):
@@ -118,9 +112,13 @@ class StagedMaze(BaseWorld):
         return StagedSimulators(self, count, backwards=True)
 
     def for_discount(self, discount: float) -> Self:
-        twin = copy.copy(self)
-        twin.stages = self.stages.for_discount(discount)
-        return twin
+        other = copy.copy(self)
+        other.stages = self.stages.for_discount(discount)
+        return other
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return replace(super().capabilities, missing={}, reward_machine=self.stages)
 
     @property
     def rules(self) -> StageRules:

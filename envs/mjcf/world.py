@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 import zlib
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,11 @@ from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot
 from goal_curriculum.core.errors import InputError, require, unknown_name
 from goal_curriculum.core.files.scene import Scene
 from goal_curriculum.core.files.task_lists import read_listing
-from goal_curriculum.core.protocols import ALL, Sizes, StepEffects
+from goal_curriculum.core.protocols import ALL, Capabilities, Sizes, StepEffects
 from goal_curriculum.core.rules import GoalRules
 from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.core.wrappers.space_adapter import spread_over
+from goal_curriculum.envs.base import require_state_size
 from goal_curriculum.envs.external.settings import MjcfSettings
 from goal_curriculum.envs.mjcf.nearby_starts import NearbyStarts
 from goal_curriculum.envs.physics.actuators import control_ranges
@@ -87,8 +89,7 @@ class MjcfSimulators(MujocoSimulators):
         return self._world.unwound(np.hstack([part[rows] for part, _ in self._parts]))
 
     def set_state(self, states: Floats, rows: Rows = ALL) -> None:
-        if states.shape[-1] != (size := self._world.states.size):
-            raise ValueError(f"a state needs {size} values, got {states.shape[-1]}")
+        require_state_size(states, self._world.states.size)
         if self.batch.persistent:
             self.batch.reset(np.unique(np.arange(self.batch.nsim)[rows]))
         self.batch.state[rows] = self._blank
@@ -101,7 +102,7 @@ class MjcfSimulators(MujocoSimulators):
 
     def step(self, actions: Floats, rows: Ints | slice = ALL) -> StepEffects:
         diverged = self.advance(spread_over(actions, *self._world.control_range), rows)
-        return StepEffects(np.zeros(len(diverged)), np.zeros(len(diverged), bool), diverged)
+        return StepEffects.uneventful(diverged)
 
     def snapshot(self) -> Snapshot:
         return {"rows": self.batch.state.copy()}
@@ -164,7 +165,12 @@ class MjcfWorld(MujocoWorld):
             self.control_range = np.where(limited, model.actuator_ctrlrange, [-1.0, 1.0]).T
         self.sizes = Sizes(self.observations(known).shape[1], len(self.goal_columns), model.nu)
         self._box = box_around(self.achieved_goals(known), 2 * self.goal_radius)
-        self.view = whole_view(model)
+        self.view, self.write_state = whole_view(model), self.states.write
+
+    @property
+    def capabilities(self) -> Capabilities:
+        # Its simulations are batched, and nearly free.
+        return replace(super().capabilities, defaults={"simulations": 64, "archive.walks": 48})
 
     def _choose_goal(self, settings: MjcfSettings) -> None:
         model = self.model

@@ -8,7 +8,8 @@ import numpy as np
 from mujoco.batch import Batch, SimulationError
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot
-from goal_curriculum.core.protocols import ALL
+from goal_curriculum.core.protocols import ALL, Simulators
+from goal_curriculum.envs.base import require_state_size
 
 Result = TypeVar("Result")
 
@@ -26,7 +27,7 @@ def silently(step: Callable[..., Result], *arguments: Any) -> Result:
         usual.set()
 
 
-class MujocoSimulators:
+class MujocoSimulators(Simulators):
     """A state is all joint positions, then all velocities. Subclasses observe and step."""
 
     def __init__(self, model: mujoco.MjModel, count: int, threads: int, substeps: int) -> None:
@@ -42,9 +43,8 @@ class MujocoSimulators:
         return np.concatenate([self.qpos[rows], self.qvel[rows]], axis=1)
 
     def set_state(self, states: Floats, rows: Rows = ALL) -> None:
-        positions, size = self.qpos.shape[1], self.qpos.shape[1] + self.qvel.shape[1]
-        if states.shape[-1] != size:
-            raise ValueError(f"a state needs {size} values, got {states.shape[-1]}")
+        positions = self.qpos.shape[1]
+        require_state_size(states, positions + self.qvel.shape[1])
         self.qpos[rows], self.qvel[rows] = states[..., :positions], states[..., positions:]
         # The solver starts from its last answer, which would let one episode colour the next.
         self._warmstart[rows] = 0.0

@@ -38,10 +38,12 @@ def _opengl() -> Any:
 
 class Camera:
     def __init__(self, world: World, name: str, side: int, version: int = 2) -> None:
-        require(world.model is not None, "a camera needs a task with a MuJoCo model")
+        require(
+            world.visuals.model() is not None, "a camera needs an environment with a MuJoCo model"
+        )
         self._stage = stage = Stage(world, "none" if version > 1 else "all")
         model = stage.model
-        for geom, radius in getattr(world, "enlarged", ()):
+        for geom, radius in world.visuals.enlarged:
             model.geom(geom).size[0] = radius
         # Shadows, smoothing and round shapes cost a software renderer most of its time.
         quality = model.vis.quality

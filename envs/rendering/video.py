@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from goal_curriculum.core.arrays import Floats
 from goal_curriculum.core.protocols import World
 from goal_curriculum.envs.physics.angles import quaternion_columns, wrapped
-from goal_curriculum.envs.physics.model_states import ModelStates
 
 FRAME_RATE = 25
 WIDTH, HEIGHT = 640, 480
@@ -62,34 +61,35 @@ def between(model: mujoco.MjModel, first: Floats, second: Floats, share: float) 
 
 
 class Stage:
-    """A task's model under a camera that sees its whole scene. States begin with its positions."""
+    """An environment's model under a camera that sees its whole scene."""
 
     def __init__(self, world: World, markers: Literal["true", "none", "all"] = "true") -> None:
         """`markers` says which of the model's own goal markers stay: those that show the true goal
         of a clip, none or all."""
-        self.model, self.scene = copy.copy(world.model), world.scene()
+        visuals = world.visuals
+        self.model, self.scene = copy.copy(visuals.model()), visuals.scene()
         left, top, right, bottom = self.scene.bounds
         right = left + (right - left) / max(len(self.scene.stages), 1)
         height = self.scene.goal[2] + 0.2 if self.scene.side else 0.0
         whole = ((left + right) / 2, (top + bottom) / 2, height), max(right - left, bottom - top)
-        self._centre, self._size = world.view or whole
-        self._is_close = bool(self.scene.side or world.view)
-        self._shows_goal = world.goal_is_shown
+        self._centre, self._size = visuals.view or whole
+        self._is_close = bool(self.scene.side or visuals.view)
+        self._shows_goal = visuals.goal_is_shown
         self.model.stat.extent = self._size
         self.model.vis.global_.offwidth, self.model.vis.global_.offheight = WIDTH, HEIGHT
         self.model.vis.headlight.ambient = 0.35
         self.data = mujoco.MjData(self.model)
-        self._states: ModelStates | None = getattr(world, "states", None)
+        self._write_state = visuals.write_state
         is_rotation = bool(self.scene.drawn) and world.sizes.goal == 4
         self._turns_copy = is_rotation and self._shows_goal and self.model.nmocap > 0
-        if self._states is None and markers != "all":  # A bare model is shown as it is.
+        if self._write_state is None and markers != "all":  # A bare model is shown as it is.
             is_true = self._turns_copy and markers == "true"
             hide_markers(self.model, but=self.model.body_mocapid.argmax() if is_true else -1)
 
     def pose(self, state: Floats) -> None:
         """Place all that is drawn: bodies, flexes, tendons, cameras and lights."""
-        if self._states:
-            self._states.write(self.data, state)
+        if self._write_state:
+            self._write_state(self.data, state)
         else:
             self.data.qpos = state[: self.model.nq]
         mujoco.mj_fwdKinematics(self.model, self.data)

@@ -100,9 +100,6 @@ class DrawnWorld(MujocoWorld):
         start = self.nominal_task().starts
         return Tasks.of(start, self.achieved_goals(start))
 
-    def locate(self, states: Floats) -> Floats:
-        return self.achieved_goals(states)
-
     def feasible_goals(self, goals: Floats) -> Bools:
         return is_inside(goals, np.array(self.goal_bounds))
 

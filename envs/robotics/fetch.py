@@ -51,7 +51,7 @@ class FetchSimulators(MujocoSimulators):
         if self._fetch.locked_fingers:
             self.qpos[rows, FINGERS] = 0.0
         self._look(rows)
-        return StepEffects(np.zeros(len(diverged)), np.zeros(len(diverged), bool), diverged)
+        return StepEffects.uneventful(diverged)
 
 
 class Fetch(DrawnWorld):

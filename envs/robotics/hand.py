@@ -55,7 +55,7 @@ class HandSimulators(MujocoSimulators):
     def step(self, actions: Floats, rows: Ints | slice = ALL) -> StepEffects:
         low, high = self._hand.model.actuator_ctrlrange.T
         diverged = self.advance((high + low) / 2 + (high - low) / 2 * np.clip(actions, -1, 1), rows)
-        return StepEffects(np.zeros(len(diverged)), np.zeros(len(diverged), bool), diverged)
+        return StepEffects.uneventful(diverged)
 
 
 class Hand(DrawnWorld):

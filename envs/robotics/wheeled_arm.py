@@ -57,7 +57,7 @@ class WheeledArmSimulators(MujocoSimulators):
         fingers = FINGER_TRAVEL * (actions[:, 6] + 1) / 2
         controls = WHEEL_SPEED * actions[:, :2], angles_for(grips.clip(*GRIP_RANGE)), yaws
         diverged = self.advance(np.column_stack([*controls, fingers, fingers]), rows)
-        return StepEffects(np.zeros(len(diverged)), np.zeros(len(diverged), bool), diverged)
+        return StepEffects.uneventful(diverged)
 
 
 class WheeledArm(DrawnWorld):

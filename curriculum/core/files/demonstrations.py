@@ -77,7 +77,7 @@ def read_demonstrations(path: Path, space: World, has_one_goal: bool) -> Demonst
         }
         goals = columns["goals"]
         is_own = np.linalg.norm(goals - nominal.goals, axis=1) <= 2 * space.goal_radius
-        fits = space.settable_goals(goals) & (is_own | (not has_one_goal))
+        fits = space.columns.is_settable(goals) & (is_own | (not has_one_goal))
         require(fits.all(), f"goals: that of step {fits.argmin()} is no goal of this task")
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

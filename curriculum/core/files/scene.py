@@ -1,7 +1,9 @@
-"""An env's picture as plain data, so that reports need no simulator."""
+"""An environment's picture as plain data, so that reports need no simulator."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import accumulate
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -71,3 +73,23 @@ class Scene:
             f"success_{name}": float(solved[end - size : end].mean())
             for (name, size), end in zip(self.test_parts.items(), ends, strict=True)
         }
+
+
+View = tuple[tuple[float, float, float], float]
+"""The centre and the width of what a video shows."""
+
+
+class Visuals(NamedTuple):
+    """How an environment is drawn in reports, videos and camera images."""
+
+    scene: Callable[[], Scene]
+    model: Callable[[], Any]
+    """Gives a MuJoCo model to film, or None."""
+    write_state: Callable[[Any, Floats], None] | None
+    """Puts a state into that model's MjData. Without it, a state begins with the positions."""
+    view: View | None
+    """For a scene that is not in metres."""
+    goal_is_shown: bool
+    """A video can mark the goal."""
+    enlarged: tuple[tuple[str, float], ...]
+    """Balls too small for a camera to see, and the radius that it draws them with."""

@@ -54,37 +54,32 @@ class Listing:
             raise InputError(f"{self.path}: {self.unit} {self.lines[row]}: ({values}) {problem}")
 
 
-def goals_with(world: World, starts: Floats, goals: Floats) -> Floats:
-    """`goals`, unless the world is an env in which they cannot be set."""
-    return goals if world.goal_columns else world.goals_at(starts)  # type: ignore[attr-defined]
-
-
 def read_tasks(world: World, starts: str = "", goals: str = "") -> tuple[Tasks, Floats]:
     """Tasks and their weights. Row i of each file makes task i; a single row serves them all.
 
     Without a file, the start or the goal is that of the world's nominal task, or is drawn
     for each row if the world draws both.
     """
-    nominal = world.nominal_task()
+    nominal, columns = world.nominal_task(), world.columns
     start_rows, goal_rows, weights = nominal.starts, nominal.goals, []
     if starts:
-        require(world.start_columns, f"{starts}: this task always starts in the same state")
-        listing = read_listing(Path(starts), world.start_columns)
-        listing.require_all(world.has_room(listing.values), world.no_room)
-        start_rows = world.starts_from_columns(listing.values)
+        require(columns.starts, f"{starts}: this task always starts in the same state")
+        listing = read_listing(Path(starts), columns.starts)
+        listing.require_all(columns.has_room(listing.values), columns.no_room)
+        start_rows = columns.to_states(listing.values)
         weights.append(listing.weights)
     if goals:
-        require(world.goal_columns, f"{goals}: {world.no_goal}")
-        listing = read_listing(Path(goals), world.goal_columns)
+        require(columns.goals, f"{goals}: {columns.no_goal}")
+        listing = read_listing(Path(goals), columns.goals)
         goal_rows = listing.values
         listing.require_all(
-            world.settable_goals(goal_rows), f"is no feasible goal: {world.no_goal}"
+            columns.is_settable(goal_rows), f"is no feasible goal: {columns.no_goal}"
         )
         weights.append(listing.weights)
-    if world.own_starts_vary and not (starts and goals):
+    if world.capabilities.draws_starts and not (starts and goals):
         drawn = world.sample_tasks(max(len(start_rows), len(goal_rows)), np.random.default_rng(0))
         start_rows, goal_rows = (start_rows, drawn.goals) if starts else (drawn.starts, goal_rows)
-    tasks = Tasks.of(start_rows, goals_with(world, start_rows, goal_rows))
+    tasks = Tasks.of(start_rows, columns.goals_for(start_rows, goal_rows))
     return tasks, math.prod(weights, start=np.ones(len(tasks)))
 
 

@@ -5,7 +5,8 @@ import numpy as np
 from goal_curriculum.core.arrays import Floats, Ints, Snapshot
 from goal_curriculum.core.generator import StateGenerator
 from goal_curriculum.core.learning import Explorer, Policy, Transitions, policy_inputs
-from goal_curriculum.core.protocols import JudgingSimulators, TaskSpace, rules_for
+from goal_curriculum.core.protocols import TaskSpace, rules_for
+from goal_curriculum.core.rollouts.dynamics import Dynamics
 from goal_curriculum.core.rollouts.trajectories import Recorder, Trajectories
 from goal_curriculum.core.rules import RewardSettings
 from goal_curriculum.core.tasks import Episodes, Running
@@ -31,9 +32,7 @@ class BatchedGoalStartExploration:
         self.generator = generator
         self.rules = rules_for(space, reward)
         self.horizon = space.horizon
-        self.simulators = space.simulators(simulations)
-        self._judge = self.simulators if isinstance(self.simulators, JudgingSimulators) else None
-        self._touching = getattr(self.simulators, "touching", None)
+        self.simulators = Dynamics.of(space).simulators(simulations)
         self._nominal = space.nominal_task()
         self._achieved_columns = space.sizes.achieved
         self._ids = np.zeros(simulations, dtype=np.int64)
@@ -89,9 +88,7 @@ class BatchedGoalStartExploration:
             return
         tasks = self.generator.propose(len(rows)).completed_by(self._nominal)
         self._ids[rows], self._starts[rows], self._goals[rows] = tasks.columns().values()
-        self.simulators.set_state(self._starts[rows], rows)
-        if self._judge:
-            self._judge.set_goals(self._goals[rows], rows)
+        self.simulators.reset(self._starts[rows], self._goals[rows], rows)
         self._inputs[rows] = policy_inputs(*self.simulators.observe(rows), self._goals[rows])
         self._record(rows)
 
@@ -102,18 +99,14 @@ class BatchedGoalStartExploration:
     def _step(self, actions: Floats, memories: Floats) -> Transitions:
         """One step of every simulation, without the time axis."""
         inputs, clock = self._inputs, self._clock
-        inner_reward, failed, diverged = self.simulators.step(actions)
+        inner_reward, failed, diverged = effects = self.simulators.step(actions)
         observation, achieved = self.simulators.observe()
         next_inputs = policy_inputs(observation, achieved, self._goals)
         rewards, terminated, reached, _ = self.rules.judge(
-            achieved,
-            self._goals,
-            inner_reward,
-            failed,
-            self._judge.reached() if self._judge else None,
+            achieved, self._goals, inner_reward, failed, effects.reached
         )
-        if self._touching:
-            rewards += self.rules.settings.goal_weight * self._touching()
+        if effects.touching is not None:
+            rewards += self.rules.settings.goal_weight * effects.touching
         if diverged.any():
             next_inputs[diverged] = inputs[diverged]
             rewards[diverged], terminated[diverged], reached[diverged] = 0.0, False, False

@@ -1,17 +1,85 @@
-"""One episode on each of a list of tasks, apart from training: for tests and fresh labels."""
+"""Episodes apart from training: one loop under tests, trials, walks, filters and recordings."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Floats, Ints
+from goal_curriculum.core.arrays import Bools, Floats, Ints
 from goal_curriculum.core.learning import Policy, fresh_actor, policy_inputs
-from goal_curriculum.core.protocols import JudgingSimulators, TaskSpace, in_turns, rules_for
+from goal_curriculum.core.protocols import Simulators, StepEffects, TaskSpace, rules_for
+from goal_curriculum.core.rollouts.dynamics import Dynamics
+from goal_curriculum.core.rules import GoalRules, Verdict
 from goal_curriculum.core.tasks import Episodes, Tasks
 
 PATH_POINTS = 64
+
+Actor = Callable[[int, Ints, Floats], Floats]
+"""Chooses actions given the step number, the episodes still running and their policy inputs."""
+
+
+class Step(NamedTuple):
+    """One step of the episodes that were still running."""
+
+    time: int
+    rows: Ints
+    """Their rows among the tasks."""
+    goals: Floats
+    before: tuple[Floats, Floats]
+    """Observations and achieved goals."""
+    actions: Floats
+    effects: StepEffects
+    after: tuple[Floats, Floats]
+    simulators: Simulators
+    simulator_rows: Ints
+
+    def states(self) -> Floats:
+        """The states that it led to. Ask before the next step."""
+        return self.simulators.get_state(self.simulator_rows)
+
+    def judged(self, rules: GoalRules) -> Verdict:
+        """A step that diverged earns and reaches nothing."""
+        inner_reward, failed, diverged = self.effects
+        inner_reward, reached = np.where(diverged, 0, inner_reward), self.effects.reached
+        verdict = rules.judge(self.after[1], self.goals, inner_reward, failed, reached)
+        sound = ~diverged
+        return verdict._replace(reward=verdict.reward * sound, reached=verdict.reached & sound)
+
+
+def simulate(
+    dynamics: Dynamics, tasks: Tasks, actor: Actor, steps: int, ends: Callable[[Step], Bools]
+) -> None:
+    """Run an episode of at most `steps` steps on each task, in fresh simulators.
+
+    `ends` is shown every step, keeps what it needs of it, and says which episodes are over. One
+    that diverged always is. Where copies are capped, the tasks are run in groups, and each group's
+    time begins at 0.
+    """
+
+    def run(first: int, group: Tasks) -> None:
+        simulators, rows = dynamics.simulators(len(group)), np.arange(len(group))
+        simulators.reset(group.starts, group.goals)
+        before = simulators.observe()
+        for time in range(steps):
+            goals, numbers = group.goals[rows], first + rows
+            actions = actor(time, numbers, policy_inputs(*before, goals))
+            effects, after = simulators.step(actions, rows), simulators.observe(rows)
+            step = Step(time, numbers, goals, before, actions, effects, after, simulators, rows)
+            going = ~(ends(step) | effects.diverged)
+            rows, before = rows[going], (after[0][going], after[1][going])
+            if len(rows) == 0:
+                break
+
+    size = dynamics.max_copies or max(len(tasks), 1)
+    for first in range(0, len(tasks), size):
+        run(first, tasks[first : first + size])
+
+
+def policy_actor(policy: Policy, count: int, rng: np.random.Generator | None = None) -> Actor:
+    """For `count` new episodes: with sampled actions given `rng`, else the mean."""
+    act = fresh_actor(policy, count)
+    return lambda time, rows, inputs: act(inputs, rng, rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,20 +93,6 @@ class Rollouts:
     discounted_returns: Floats
     """An episode that runs out of time is taken to go on with its last reward, as critics do."""
 
-    @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
-        def joined(name: str) -> Floats:
-            return np.concatenate([getattr(part, name) for part in parts])
-
-        return cls(
-            Episodes.join([part.episodes for part in parts]),
-            joined("first_actions"),
-            joined("paths"),
-            sum(part.diverged for part in parts),
-            joined("first_inputs"),
-            joined("discounted_returns"),
-        )
-
 
 def rollout(
     space: TaskSpace,
@@ -49,73 +103,68 @@ def rollout(
     discount: float = 0.0,
     on_step: Callable[[int], None] | None = None,
 ) -> Rollouts:
-    """Try each task once in fresh simulators: with sampled actions given `rng`, else the mean.
+    """Try each task once and score it: with sampled actions given `rng`, else the mean.
 
     `limits` gives each task a number of steps of its own, in place of the horizon. After every step
     `on_step` hears how many episodes took it.
     """
-    limits = np.full(len(tasks), space.horizon) if limits is None else limits
-    return Rollouts.join(
-        [
-            _rollout_at_once(space, policy, tasks[rows], rng, limits[rows], discount, on_step)
-            for rows in in_turns(space, len(tasks))
-        ]
-    )
+    count, rules = len(tasks), rules_for(space)
+    allowed = np.full(count, space.horizon) if limits is None else limits
+    stride = -(-int(allowed.max()) // (PATH_POINTS - 1))
+    (returns, discounted), (success, diverged) = np.zeros((2, count)), np.zeros((2, count), bool)
+    lengths, paths = np.zeros(count, np.int64), np.zeros((count, PATH_POINTS, space.sizes.goal))
+    places, first_inputs = paths[:, 0].copy(), []
 
-
-def _rollout_at_once(
-    space: TaskSpace,
-    policy: Policy,
-    tasks: Tasks,
-    rng: np.random.Generator | None,
-    limits: Ints,
-    discount: float,
-    on_step: Callable[[int], None] | None,
-) -> Rollouts:
-    rules, simulators = rules_for(space), space.simulators(len(tasks))
-    judge = simulators if isinstance(simulators, JudgingSimulators) else None
-    simulators.set_state(tasks.starts)
-    if judge:
-        judge.set_goals(tasks.goals)
-    observation, achieved = simulators.observe()
-    first_inputs = policy_inputs(observation, achieved, tasks.goals)
-    returns, discounted = np.zeros((2, len(tasks)))
-    success = np.zeros(len(tasks), dtype=bool)
-    lengths = np.zeros(len(tasks), dtype=np.int64)
-    places = achieved.copy()
-    paths = np.repeat(places[:, None], PATH_POINTS, axis=1)
-    stride = -(-int(limits.max()) // (PATH_POINTS - 1))
-    running, point, divergences = np.arange(len(tasks)), 0, 0
-    act = fresh_actor(policy, len(tasks))
-
-    for step in range(limits.max()):
-        goals = tasks.goals[running]
-        actions = act(policy_inputs(observation, achieved, goals), rng, running)
-        inner_rewards, failed, diverged = simulators.step(actions, running)
-        observation, achieved = simulators.observe(running)
-        reached = judge.reached(running) if judge else None
-        verdict = rules.judge(
-            achieved, goals, np.where(diverged, 0, inner_rewards), failed, reached
-        )
-        success[running] = verdict.reached & ~diverged
-        lengths[running] += 1
-        rewards, out_of_time = verdict.reward * ~diverged, lengths[running] >= limits[running]
-        returns[running] += rewards
+    def score(step: Step) -> Bools:
+        rows, verdict, sound = step.rows, step.judged(rules), ~step.effects.diverged
+        if step.time == 0:
+            first_inputs.append(policy_inputs(*step.before, step.goals))
+            places[rows] = paths[rows, 0] = step.before[1]
+        success[rows], diverged[rows], lengths[rows] = verdict.reached, ~sound, step.time + 1
+        out_of_time = step.time + 1 >= allowed[rows]
         repeats = np.where(out_of_time & ~verdict.terminated, 1 / max(1 - discount, 1e-4), 1)
-        discounted[running] += discount**step * rewards * repeats
-        divergences += int(diverged.sum())
-        places[running[~diverged]] = achieved[~diverged]
-        point = 1 + step // stride
-        paths[:, point] = places
+        returns[rows] += verdict.reward
+        discounted[rows] += discount**step.time * verdict.reward * repeats
+        places[rows[sound]] = step.after[1][sound]
+        paths[rows, 1 + step.time // stride] = places[rows]
         if on_step:
-            on_step(len(running))
-        going = ~(verdict.terminated | diverged | out_of_time)
-        running, observation, achieved = running[going], observation[going], achieved[going]
-        if len(running) == 0:
-            break
+            on_step(len(rows))
+        return verdict.terminated | out_of_time
 
-    paths[:, point:] = places[:, None]
-    episodes = Episodes.on(tasks, success, lengths, returns, places)
+    simulate(Dynamics.of(space), tasks, policy_actor(policy, count, rng), allowed.max(), score)
+    is_over = np.arange(PATH_POINTS) > 1 + (lengths[:, None] - 1) // stride
     return Rollouts(
-        episodes, policy.act(first_inputs), paths, divergences, first_inputs, discounted
+        Episodes.on(tasks, success, lengths, returns, places),
+        np.concatenate([policy.act(inputs) for inputs in first_inputs]),
+        np.where(is_over[..., None], places[:, None], paths),
+        int(diverged.sum()),
+        np.concatenate(first_inputs),
+        discounted,
     )
+
+
+class Trace(NamedTuple):
+    """One episode, with a row for each step: what the actor saw, and what it did."""
+
+    states: Floats
+    """They end with the state after the last step, unless that failed or diverged."""
+    actions: Floats
+    observations: Floats
+    achieved_goals: Floats
+    solved: bool
+
+
+def trace(space: TaskSpace, actor: Actor, task: Tasks) -> Trace:
+    """Try a single task, and keep every step."""
+    rules, states, steps, reached = rules_for(space), [task.starts], [], []
+
+    def keep(step: Step) -> Bools:
+        verdict = step.judged(rules)
+        steps.append((step.actions, *step.before))
+        reached.append(bool(verdict.reached[0]))
+        states.append(step.states()[~(step.effects.failed | step.effects.diverged)])
+        return verdict.terminated
+
+    simulate(Dynamics.of(space), task, actor, space.horizon, keep)
+    actions, observations, achieved = map(np.concatenate, zip(*steps, strict=True))
+    return Trace(np.concatenate(states), actions, observations, achieved, reached[-1])

@@ -6,17 +6,13 @@ from typing import Generic, Literal, TypeVar
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
+from goal_curriculum.core.arrays import Bools, Floats, Ints
 from goal_curriculum.core.errors import InputError
-from goal_curriculum.core.learning import Critic, Policy, fresh_actor, policy_inputs
-from goal_curriculum.core.protocols import (
-    JudgingSimulators,
-    Simulators,
-    TaskSpace,
-    in_turns,
-    walkers,
-)
-from goal_curriculum.core.rollouts.rollout import rollout
+from goal_curriculum.core.learning import Critic, Policy
+from goal_curriculum.core.protocols import Simulators, TaskSpace
+from goal_curriculum.core.rollouts.dynamics import Dynamics
+from goal_curriculum.core.rollouts.rollout import Actor, Step, policy_actor, rollout, simulate
+from goal_curriculum.core.state import Stateful
 from goal_curriculum.core.tasks import Episodes, Tasks
 
 Space = TypeVar("Space", bound=TaskSpace, covariant=True)
@@ -24,28 +20,30 @@ Other = TypeVar("Other", bound=TaskSpace)
 
 VIEWED_AT_ONCE = 64
 
-Actor = Callable[[int, Ints, Floats], Floats]
-"""Chooses actions given the step number, the walks still going and their policy inputs."""
-
 
 def random_actor(
     shape: tuple[int, int],
     rng: np.random.Generator,
-    hold_steps: int = 1,
+    hold_steps: int | Ints = 1,
     noise: Literal["uniform", "gaussian"] = "uniform",
     scale: float = 1.0,
 ) -> Actor:
     """Actions of `shape` [walk, action] from U(−scale, scale) or N(0, scale²), each held a while.
 
     Independent actions mostly cancel. Holding each for k steps carries a walk about √k times as
-    far, as long as the body can keep responding to one action.
+    far, as long as the body can keep responding to one action. `hold_steps` is one number for all
+    walks, or one for each.
     """
-    held = np.zeros(shape)
+    held, holds = np.zeros(shape), np.broadcast_to(hold_steps, shape[0])
+    everyone = np.arange(shape[0]) if np.ndim(hold_steps) == 0 else None
 
     def choose(step: int, rows: Ints, inputs: Floats) -> Floats:
-        if step % hold_steps == 0:
-            unit = rng.uniform(-1, 1, shape) if noise == "uniform" else rng.normal(size=shape)
-            held[:] = scale * unit
+        # Under one hold for all, ended walks draw too: a walk's actions depend on no other walk.
+        asked = rows if everyone is None else everyone
+        if len(due := asked[step % holds[asked] == 0]):
+            size = len(due), shape[1]
+            unit = rng.uniform(-1, 1, size) if noise == "uniform" else rng.normal(size=size)
+            held[due] = scale * unit
         return held[rows]
 
     return choose
@@ -63,13 +61,23 @@ class _Account:
     diverged: int = 0
 
 
-class Sandbox(Generic[Space]):
-    """Walks, filters and trial episodes, each in fresh simulators."""
+class Sandbox(Stateful, Generic[Space]):
+    """Simulators for a generator's walks, filters and trial episodes, whose steps are counted.
+
+    Args:
+        space: The environment: one from `make_world`, or any object with the members of
+            `TaskSpace`.
+        policy: For generators that run the policy, such as the oracle and self-play.
+        critic: For generators that ask how hard a goal is, such as HGG and MEGA.
+    """
+
+    state_fields = "steps=_account.steps diverged=_account.diverged"
 
     def __init__(
         self, space: Space, policy: Policy | None = None, critic: Critic | None = None
     ) -> None:
         self.space = space
+        self._dynamics, self._walk_dynamics = Dynamics.of(space), Dynamics.of(space, walks=True)
         self._viewer: Simulators | None = None
         self._account = _Account(policy, critic)
 
@@ -122,14 +130,15 @@ class Sandbox(Generic[Space]):
     def observe(self, states: Floats, goals: Floats | None = None) -> tuple[Floats, Floats]:
         """What a policy would see in these states. It takes no step. An env's observation may
         depend on the `goals`."""
-        self._viewer = self._viewer or self.space.simulators(VIEWED_AT_ONCE)
+        viewer = self._viewer = self._viewer or self._dynamics.simulators(VIEWED_AT_ONCE)
         seen = []
         for first in range(0, len(states), VIEWED_AT_ONCE):
-            part = states[first : first + VIEWED_AT_ONCE]
-            self._viewer.set_state(part, slice(len(part)))
-            if goals is not None and isinstance(self._viewer, JudgingSimulators):
-                self._viewer.set_goals(goals[first : first + VIEWED_AT_ONCE], slice(len(part)))
-            seen.append(self._viewer.observe(slice(len(part))))
+            part = slice(first, first + VIEWED_AT_ONCE)
+            rows = slice(len(states[part]))
+            viewer.set_state(states[part], rows)
+            if goals is not None:
+                viewer.set_goals(goals[part], rows)
+            seen.append(viewer.observe(rows))
         observations, achieved = map(np.vstack, zip(*seen, strict=True))
         return observations, achieved
 
@@ -141,15 +150,12 @@ class Sandbox(Generic[Space]):
         kill_radius: float = np.inf,
     ) -> Floats:
         """A `walk` by the policy: with sampled actions given `rng`, else the mean."""
-        act = fresh_actor(self.policy, len(origins))
-
-        def actor(step: int, rows: Ints, inputs: Floats) -> Floats:
-            return act(inputs, rng, rows)
-
-        return self._run(origins, steps, actor, kill_radius, "walks", self.space.simulators)[0]
+        actor = policy_actor(self.policy, len(origins), rng)
+        return self._visit(origins, steps, actor, kill_radius, "walks", walks=False)[0]
 
     def walkers(self, count: int) -> Simulators:
-        return walkers(self.space, count)
+        """Simulators for a generator's own walks, whose steps it must `charge`."""
+        return self._walk_dynamics.simulators(count)
 
     def walk(self, origins: Tasks, steps: int, actor: Actor, kill_radius: float = np.inf) -> Floats:
         """The states visited after leaving each origin.
@@ -157,17 +163,17 @@ class Sandbox(Generic[Space]):
         Reaching the goal does not stop a walk. Failing does, and so does straying further than
         `kill_radius` from the goal; the state that stopped it is left out.
         """
-        return self._run(origins, steps, actor, kill_radius, "walks", self.walkers)[0]
+        return self._visit(origins, steps, actor, kill_radius, "walks", walks=True)[0]
 
     def traced_walk(self, origins: Tasks, steps: int, actor: Actor) -> tuple[Floats, Ints]:
         """The same states, and for each the row of its origin."""
-        return self._run(origins, steps, actor, np.inf, "walks", self.walkers)
+        return self._visit(origins, steps, actor, np.inf, "walks", walks=True)
 
     def survives(self, tasks: Tasks, steps: int) -> Bools:
         """Which starts last `steps` zero actions without failing. Success is no failure."""
         idle = np.zeros((len(tasks), self.space.sizes.action))
-        _, rows = self._run(
-            tasks, steps, lambda step, rows, _: idle[rows], np.inf, "filters", self.space.simulators
+        _, rows = self._visit(
+            tasks, steps, lambda _, rows, __: idle[rows], np.inf, "filters", False
         )
         return np.bincount(rows, minlength=len(tasks)) == steps
 
@@ -177,61 +183,42 @@ class Sandbox(Generic[Space]):
         """Fresh episodes of the exploring policy: `rollouts` on each task, within its `limits`."""
         rows = np.repeat(np.arange(len(tasks)), rollouts)
         repeated = tasks[rows].completed_by(self.space.nominal_task())
-        rollouts_done = rollout(
-            self.space, self.policy, repeated, rng, None if limits is None else limits[rows]
-        )
-        self.charge("labelling", int(rollouts_done.episodes.lengths.sum()), rollouts_done.diverged)
-        return rollouts_done.episodes
+        limits = None if limits is None else limits[rows]
+        done = rollout(self.space, self.policy, repeated, rng, limits)
+        self.charge("labelling", int(done.episodes.lengths.sum()), done.diverged)
+        return done.episodes
 
-    def snapshot(self) -> Snapshot:
-        return {"steps": dict(self.steps), "diverged": self.diverged}
-
-    def restore(self, snapshot: Snapshot) -> None:
-        self._account.steps, self._account.diverged = dict(snapshot["steps"]), snapshot["diverged"]
-
-    def _run(
+    def simulate(
         self,
-        origins: Tasks,
-        steps: int,
+        tasks: Tasks,
         actor: Actor,
-        kill_radius: float,
+        steps: int,
+        ends: Callable[[Step], Bools],
         purpose: str,
-        make: Callable[[int], Simulators],
+        walks: bool = True,
+    ) -> None:
+        """`rollout.simulate`, charged to `purpose`. Without `walks`, it uses the simulators of
+        training, with their observation settings."""
+
+        def charged(step: Step) -> Bools:
+            self.charge(purpose, len(step.rows), int(step.effects.diverged.sum()))
+            return ends(step)
+
+        simulate(self._walk_dynamics if walks else self._dynamics, tasks, actor, steps, charged)
+
+    def _visit(
+        self, origins: Tasks, steps: int, actor: Actor, radius: float, purpose: str, walks: bool
     ) -> tuple[Floats, Ints]:
         """The states visited, and for each the row of its origin."""
-        walks = [
-            self._run_at_once(origins[turn], turn.start, steps, actor, kill_radius, purpose, make)
-            for turn in in_turns(self.space, len(origins))
-        ]
-        states, sources = map(np.concatenate, zip(*walks, strict=True))
-        return states, sources
+        states, sources = [origins.starts[:0]], [np.arange(0)]
 
-    def _run_at_once(
-        self,
-        origins: Tasks,
-        first: int,
-        steps: int,
-        actor: Actor,
-        kill_radius: float,
-        purpose: str,
-        make: Callable[[int], Simulators],
-    ) -> tuple[Floats, Ints]:
-        simulators = make(len(origins))
-        simulators.set_state(origins.starts)
-        if isinstance(simulators, JudgingSimulators):
-            simulators.set_goals(origins.goals)
-        rows = np.arange(len(origins))
-        inputs = policy_inputs(*simulators.observe(), origins.goals)
-        states, sources = [origins.starts[:0]], [rows[:0]]
-        for step in range(steps):
-            _, failed, diverged = simulators.step(actor(step, first + rows, inputs), rows)
-            self.charge(purpose, len(rows), int(diverged.sum()))
-            observation, achieved = simulators.observe(rows)
-            goals = origins.goals[rows]
-            going = ~(failed | diverged) & (np.linalg.norm(achieved - goals, axis=1) <= kill_radius)
-            rows, inputs = rows[going], policy_inputs(observation, achieved, goals)[going]
-            if len(rows) == 0:
-                break
-            states.append(simulators.get_state(rows))
-            sources.append(rows)
-        return np.concatenate(states), first + np.concatenate(sources)
+        def keep(step: Step) -> Bools:
+            is_near = np.linalg.norm(step.after[1] - step.goals, axis=1) <= radius
+            going = is_near & ~(step.effects.failed | step.effects.diverged)
+            if going.any():
+                states.append(step.simulators.get_state(step.simulator_rows[going]))
+                sources.append(step.rows[going])
+            return ~going
+
+        self.simulate(origins, actor, steps, keep, purpose, walks)
+        return np.concatenate(states), np.concatenate(sources)

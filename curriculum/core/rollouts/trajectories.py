@@ -7,6 +7,7 @@ import numpy as np
 
 from goal_curriculum.core.arrays import Floats, Ints, Snapshot, Table, evenly_spread
 from goal_curriculum.core.protocols import Simulators, TaskSpace
+from goal_curriculum.core.state import restored, saved
 
 Detail = Literal["goals", "states"]
 """What a generator needs of every step: the achieved goal, or the observation and state too."""
@@ -57,9 +58,9 @@ class Recorder:
         self._running, self._sizes = blank_trajectories(space, detail, simulations), space.sizes
         self._times = evenly_spread(space.horizon + 1, MAX_POINTS)
 
-    def note(self, rows: Ints, clock: Ints, inputs: Floats, simulators: Simulators) -> None:
-        """Record where `rows` are at `clock`. Later steps overwrite it until a point's time."""
-        points, running = np.searchsorted(self._times, clock), self._running
+    def note(self, rows: Ints, episode_step: Ints, inputs: Floats, simulators: Simulators) -> None:
+        """Record where `rows` are now. Later steps overwrite it until a point's time."""
+        points, running = np.searchsorted(self._times, episode_step), self._running
         observations = inputs[:, : self._sizes.observation]
         running.achieved[rows, points] = inputs[:, self._sizes.achieved]
         kept = points < running.observations.shape[1]
@@ -77,7 +78,7 @@ class Recorder:
         )
 
     def snapshot(self) -> Snapshot:
-        return self._running.copy().columns()
+        return saved(self._running)
 
     def restore(self, snapshot: Snapshot) -> None:
-        self._running = Trajectories(**snapshot).copy()
+        self._running = restored(self._running, snapshot)

@@ -13,7 +13,7 @@ from goal_curriculum.algos.on_policy.trpo import Trpo
 from goal_curriculum.core.arrays import Floats
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.files.demonstrations import Demonstrations, read_demonstrations
-from goal_curriculum.core.files.task_lists import goals_with, read_tasks
+from goal_curriculum.core.files.task_lists import read_tasks
 from goal_curriculum.core.generator import Seed, StateGenerator
 from goal_curriculum.core.protocols import Bounds, World
 from goal_curriculum.core.rollouts.sandbox import Sandbox
@@ -92,7 +92,7 @@ def fixed(sandbox: Sandbox[World], settings: FixedSettings, seed: Seed) -> State
     if settings.goal:
         goals = np.array([settings.goal])
         require(world.settable_goals(goals)[0], f"fixed.goal {settings.goal} is no feasible goal")
-    return FixedGenerator(Tasks.of(starts, goals_with(world, starts, goals)))
+    return FixedGenerator(Tasks.of(starts, world.columns.goals_for(starts, goals)))
 
 
 def uniform(sandbox: Sandbox[World], settings: UniformSettings, seed: Seed) -> StateGenerator:

@@ -232,7 +232,7 @@ class PlayedSimulators(EnvSimulators):
     """Its rows are played by the trainer's policy, whatever actions `step` is given."""
 
     def __init__(self, world: EnvWorld, policy: TrainerPolicy, count: int) -> None:
-        players: Any = Players(world._copies, policy)
+        players: Any = Players(world.copies, policy)
         super().__init__(players, world.nominal_task(), count)
 
     def step(self, actions: Floats, rows: Ints | slice = ALL) -> StepEffects:
@@ -282,7 +282,7 @@ def at_episode_start(world: EnvWorld, critic: TrainerPolicy, inputs: Floats) -> 
     seen, vector, spare = own, wrappers.of_vector, world.spare
     factory_names = names_of(chain(spare.env)[: -len(chain(spare.reset_wrapper))])
     if wrappers.of_env and wrappers.names != factory_names:
-        base = world._copies.borrow()
+        base = world.copies.borrow()
         episode = Episode(base, wrappers.of_env, lambda: None)
         episode.reset(seed=0)  # For an info that the wrappers can read.
         if wrappers.of_env.names != factory_names:
@@ -290,7 +290,7 @@ def at_episode_start(world: EnvWorld, critic: TrainerPolicy, inputs: Floats) -> 
             seen = _stacked([episode.first_view(row) for row in rows])
         if vector and vector.copied.names:
             seen = _first_vector_view(vector, episode, seen, len(inputs))
-        world._copies.give_back([base])
+        world.copies.give_back([base])
     return critic.function(seen)
 
 
