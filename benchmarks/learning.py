@@ -16,7 +16,7 @@ from plain import PLAIN_TRPO
 
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.experiments.building.assembly import choosing
-from goal_curriculum.experiments.settings.resolution import PRESETS
+from goal_curriculum.experiments.settings.sources import PRESETS
 from goal_curriculum.reports.summary import compact
 
 

@@ -14,7 +14,8 @@ from timing import timing
 
 from goal_curriculum import make_world
 from goal_curriculum.experiments import training
-from goal_curriculum.experiments.settings.resolution import Layer, load_settings
+from goal_curriculum.experiments.settings.resolution import load_settings
+from goal_curriculum.experiments.settings.sources import Table
 
 SHORT_RUN_STEPS = {"point-maze": 800_000, "ant-maze": 200_000}
 BUFFER_ROWS = 2_000_000
@@ -34,7 +35,7 @@ class Cost(NamedTuple):
     checkpoint_share: float
 
 
-def train(task: str, flags: Layer) -> Cost:
+def train(task: str, flags: Table) -> Cost:
     spent: Counter[str] = Counter()
     began = time.perf_counter()
     with (
@@ -46,7 +47,7 @@ def train(task: str, flags: Layer) -> Cost:
     return Cost(peak, spent["saving"] / (time.perf_counter() - began))
 
 
-def cost_of(task: str, flags: Layer) -> Cost:
+def cost_of(task: str, flags: Table) -> Cost:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
         return fresh.submit(train, task, flags).result()
 

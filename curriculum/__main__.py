@@ -3,7 +3,7 @@
 
 def main() -> int:
     try:
-        # Loading torch takes a second or two, long enough for a Ctrl-C.
+        # A Ctrl-C during the imports ends without a traceback too.
         from goal_curriculum.experiments.cli import commands as cli
     except KeyboardInterrupt:
         return 130

@@ -28,11 +28,14 @@ def require(condition: object, message: str) -> None:
         raise InputError(message)
 
 
+def require_within(low: float, high: float, name: str, value: float) -> None:
+    """Check that the value lies in [low, high]. NaN never does."""
+    require(low <= value <= high, f"{name} must be from {low:,} to {high:,}, got {value}")
+
+
 def require_between(low: float, high: float, settings: object, *names: str) -> None:
-    """Check that each named field lies in [low, high]. NaN never does."""
     for name in names:
-        value = getattr(settings, name)
-        require(low <= value <= high, f"{name} must be from {low:,} to {high:,}, got {value}")
+        require_within(low, high, name, getattr(settings, name))
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:

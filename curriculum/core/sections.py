@@ -1,9 +1,10 @@
 """The base of every section of settings. A field states its own bounds."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
-from goal_curriculum.core.errors import require_between
+from goal_curriculum.core.errors import require_within
 
 
 def bounded(default: float, low: float, high: float, metadata: dict[str, Any] | None = None) -> Any:
@@ -22,11 +23,17 @@ def bounds_of(kind: type) -> dict[str, tuple[float, float]]:
     }
 
 
+def require_bounds(kind: type, values: Mapping[str, Any], prefix: str = "") -> None:
+    """Check the values that are given for some of a section's fields."""
+    for name, (low, high) in bounds_of(kind).items():
+        if name in values:
+            require_within(low, high, prefix + name, values[name])
+
+
 @dataclass(frozen=True, kw_only=True)
 class Section:
     """Settings that are checked once, when they are made. The docstring under a field is its
     `--help` text."""
 
     def __post_init__(self) -> None:
-        for name, (low, high) in bounds_of(type(self)).items():
-            require_between(low, high, self, name)
+        require_bounds(type(self), vars(self))

@@ -16,7 +16,7 @@ from goal_curriculum.algos.schedules import averaging_share, scheduled_share
 from goal_curriculum.core.arrays import Snapshot
 from goal_curriculum.core.errors import TrainingError, require
 from goal_curriculum.core.learning import Critic, Transitions
-from goal_curriculum.core.protocols import rules_for
+from goal_curriculum.core.protocols import World, rules_for
 from goal_curriculum.core.rollouts.collector import BatchedGoalStartExploration
 from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.tasks import Episodes
@@ -36,11 +36,11 @@ from goal_curriculum.experiments.settings.resolution import Settings
 class Experiment:
     """A world, a generator and a learner, joined as the settings say."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, world: World | None = None) -> None:
         self.settings, run = settings, settings.run
         weights, actions, learner, generator, added = np.random.SeedSequence(run.seed).spawn(5)
         keep_torch_on_one_thread()
-        self.world = world = world_for(settings)
+        self.world = world = world_for(settings, world)
         require_trainable(settings, world)
         entry, rng = LEARNERS[run.learner], np.random.default_rng(weights)
         self.trained = PolicyNetwork(

@@ -5,6 +5,7 @@ What needs torch or MuJoCo is imported when it is called, so that reading a run 
 
 import json
 import re
+import sys
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from goal_curriculum.algos.trained import TrainedPolicy
+    from goal_curriculum.experiments.settings.resolution import Draft
 
 Code = str | Callable[..., Any]
 """A function or class, or its name as `module:name` or `file.py:name`."""
@@ -203,7 +205,7 @@ class Run:
 
 
 def train(
-    source: Code | Path | None = None,
+    source: "Code | Path | Draft | None" = None,
     out: Path | str | None = None,
     *,
     address: str = "",
@@ -224,9 +226,10 @@ def train(
         InputError: A setting, a file or the env cannot be used. Nothing has been written.
         KeyboardInterrupt: Ctrl-C stopped the training. The run is saved, and can be resumed.
     """
-    from goal_curriculum.experiments.settings.resolution import load_settings
-    from goal_curriculum.experiments.training import start_run
+    from goal_curriculum.experiments.settings.resolution import Draft, read_settings
 
+    if isinstance(source, Draft):  # The command line has read its settings already.
+        return _train(source, out, address, {})
     if key := _setting_for(source):
         require(key not in settings, f"{key} is given twice: as the first argument, and by name")
         source, settings = None, settings | {key: source}
@@ -237,9 +240,19 @@ def train(
     _require_plain(settings)
     code = {key: settings[key] for key in ("env", "generator") if _is_code(settings.get(key))}
     names = {key: _name_of(each) for key, each in code.items()}
-    objects = {names[key]: each for key, each in code.items() if callable(each)}
-    with bound(objects), _keeping_torch_threads():
-        folder = start_run(load_settings(source, settings | names), out, address)
+    with bound({names[key]: each for key, each in code.items() if callable(each)}):
+        return _train(read_settings(source, settings | names), out, address, code)
+
+
+def _train(draft: "Draft", out: Path | str | None, address: str, code: dict[str, Code]) -> Run:
+    from goal_curriculum.experiments.training import start_run
+
+    with _keeping_torch_threads():
+        settings, world = draft.open()
+        if draft.request.awaits_env:
+            run = settings.run
+            print(f"Generator {run.generator}, learner {run.learner}", file=sys.stderr)
+        folder = start_run(settings, out, address, world=world)
     return Run(folder, code)._unless_interrupted()
 
 

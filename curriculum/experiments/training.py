@@ -26,14 +26,18 @@ from goal_curriculum.experiments.tensorboard_writer import require_tensorboard
 
 
 def start_run(
-    settings: Settings, out: Path | str | None = None, address: str = "", on_save: OnSave = None
+    settings: Settings,
+    out: Path | str | None = None,
+    address: str = "",
+    on_save: OnSave = None,
+    world: World | None = None,
 ) -> RunFolder:
     """Train into a new or empty folder, by default in `runs/`. Every check comes before the first
-    write."""
+    write. The environment is opened here, unless its `world` is given."""
     if out:
         RunFolder(out).require_unused()
     with _services(settings, address):
-        experiment = Experiment(settings)
+        experiment = Experiment(settings, world)
         if settings.run.init_from:
             experiment.start_from(Path(settings.run.init_from))
         logger = RunLogger(experiment.world, experiment.generator, experiment.diagnostics)

@@ -23,7 +23,8 @@ from goal_curriculum.envs.physics.simulators import MujocoSimulators
 from goal_curriculum.experiments.building.learners import LEARNERS
 from goal_curriculum.experiments.building.registry import GENERATORS
 from goal_curriculum.experiments.cli.commands import main
-from goal_curriculum.experiments.settings.resolution import PRESETS, load_settings
+from goal_curriculum.experiments.settings.resolution import load_settings
+from goal_curriculum.experiments.settings.sources import PRESETS
 
 MAZE = "####\n#OG#\n####\n"
 SMALL = ("run", "--maze", "maze.txt", "--simulations", 8, "--batch-steps", 512)
@@ -547,7 +548,7 @@ def test_a_stopped_run_has_a_report_and_resumes_exactly(cli, succeed, stop):
 def test_list_and_help_show_every_choice(succeed, capsys):
     assert {*PRESETS, *GENERATORS, *LEARNERS} <= set(succeed("list").out.split())
     with pytest.raises(SystemExit):
-        main(["run", "--help"])
+        main(["run", "--generator", "brownian", "--help"])
     assert "--brownian.origins only_goods|all_previous|on_policy" in capsys.readouterr().out
 
 

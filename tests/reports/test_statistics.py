@@ -13,7 +13,7 @@ from scipy import stats
 
 from goal_curriculum.core.files.snapshots import load_snapshot, save_snapshot
 from goal_curriculum.core.run_folder import RunFolder
-from goal_curriculum.experiments.settings.resolution import plain_defaults
+from goal_curriculum.experiments.settings.schema import plain_defaults
 from goal_curriculum.reports import statistics
 from goal_curriculum.reports.comparison import common_steps, curve, improvements, scores_at
 from goal_curriculum.reports.groups import Run, grouped, read_run

@@ -13,7 +13,7 @@ from goal_curriculum.core.tasks import Part
 from goal_curriculum.envs import make_world
 from goal_curriculum.envs.external.world import EnvWorld, is_own_env
 from goal_curriculum.envs.senses import with_senses
-from goal_curriculum.experiments.building.cores import usable_cores
+from goal_curriculum.experiments.building.cores import physics_threads
 from goal_curriculum.experiments.building.registry import GENERATORS
 from goal_curriculum.experiments.settings.env_defaults import chosen_part, lacks
 from goal_curriculum.experiments.settings.resolution import Settings
@@ -21,7 +21,6 @@ from goal_curriculum.generators.composite.paired import FilledIn, FromOwnStarts,
 from goal_curriculum.generators.composite.several import SeveralGenerators
 from goal_curriculum.generators.simple import UniformGenerator
 
-MAX_DEFAULT_THREADS = 8
 REVERSE_GOALS = 8
 """In an env with many goals, a reverse curriculum grows from each of this many."""
 
@@ -37,10 +36,10 @@ def as_practised(world: World, settings: Settings) -> World:
     return world.varying(chosen_part(world, settings.run.generator, settings.task.chooses))
 
 
-def world_for(settings: Settings) -> World:
+def world_for(settings: Settings, opened: World | None = None) -> World:
     run = settings.run
-    spare_cores = 1 if run.workers else min(usable_cores(), MAX_DEFAULT_THREADS)
-    world = as_practised(make_world(run.task, settings.task, run.threads or spare_cores), settings)
+    world = opened or make_world(run.task, settings.task, physics_threads(run.threads, run.workers))
+    world = as_practised(world, settings)
     return with_senses(world.for_discount(settings.learner.discount), settings.senses)
 
 

@@ -1,76 +1,91 @@
-"""A command-line flag for every setting, explained by the docstring under its field."""
+"""A flag for every setting, and what `run` makes of those that are given."""
 
 import argparse
-import ast
-import inspect
-import textwrap
-from dataclasses import Field, fields
-from functools import cache
-from itertools import pairwise
-from typing import Any, Literal, get_origin
+import json
+import re
+from dataclasses import Field, asdict, fields
+from functools import partial
+from typing import Any
 
-from goal_curriculum.experiments.settings.resolution import Layer, full_name, section_types
+from goal_curriculum.core.errors import require
+from goal_curriculum.envs import TASKS
+from goal_curriculum.experiments.cli.help import as_flag, describe_section
+from goal_curriculum.experiments.settings.layers import MEASURED, task_in
+from goal_curriculum.experiments.settings.resolution import Draft, read_settings
+from goal_curriculum.experiments.settings.scaling import SCALED
+from goal_curriculum.experiments.settings.schema import Settings, section_types, sections_in_use
+from goal_curriculum.experiments.settings.sources import PRESETS, Table, full_name
 
 _PREFIX = "setting:"
 
 
-@cache
-def field_docs(kind: type) -> dict[str, str]:
-    """Inherited fields too. One that only changes a default keeps its parent's text."""
-    return {
-        ast.unparse(item.target): ast.literal_eval(below.value)
-        for owner in reversed(kind.__mro__[:-1])
-        for item, below in pairwise(_statements(owner))
-        if isinstance(item, ast.AnnAssign) and isinstance(below, ast.Expr)
-    }
-
-
-def _statements(kind: type) -> list[ast.AST]:
-    try:
-        source = textwrap.dedent(inspect.getsource(kind))
-    except (OSError, TypeError):  # A class from a notebook has no source file.
-        return []
-    return list(ast.iter_child_nodes(ast.parse(source).body[0]))
-
-
-def add_setting_flags(parser: argparse.ArgumentParser, only: str | None = None) -> None:
+def accept_settings(
+    parser: argparse.ArgumentParser, only: str | None = None, needs_values: bool = True
+) -> None:
     """Add `--section.key` for every setting, or `only` a section's, and the short form `--key`."""
-    added: set[str] = set()
+    types: dict[str, Any] = {}
     for section, kind in section_types().items():
-        if only not in (None, section):
-            continue
-        group = parser.add_argument_group(section or "run", inspect.getdoc(kind))
-        docs = field_docs(kind)
-        for item in fields(kind):
-            options: dict[str, Any] = {"default": argparse.SUPPRESS, "metavar": _metavar(item)}
-            if item.type is bool:
-                options |= {"nargs": "?", "const": "true"}
-            doc = argparse.SUPPRESS if "if_absent" in item.metadata else docs.get(item.name, "")
-            texts = {
-                item.name: argparse.SUPPRESS,
-                full_name(section, item.name): doc,
-            }
-            for name, text in texts.items():
-                if name not in added:
-                    added.add(name)
-                    flag = "--" + name.replace("_", "-")
-                    group.add_argument(
-                        flag, dest=_PREFIX + name, help=text.replace("%", "%%"), **options
-                    )
+        for item in fields(kind) if only in (None, section) else ():
+            types.setdefault(item.name, item.type)
+            types.setdefault(full_name(section, item.name), item.type)
+    for name, kind in types.items():
+        options: dict[str, Any] = {"dest": _PREFIX + name, "default": argparse.SUPPRESS}
+        if kind is bool or not needs_values:
+            options |= {"nargs": "?", "const": "true" if kind is bool else ""}
+        parser.add_argument(as_flag(name), **options)
 
 
-def _metavar(item: Field[Any]) -> str:
-    kind: Any = item.type
-    if "copy_as" in item.metadata:
-        return "PATH"
-    if get_origin(kind) is Literal:
-        return "|".join(kind.__args__)
-    return {int: "N", float: "X", bool: "true|false", str: "NAME"}.get(kind, "A,B")
-
-
-def given_settings(arguments: argparse.Namespace) -> Layer:
+def given_settings(arguments: argparse.Namespace) -> Table:
     return {
         name.removeprefix(_PREFIX): value
         for name, value in vars(arguments).items()
         if name.startswith(_PREFIX)
     }
+
+
+def flags_of_run(arguments: argparse.Namespace) -> Table:
+    """`--body` swaps the body of a file's maze. A preset or `--task` must agree with it."""
+    flags, body = given_settings(arguments), arguments.body
+    if not body:
+        return flags
+    named = flags["task"].lower() if flags.get("task") else task_in(arguments.source)
+    task = re.sub("^(point|ant)-", f"{body}-", named)
+    fits = task in TASKS and task.startswith(f"{body}-")
+    may_swap = not flags.get("task") and str(arguments.source).lower() not in PRESETS
+    require(fits and (named == task or may_swap), f"--body {body} contradicts the task {named}")
+    return flags | {"task": task}
+
+
+def describe_parts(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
+    """Add the sections that this run would use to its help. That opens no environment."""
+    draft = read_settings(arguments.source, flags_of_run(arguments))
+    kinds, in_use = section_types(), sections_in_use(draft.parts)
+    if draft.request.awaits_env:
+        parser.epilog = (
+            "Distances, lengths and the generator are fitted to your environment, and may then\n"
+            "differ from these defaults: --dry-run shows them. To see a generator's settings\n"
+            "here, add --generator NAME."
+        )
+        if "generator" not in draft.tables[""]:
+            del in_use["generator"]
+    for name in dict.fromkeys(in_use.values()):
+        if name in kinds and fields(kinds[name]):
+            describe_section(parser, name, kinds[name], partial(_default, draft, name))
+
+
+def _default(draft: Draft, section: str, item: Field[Any]) -> Any:
+    table = draft.tables.get(section, {})
+    is_open = (section, item.name) == ("", "generator") and draft.request.awaits_env
+    if item.name not in table and (is_open or item.name in SCALED.get(section, ())):
+        return MEASURED
+    return (table if section else table | draft.parts).get(item.name, item.default)
+
+
+def with_origins(settings: Settings) -> str:
+    """Every value as a line of TOML, with its origin as the comment."""
+    lines = {
+        f"{full_name(name, key)} = {json.dumps(value, ensure_ascii=False)}": full_name(name, key)
+        for name, section in settings.sections().items()
+        for key, value in asdict(section).items()
+    }
+    return "\n".join(f"{line:<44}  # {settings.origins[name]}" for line, name in lines.items())

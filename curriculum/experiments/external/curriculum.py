@@ -38,13 +38,12 @@ from goal_curriculum.experiments.external.trainer_run import (
     ExternalRun,
     external_critic,
 )
-from goal_curriculum.experiments.settings.effects import Given, require_effect
 from goal_curriculum.experiments.settings.env_defaults import chosen_part, suited_generator
-from goal_curriculum.experiments.settings.resolution import (
-    Settings,
-    read_layer,
-    resolve_settings,
-)
+from goal_curriculum.experiments.settings.resolution import read_settings
+from goal_curriculum.experiments.settings.schema import Settings
+from goal_curriculum.experiments.settings.sources import read_table
+from goal_curriculum.experiments.settings.unused import require_effect
+from goal_curriculum.experiments.settings.values import Value
 
 GeneratorFactory = Callable[[Sandbox, np.random.SeedSequence], StateGenerator]
 
@@ -80,12 +79,12 @@ class Curriculum:
             flags["generator"] = name_of(generator)
         if out is not None and (saved := RunFolder(out).settings).is_file():
             # A folder's rows are all scored by the rule that it began with.
-            flags = {"task_version": read_layer(saved).get("env.task_version", 1)} | flags
+            flags = {"task_version": read_table(saved).get("env.task_version", 1)} | flags
         world, flags = open_environment(env, flags, env_kwargs, reset_options)
         # Other trainers cannot end episodes early, which is much of what frontier gains.
         if not getattr(world, "preset", None):
             flags = {"generator": suited_generator(world, "archive")} | flags
-        self.settings, chosen = resolve_settings(None, flags, world=world)
+        self.settings, chosen = read_settings(None, flags).resolve(world)
         arguments = {"env": env, "seed": True, "generator": generator} | given
         _require_effect_outside(self.settings, settings or {}, chosen, arguments)
         self.world = world.varying(
@@ -242,7 +241,7 @@ def _wrapped_env(
 
 
 def _require_effect_outside(
-    settings: Settings, typed: Mapping[str, Any], given: list[Given], arguments: Mapping[str, Any]
+    settings: Settings, typed: Mapping[str, Any], given: list[Value], arguments: Mapping[str, Any]
 ) -> None:
     """Only the env's and the generator's settings count here, unless an argument overrides them."""
     for name in typed:

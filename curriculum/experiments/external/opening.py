@@ -9,7 +9,7 @@ import gymnasium as gym
 
 from goal_curriculum.envs.external.settings import source_of
 from goal_curriculum.envs.external.world import EnvWorld
-from goal_curriculum.experiments.settings.resolution import task_section
+from goal_curriculum.experiments.settings.resolution import read_settings
 
 
 def name_of(given: Any) -> str:
@@ -33,7 +33,7 @@ def open_environment(
     given = {"env_kwargs": dict(env_kwargs or {}), "reset_options": dict(reset_options or {})}
     named = {**flags, "env": name_of(env)}
     named |= {name: json.dumps(value, default=str) for name, value in given.items() if value}
-    settings = task_section("env", [(named, None)])
+    settings = read_settings(None, named).env_settings
     source = source_of(settings)
     source = replace(
         source,

@@ -1,24 +1,23 @@
-"""When a setting has an effect, and the refusal of one that a user gave in vain."""
+"""When a setting has an effect: the conditions, each with the flags that would meet it."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from goal_curriculum.algos.imitation.settings import GailSettings
 from goal_curriculum.algos.networks.settings import PolicySettings
 from goal_curriculum.algos.off_policy.settings import AcerSettings, DdpgSettings, NoiseSettings
 from goal_curriculum.algos.on_policy.settings import BgpoSettings, CriticSettings, PpoSettings
-from goal_curriculum.core.errors import InputError
+from goal_curriculum.core.protocols import World
 from goal_curriculum.core.rules import RewardSettings
-from goal_curriculum.envs import OWN_TASKS, TASKS
+from goal_curriculum.core.tasks import Part
 from goal_curriculum.envs.external.settings import EnvSettings
 from goal_curriculum.experiments.building.builders import TeacherSettings
 from goal_curriculum.experiments.building.learners import LEARNERS
 from goal_curriculum.experiments.building.registry import GENERATORS
 from goal_curriculum.experiments.settings.env_defaults import chosen_part
 from goal_curriculum.experiments.settings.run_settings import RunSettings
+from goal_curriculum.experiments.settings.schema import ENVIRONMENTS, Settings
 from goal_curriculum.generators.archive.generator import ArchiveSettings
 from goal_curriculum.generators.brownian import BrownianSettings
 from goal_curriculum.generators.frontier.generator import FrontierSettings
@@ -32,22 +31,22 @@ from goal_curriculum.generators.self_play import SelfPlaySettings
 
 @dataclass(frozen=True)
 class Context:
-    """What a condition may ask about: the setting's `own` section, and the run around it."""
+    """What a condition may ask about: the setting's `section`, and the run around it."""
 
-    own: Any
-    settings: Any
-    world: Callable[[], Any]
-    """Opened only by the few conditions that depend on the task."""
+    section: Any
+    settings: Settings
+    world: World
+    """Only for a `Need` that `asks_env`."""
 
-    def chooses(self, part: str) -> bool:
+    def chooses(self, part: Part) -> bool:
         """Whether this section's generator chooses that part of the tasks."""
         run = self.settings.run
         if run.goal_generator:
             name = run.generator if part == "starts" else run.goal_generator
-            return name in GENERATORS and type(self.own) is GENERATORS[name].settings
+            return name in GENERATORS and type(self.section) is GENERATORS[name].settings
         if run.task == "env":
-            return part == chosen_part(self.world(), run.generator, self.settings.task.chooses)
-        return part == self.world().varies
+            return part == chosen_part(self.world, run.generator, self.settings.task.chooses)
+        return part == self.world.varies
 
     @property
     def is_stochastic(self) -> bool:
@@ -68,6 +67,12 @@ class Need(NamedTuple):
     keys: str
     remedy: str
     is_met: Callable[[Context], object]
+    asks_env: bool = False
+    """It can be judged only once the environment is open."""
+
+
+def _for_curricula_of(part: Part, keys: str) -> list[Need]:
+    return [Need(keys, f"a curriculum of {part}", lambda c: c.chooses(part), asks_env=True)]
 
 
 NEEDS: dict[type, list[Need]] = {
@@ -77,10 +82,10 @@ NEEDS: dict[type, list[Need]] = {
             "chooses",
             "a --generator that can choose that part",
             lambda c: (
-                c.own.chooses == "auto"
+                c.section.chooses == "auto"
                 or (
                     c.settings.run.generator in GENERATORS
-                    and GENERATORS[c.settings.run.generator].only in (None, c.own.chooses)
+                    and GENERATORS[c.settings.run.generator].only in (None, c.section.chooses)
                 )
             ),
         )
@@ -88,17 +93,18 @@ NEEDS: dict[type, list[Need]] = {
     RewardSettings: [
         Need(
             "inner_weight",
-            "a task with a reward of its own",
-            lambda c: (TASKS | OWN_TASKS)[c.settings.run.task].has_inner_reward,
+            "an environment with a reward of its own",
+            lambda c: ENVIRONMENTS[c.settings.run.task].has_inner_reward,
         ),
         Need(
             "terminate_at_goal",
-            "a task whose goal need not be held",
-            lambda c: not (c.own.terminate_at_goal and c.world().rules.hold),
+            "an environment whose goal need not be held",
+            lambda c: not (c.section.terminate_at_goal and c.world.rules.hold),
+            asks_env=True,
         ),
     ],
     PolicySettings: [
-        Need("lstm_units", "--recurrence lstm", lambda c: c.own.recurrence == "lstm"),
+        Need("lstm_units", "--recurrence lstm", lambda c: c.section.recurrence == "lstm"),
         Need("image_codes", "a --camera", lambda c: c.settings.senses.camera),
         Need("categorical", "a learner with a stochastic policy", lambda c: c.is_stochastic),
         Need("std initial_std", "--categorical false", lambda c: c.has_gaussian_noise),
@@ -106,29 +112,31 @@ NEEDS: dict[type, list[Need]] = {
         Need(
             "initial_std",
             "--std fixed, or new weights",
-            lambda c: c.own.std == "fixed" or not c.settings.run.init_from,
+            lambda c: c.section.std == "fixed" or not c.settings.run.init_from,
         ),
         Need(
             "activation layer_norm",
             "a --hidden layer",
             lambda c: (
-                c.own.hidden
+                c.section.hidden
                 or not c.is_stochastic
-                or (c.own.std == "state" and c.has_gaussian_noise)
+                or (c.section.std == "state" and c.has_gaussian_noise)
             ),
         ),
         Need(
             "normalise input_clip waves wave_scale compass_scale",
             "a --recurrence other than qmdp",
-            lambda c: c.own.recurrence != "qmdp",
+            lambda c: c.section.recurrence != "qmdp",
         ),
-        Need("input_clip", "--normalise true", lambda c: c.own.normalise),
+        Need("input_clip", "--normalise true", lambda c: c.section.normalise),
         Need(
             "min_input_std",
             "--normalise true, and a --recurrence other than qmdp",
-            lambda c: (c.own.normalise and c.own.recurrence != "qmdp") or c.settings.added_reward,
+            lambda c: (
+                (c.section.normalise and c.section.recurrence != "qmdp") or c.settings.added_reward
+            ),
         ),
-        Need("wave_scale", "--waves above 0", lambda c: c.own.waves),
+        Need("wave_scale", "--waves above 0", lambda c: c.section.waves),
         Need(
             "waves wave_scale compass_scale",
             "the achieved goal, which a camera replaces",
@@ -144,11 +152,11 @@ NEEDS: dict[type, list[Need]] = {
         Need(
             "value_hidden value_activation value_learning_rate value_epochs",
             "--baseline mlp or bounded",
-            lambda c: c.own.baseline in ("mlp", "bounded"),
+            lambda c: c.section.baseline in ("mlp", "bounded"),
         )
     ],
     PpoSettings: [
-        Need("buffer_steps", "--self-imitation above 0", lambda c: c.own.self_imitation),
+        Need("buffer_steps", "--self-imitation above 0", lambda c: c.section.self_imitation),
         Need(
             "belief_weight", "--recurrence qmdp", lambda c: c.settings.policy.recurrence == "qmdp"
         ),
@@ -156,16 +164,20 @@ NEEDS: dict[type, list[Need]] = {
             "clip",
             "--objective clip, surreal_clip or rollback, or trgppo without --max-kl",
             lambda c: (
-                c.own.objective in ("clip", "surreal_clip", "rollback")
-                or (c.own.objective == "trgppo" and not c.own.max_kl)
+                c.section.objective in ("clip", "surreal_clip", "rollback")
+                or (c.section.objective == "trgppo" and not c.section.max_kl)
             ),
         ),
         Need("schedule_bounds", "a --schedule", lambda c: c.has_schedule),
-        Need("schedule_bounds", "an --objective with a bound", lambda c: c.own.objective != "a2c"),
+        Need(
+            "schedule_bounds", "an --objective with a bound", lambda c: c.section.objective != "a2c"
+        ),
     ],
-    BgpoSettings: [Need("norm", "--mirror lp", lambda c: c.own.mirror == "lp")],
+    BgpoSettings: [Need("norm", "--mirror lp", lambda c: c.section.mirror == "lp")],
     AcerSettings: [
-        Need("buffer_steps warmup_steps", "--replay-ratio above 0", lambda c: c.own.replay_ratio),
+        Need(
+            "buffer_steps warmup_steps", "--replay-ratio above 0", lambda c: c.section.replay_ratio
+        ),
         Need(
             "entropy_weight",
             "--std learned or state, or categorical actions",
@@ -173,98 +185,84 @@ NEEDS: dict[type, list[Need]] = {
         ),
     ],
     NoiseSettings: [
-        Need("ou_theta ou_dt", "--action-noise ou", lambda c: c.own.action_noise == "ou"),
-        Need("parameter_noise_target", "--parameter-noise", lambda c: c.own.parameter_noise),
+        Need("ou_theta ou_dt", "--action-noise ou", lambda c: c.section.action_noise == "ou"),
+        Need("parameter_noise_target", "--parameter-noise", lambda c: c.section.parameter_noise),
         Need(
             "random_hold",
             "--random-share or --warmup-steps above 0",
-            lambda c: c.own.random_share or c.own.warmup_steps,
+            lambda c: c.section.random_share or c.section.warmup_steps,
         ),
     ],
     DdpgSettings: [
-        Need("her_ratio", "--her future or final", lambda c: c.own.her in ("future", "final")),
-        Need("goal_mix future_only_steps", "--her mix", lambda c: c.own.her == "mix"),
-        Need("rarity", "--her future or mix", lambda c: c.own.her in ("future", "mix")),
-        Need("even_share", "--priority energy or motion", lambda c: c.own.priority != "uniform"),
-        Need("imitation imitation_half_life", "hindsight: --her", lambda c: c.own.her != "none"),
-        Need("imitation_half_life", "--imitation above 0", lambda c: c.own.imitation),
+        Need("her_ratio", "--her future or final", lambda c: c.section.her in ("future", "final")),
+        Need("goal_mix future_only_steps", "--her mix", lambda c: c.section.her == "mix"),
+        Need("rarity", "--her future or mix", lambda c: c.section.her in ("future", "mix")),
+        Need(
+            "even_share", "--priority energy or motion", lambda c: c.section.priority != "uniform"
+        ),
+        Need(
+            "imitation imitation_half_life", "hindsight: --her", lambda c: c.section.her != "none"
+        ),
+        Need("imitation_half_life", "--imitation above 0", lambda c: c.section.imitation),
     ],
-    GailSettings: [Need("kernel", "--discriminators above 1", lambda c: c.own.discriminators > 1)],
-    FrontierSettings: [Need("patience", "a curriculum of starts", lambda c: c.chooses("starts"))],
-    ArchiveSettings: [Need("goal_noise", "a curriculum of goals", lambda c: c.chooses("goals"))],
-    OracleSettings: [Need("start_speed", "a curriculum of starts", lambda c: c.chooses("starts"))],
-    SelfPlaySettings: [
-        Need("keep_velocity", "a curriculum of starts", lambda c: c.chooses("starts"))
+    GailSettings: [
+        Need("kernel", "--discriminators above 1", lambda c: c.section.discriminators > 1)
     ],
+    FrontierSettings: _for_curricula_of("starts", "patience"),
+    ArchiveSettings: _for_curricula_of("goals", "goal_noise"),
+    OracleSettings: _for_curricula_of("starts", "start_speed"),
+    SelfPlaySettings: _for_curricula_of("starts", "keep_velocity"),
     BrownianSettings: [
-        Need("escape_horizons", "--origins only_goods", lambda c: c.own.origins == "only_goods")
+        Need("escape_horizons", "--origins only_goods", lambda c: c.section.origins == "only_goods")
     ],
     SaggRiacSettings: [
-        Need("goal_noise", "--hardest-share above 0", lambda c: c.own.hardest_share)
+        Need("goal_noise", "--hardest-share above 0", lambda c: c.section.hardest_share)
     ],
     HggSettings: [
         Need(
             "start_weight",
-            "a task whose starts vary",
+            "an environment whose starts vary",
             lambda c: (
                 c.settings.run.goal_generator
-                or isinstance(c.own, HssggSettings)
-                or c.world().own_starts_vary
+                or isinstance(c.section, HssggSettings)
+                or c.world.own_starts_vary
             ),
+            asks_env=True,
         )
     ],
-    HssggSettings: [Need("anneal_cycles", "--beta above 0", lambda c: c.own.beta)],
-    MegaSettings: [Need("omega_bias", "--omega true", lambda c: c.own.omega)],
+    HssggSettings: [Need("anneal_cycles", "--beta above 0", lambda c: c.section.beta)],
+    MegaSettings: [Need("omega_bias", "--omega true", lambda c: c.section.omega)],
     TeacherSettings: [
-        Need("epsilon", "--choice epsilon_greedy", lambda c: c.own.choice == "epsilon_greedy"),
-        Need("temperature", "--choice boltzmann", lambda c: c.own.choice == "boltzmann"),
+        Need("epsilon", "--choice epsilon_greedy", lambda c: c.section.choice == "epsilon_greedy"),
+        Need("temperature", "--choice boltzmann", lambda c: c.section.choice == "boltzmann"),
         Need(
-            "smoothing", "--teacher online or naive", lambda c: c.own.teacher in ("online", "naive")
+            "smoothing",
+            "--teacher online or naive",
+            lambda c: c.section.teacher in ("online", "naive"),
         ),
-        Need("window", "a --teacher other than online", lambda c: c.own.teacher != "online"),
-        Need("drawn_tasks", "no --starts or --goals", lambda c: not (c.own.starts or c.own.goals)),
+        Need("window", "a --teacher other than online", lambda c: c.section.teacher != "online"),
+        Need(
+            "drawn_tasks",
+            "no --starts or --goals",
+            lambda c: not (c.section.starts or c.section.goals),
+        ),
     ],
 }
 """By the settings' class, and so for its subclasses too. Other settings always have an effect."""
 
 
-def unmet_need(key: str, context: Context) -> str:
-    """What a setting of a section in use needs in order to have an effect; empty if nothing."""
-    unmet = (
-        need.remedy
-        for kind in type(context.own).__mro__
-        for need in NEEDS.get(kind, ())
-        if key in need.keys.split() and not need.is_met(context)
-    )
-    return next(unmet, "")
+def _needs(key: str, section: object) -> list[Need]:
+    needs = (need for kind in type(section).__mro__ for need in NEEDS.get(kind, ()))
+    return [need for need in needs if key in need.keys.split()]
 
 
-class Given(NamedTuple):
-    """A value that the user gave, in a file or as a flag."""
-
-    origin: Path | None
-    name: str
-    """As it was written."""
-    section: str
-    key: str
-    value: Any
-    needs: str = ""
-    """What it lacks to have an effect."""
-    is_spare: bool = False
-    """It misleads no one if it has no effect."""
+def depends_on_env(key: str, section: object) -> bool:
+    return any(need.asks_env for need in _needs(key, section))
 
 
-def no_effect(name: str, needs: str) -> str:
-    return f"{name} has no effect here; it needs {needs}"
-
-
-def require_effect(given: Iterable[Given]) -> None:
-    """Refuse a value that changes nothing. Of several runs, as in a sweep, it must change one."""
-    uses = defaultdict(list)
-    for each in given:
-        uses[each.origin, each.name].append(each)
-    for (origin, name), same in uses.items():
-        varies = len({each.value for each in same}) > 1
-        if all(each.needs for each in same) and (varies or not all(e.is_spare for e in same)):
-            problem = no_effect(name, same[0].needs)
-            raise InputError(f"{origin}: {problem}" if origin else problem)
+def unmet_need(key: str, section: object, settings: Settings, world: World | None) -> str:
+    """What a setting of a section in use needs in order to have an effect; empty if nothing.
+    Without a `world`, the conditions that ask it count as met."""
+    context = Context(section, settings, cast("World", world))
+    needs = (need for need in _needs(key, section) if world or not need.asks_env)
+    return next((need.remedy for need in needs if not need.is_met(context)), "")

@@ -12,7 +12,7 @@ class RunSettings(Section):
     """What is trained, and for how long."""
 
     task: str = "point-maze"
-    """What to learn."""
+    """The environment to learn in."""
     generator: str = "frontier"
     """What chooses the tasks to practise: their starts, or their goals if the test varies those.
     module:Class or file.py:Class is one of your own."""
@@ -21,7 +21,7 @@ class RunSettings(Section):
     learner: str = "trpo"
     """What improves the policy."""
     added_reward: str = ""
-    """gail or bgail: a reward for acting as demonstrations do, on top of the task's."""
+    """gail or bgail: a reward for acting as demonstrations do, on top of the environment's."""
     seed: int = bounded(0, 0, 2**63 - 1)
     """The same settings and seed give the same run."""
     steps: int = 8_000_000
@@ -31,12 +31,12 @@ class RunSettings(Section):
     schedule_steps: int = bounded(0, 0, 10**12)
     """The steps over which they fall. 0 is the budget that the run begins with."""
     final_pace: float = bounded(0.05, 1e-6, 1)
-    """The share of their first size that they keep from then on."""
+    """The final learning-rate multiplier: the share of their first size that they keep."""
     averaged_updates: int = bounded(0, 0, 10**12)
-    """Test and save a moving average of the policy's weights over about this many updates. It is
-    steadier than the weights that train. 0 is off."""
+    """A moving average of the policy's weights, over about this many updates, is what gets tested
+    and saved. It is steadier than the weights that train. 0 is off."""
     simulations: int = bounded(256, 1, 4096)
-    """Episodes that run side by side."""
+    """The number of parallel envs: episodes that run side by side."""
     evaluate_every: int = bounded(0, 0, 10**12)
     """Iterations (learner updates) between tests. 0 means 10, or more
     where a test could take more steps than the training between two."""

@@ -1,38 +1,19 @@
 """A run folder's settings. It may come from anyone, so only code that the user names is run."""
 
 import filecmp
-import shlex
 from pathlib import Path
 
 from goal_curriculum.core.errors import require
-from goal_curriculum.core.files.imports import names_code
-from goal_curriculum.experiments.settings.resolution import (
-    Layer,
-    Settings,
-    load_settings,
-    read_layer,
+from goal_curriculum.experiments.settings.resolution import load_settings
+from goal_curriculum.experiments.settings.schema import Settings
+from goal_curriculum.experiments.settings.sources import (
+    MAY_NAME_CODE,
+    Table,
+    code_named_in,
+    key_of,
+    read_table,
+    require_repeated,
 )
-
-MAY_NAME_CODE = ("env", "generator")
-
-
-def code_named_in(path: Path) -> dict[str, str]:
-    """The settings of a file that would import a module, by their flags' names."""
-    pairs = ((name.rpartition(".")[2], str(value)) for name, value in read_layer(path).items())
-    return {key: name for key, name in sorted(pairs) if key in MAY_NAME_CODE and names_code(name)}
-
-
-def as_flags(named: dict[str, str]) -> str:
-    return "".join(f" --{key} {shlex.quote(name)}" for key, name in named.items())
-
-
-def require_repeated(path: Path, flags: Layer, keys: tuple[str, ...] = MAY_NAME_CODE) -> None:
-    wanted = set(keys) - {name.rpartition(".")[2] for name, value in flags.items() if value}
-    missing = {key: name for key, name in code_named_in(path).items() if key in wanted}
-    require(
-        not missing,
-        f"{path.parent}: this run imports code; to allow that, repeat it with{as_flags(missing)}",
-    )
 
 
 def _is_same_code(name: str, saved: str) -> bool:
@@ -47,11 +28,11 @@ def _is_same_code(name: str, saved: str) -> bool:
     return len(stems) == 1 and any(path.suffix == ".py" for path in paths)
 
 
-def settings_of_run(path: Path, flags: Layer, trains: bool = False) -> Settings:
+def settings_of_run(path: Path, flags: Table, trains: bool = False) -> Settings:
     """Flags of None are not given. Only training needs the generator."""
     flags = {name: value for name, value in flags.items() if value is not None}
     require_repeated(path, flags, MAY_NAME_CODE if trains else ("env",))
-    saved = {name.rpartition(".")[2]: value for name, value in read_layer(path).items()}
+    saved = {key_of(name): value for name, value in read_table(path).items()}
     for key in set(MAY_NAME_CODE) & set(flags):
         require(
             flags[key] == saved.get(key) or key in code_named_in(path),

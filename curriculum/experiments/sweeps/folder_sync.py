@@ -12,7 +12,7 @@ from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.experiments.distributed.sent_code import Code
 from goal_curriculum.experiments.saving import OnSave
 from goal_curriculum.experiments.settings.run_inputs import Files, unpacked, write_files
-from goal_curriculum.experiments.settings.saved import code_named_in
+from goal_curriculum.experiments.settings.sources import code_named_in
 from goal_curriculum.experiments.training import resume_run, start_run
 
 WRITTEN_LAST = "progress.csv", "policy.npz", "checkpoint.npz", "report.html", "result.json"

@@ -16,8 +16,8 @@ from goal_curriculum.core.files.snapshots import fingerprint
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.experiments.distributed.cluster import connected
 from goal_curriculum.experiments.distributed.sent_code import code_of, names_in
-from goal_curriculum.experiments.settings.resolution import flat_layer, read_layer
 from goal_curriculum.experiments.settings.run_inputs import copy_inputs, packed, write_settings
+from goal_curriculum.experiments.settings.sources import flat_table, read_table
 from goal_curriculum.experiments.sweeps.folder_sync import contents_of, resume_entry, train_away
 from goal_curriculum.experiments.sweeps.sweep_files import GridEntry
 from goal_curriculum.experiments.training import start_run
@@ -74,8 +74,8 @@ def require_same_run(entry: GridEntry, folder: RunFolder) -> None:
     RunFolder.open(folder.path)
     files = packed(entry.settings)
     del files[folder.settings.name]
-    wanted = flat_layer(entry.settings.as_table(), folder.settings)
-    found = read_layer(folder.settings)
+    wanted = flat_table(entry.settings.as_table(), folder.settings)
+    found = read_table(folder.settings)
     differing = [
         key
         for key, value in found.items()

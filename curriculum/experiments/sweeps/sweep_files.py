@@ -11,17 +11,17 @@ from typing import Any, NamedTuple
 
 from goal_curriculum.core.errors import InputError, require
 from goal_curriculum.core.run_folder import RunFolder
-from goal_curriculum.experiments.settings.effects import Given, require_effect
-from goal_curriculum.experiments.settings.resolution import (
+from goal_curriculum.experiments.settings.resolution import read_settings
+from goal_curriculum.experiments.settings.schema import Settings, takes_a_list
+from goal_curriculum.experiments.settings.sources import (
     PRESETS,
-    Layer,
-    Settings,
-    flat_layer,
+    Table,
+    flat_table,
     read_toml,
-    resolve_settings,
-    takes_a_list,
+    require_repeated,
 )
-from goal_curriculum.experiments.settings.saved import require_repeated
+from goal_curriculum.experiments.settings.unused import require_effect
+from goal_curriculum.experiments.settings.values import Value
 
 MAX_RUNS = 10_000
 MAX_NAME_LENGTH = 120
@@ -49,7 +49,7 @@ def read_grid(path: Path) -> list[GridEntry]:
     count = sum(math.prod(map(len, axes.values())) for axes in all_axes)
     require(count <= MAX_RUNS, f"{path}: {count:,} runs are over the limit of {MAX_RUNS:,}")
     entries: dict[frozenset[object], GridEntry] = {}
-    all_given: list[Given] = []
+    all_given: list[Value] = []
     for axes in all_axes:
         keys = sorted(axes, key=lambda key: key == "seed")
         for values in product(*(axes[key] for key in keys)):
@@ -62,7 +62,7 @@ def read_grid(path: Path) -> list[GridEntry]:
     return list(entries.values())
 
 
-def _in_effect(settings: Settings, given: list[Given]) -> frozenset[object]:
+def _in_effect(settings: Settings, given: list[Value]) -> frozenset[object]:
     """Entries that differ only in values without an effect are the same run."""
     idle = {(each.section, each.key) for each in given if each.needs}
     return frozenset(
@@ -75,7 +75,7 @@ def _in_effect(settings: Settings, given: list[Given]) -> frozenset[object]:
 
 def _axes(table: dict[str, Any], path: Path) -> dict[str, list[Any]]:
     axes: dict[str, list[Any]] = {}
-    for name, value in flat_layer(table, path).items():
+    for name, value in flat_table(table, path).items():
         key = PLURALS.get(name, name)
         require(key not in axes, f"{path}: {key} is set twice")
         require(key == name or isinstance(value, list), f"{path}: {name} must be a list")
@@ -87,7 +87,7 @@ def _axes(table: dict[str, Any], path: Path) -> dict[str, list[Any]]:
     return axes
 
 
-def _entry(layer: Layer, path: Path) -> tuple[GridEntry, list[Given]]:
+def _entry(layer: Table, path: Path) -> tuple[GridEntry, list[Value]]:
     given = {key: value for key, value in layer.items() if key != "preset"}
     preset = str(layer.get("preset", "")).strip()
     source: str | Path | None = preset or None
@@ -100,7 +100,7 @@ def _entry(layer: Layer, path: Path) -> tuple[GridEntry, list[Given]]:
         f'{path}: name a preset, such as preset = "point-maze"',
     )
     try:
-        settings, values = resolve_settings(source, {"threads": 1} | given, flags_from=path)
+        settings, values = read_settings(source, {"threads": 1} | given, flags_from=path).resolve()
     except InputError as error:
         raise InputError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from None
     return GridEntry(_folder_name(preset, given, settings), settings), values
@@ -114,7 +114,7 @@ def _plain(value: Any) -> str:
     return text if re.search(r"[./:]", text) else text.lower()
 
 
-def _folder_name(preset: str, given: Layer, settings: Settings) -> str:
+def _folder_name(preset: str, given: Table, settings: Settings) -> str:
     run, sections = settings.run, settings.sections()
     words = [_plain(preset) or run.task, run.generator]
     for key, value in sorted(given.items()):

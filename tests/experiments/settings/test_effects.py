@@ -22,12 +22,9 @@ from goal_curriculum.experiments.building.learners import ADDED_REWARDS, LEARNER
 from goal_curriculum.experiments.building.registry import GENERATORS
 from goal_curriculum.experiments.experiment import Experiment
 from goal_curriculum.experiments.settings.effects import NEEDS
-from goal_curriculum.experiments.settings.resolution import (
-    full_name,
-    load_settings,
-    resolve_settings,
-    section_types,
-)
+from goal_curriculum.experiments.settings.resolution import load_settings, read_settings
+from goal_curriculum.experiments.settings.schema import section_types
+from goal_curriculum.experiments.settings.sources import full_name
 from goal_curriculum.generators import goal_gan, mega
 
 ITERATIONS = 10
@@ -218,7 +215,7 @@ def flags_for(section, setup):
 
 def trace(flags, name=""):
     """After each iteration, a digest of what was practised and learned."""
-    settings, given = resolve_settings(None, flags)
+    settings, given = read_settings(None, flags).resolve()
     require(not any(each.needs for each in given if each.name == name), "refused")
     experiment = Experiment(settings)
 

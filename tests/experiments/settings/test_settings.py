@@ -2,6 +2,7 @@ import io
 import json
 import os
 import sys
+import tomllib
 from dataclasses import dataclass, fields
 from pathlib import Path
 
@@ -10,17 +11,12 @@ import tomli_w
 
 from goal_curriculum import InputError
 from goal_curriculum.envs import TASKS, MazeSettings
-from goal_curriculum.experiments import cli as command_line
-from goal_curriculum.experiments.cli.flags import field_docs
-from goal_curriculum.experiments.settings.resolution import (
-    PRESETS,
-    load_settings,
-    plain_defaults,
-    read_layer,
-    section_types,
-    task_section,
-)
+from goal_curriculum.experiments.cli import commands as command_line
+from goal_curriculum.experiments.cli.help import field_docs
+from goal_curriculum.experiments.settings.resolution import load_settings, read_settings
 from goal_curriculum.experiments.settings.saved import settings_of_run
+from goal_curriculum.experiments.settings.schema import plain_defaults, section_types
+from goal_curriculum.experiments.settings.sources import PRESETS
 
 
 def from_file(text, **flags):
@@ -189,7 +185,7 @@ def test_no_setting_of_every_run_shares_its_name_with_another():
         ("point-maze baseline=linear value_hidden=8", "--baseline mlp"),
         ("grid-maze learner=ddpg categorical=true", "a learner with a stochastic policy"),
         ("grid-maze initial_std=0.1", "--categorical false"),
-        ("point-maze inner_weight=1", "a task with a reward of its own"),
+        ("point-maze inner_weight=1", "an environment with a reward of its own"),
         ("point-maze-goals patience=9", "a curriculum of starts"),
         (
             "point-maze generator=uniform goal_generator=frontier patience=9",
@@ -217,14 +213,13 @@ def test_a_flag_for_a_part_that_is_off_is_refused(words, needs):
         ("task = 'ant-maze'\n[point-maze]\nmaze = 'rooms'\n[ant-maze]", [], "ant-maze"),
     ],
 )
-def test_a_files_maze_follows_the_task(cli, monkeypatch, text, flags, task):
-    started = []
-    monkeypatch.setattr(command_line, "start_run", lambda settings, *_: started.append(settings))
-    monkeypatch.setattr(command_line, "_conclude", lambda folder: 0)
+def test_a_files_maze_follows_the_task(cli, text, flags, task):
     Path("mine.txt").write_text("####\n#OG#\n####")
     Path("run.toml").write_text(text + "\nmaze = 'mine.txt'")
-    assert cli("run", "run.toml", *flags).err == ""
-    assert (started[0].run.task, started[0].task.maze) == (task, str(Path("mine.txt").absolute()))
+    result = cli("run", "run.toml", *flags, "--dry-run")
+    assert result.err == ""
+    shown = tomllib.loads(result.out)
+    assert (shown["task"], shown[task]["maze"]) == (task, str(Path("mine.txt").absolute()))
 
 
 def test_a_file_may_serve_several_learners_and_flags_may_switch_its_parts_off():
@@ -249,8 +244,7 @@ def test_a_copy_of_a_preset_or_of_a_runs_settings_loads(preset):
 
 def test_an_envs_arguments_may_be_a_table():
     Path("run.toml").write_text("env_kwargs = {Maze-Map = [[1]], far = {a = false}}")
-    layer = read_layer(Path("run.toml"))
-    kwargs = task_section("env", [(layer, None)]).env_kwargs
+    kwargs = read_settings("run.toml", {"env": "Unopened-v0"}).env_settings.env_kwargs
     assert json.loads(kwargs) == {"Maze-Map": [[1]], "far": {"a": False}}
 
 
@@ -303,7 +297,7 @@ def test_an_oserror_in_a_users_env_keeps_its_traceback(cli):
 def test_help_fits_a_narrow_code_page(monkeypatch):
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
     with pytest.raises(SystemExit, match="0"):
-        command_line.main(["run", "--help"])
+        command_line.main(["run", "point-maze", "--help"])
     assert b"--trpo.discount" in sys.stdout.buffer.getvalue()
 
 

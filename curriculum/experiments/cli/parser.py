@@ -1,0 +1,160 @@
+"""The commands and their arguments. The registries load only for a command that takes settings."""
+
+import argparse
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from goal_curriculum.core.errors import InputError, require, unknown_name
+
+COMMANDS = {
+    "run": "train, and write a report",
+    "resume": "continue a run, to its budget or to a new total",
+    "evaluate": "test a run's policy",
+    "report": "rebuild a run's report, or compare runs",
+    "sweep": "train a grid of presets, settings and seeds, here or on a Ray cluster",
+    "play": "watch a run's policy: in a window if there is a display, else as a video",
+    "record": "write a run's solved episodes as demonstrations",
+    "check": "examine your own env, and say which generators it supports",
+    "list": "show the presets, environments, generators and learners",
+}
+HELP = {"-h", "--help"}
+RUN_USAGE = """curriculum run PRESET|FILE.toml [--SETTING VALUE ...]
+       curriculum run --maze FILE|--env ID|--mjcf FILE [--SETTING VALUE ...]"""
+SHORT_FLAGS = "A section's name can be left out: --max-kl for --trpo.max-kl."
+MORE_HELP = """\
+The environment, the generator, the learner and the policy have settings too.
+To see those of a run, with their defaults, add --help to its command:
+
+  curriculum run point-maze --help
+  curriculum run ant-maze --generator brownian --learner ppo --help
+  curriculum run --env --help     (a Gymnasium env of your own)
+  curriculum run --mjcf --help    (a MuJoCo model of your own)
+
+`curriculum list` names the presets, generators and learners."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(message)
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    words = _tidy(argv) or ["--help"]
+    parser, commands = _parsers()
+    if words[0] in ("run", "check") and HELP & set(words):
+        _describe_settings(commands[words[0]], [word for word in words if word not in HELP])
+        words = [words[0], "--help"]
+    elif words[0] in ("run", "check"):
+        from goal_curriculum.experiments.cli.flags import accept_settings
+
+        accept_settings(commands[words[0]], only="env" if words[0] == "check" else None)
+    return _parse(parser, commands, words)
+
+
+def _tidy(argv: Sequence[str]) -> list[str]:
+    words = [re.sub(r"^--[^=]+", lambda flag: flag[0].replace("_", "-"), word) for word in argv]
+    for position in reversed(range(1, len(words))):
+        # argparse would take the value of `--start -4,0` for a flag.
+        if re.match(r"-[\d.]", words[position]) and re.fullmatch(r"--[^=]+", words[position - 1]):
+            words[position - 1] += "=" + words.pop(position)
+    return words
+
+
+def _parse(parser: _Parser, commands: dict[str, _Parser], words: list[str]) -> argparse.Namespace:
+    arguments, unknown = parser.parse_known_args(words)
+    if unknown and unknown[0].startswith("--"):
+        flags = commands[arguments.command]._option_string_actions
+        raise unknown_name("flag", unknown[0].partition("=")[0], flags)
+    require(not unknown, f"unexpected argument: {' '.join(unknown)}")
+    return arguments
+
+
+def _describe_settings(command: _Parser, words: list[str]) -> None:
+    """Add to a command's help the settings that its other words ask about."""
+    from goal_curriculum.envs.external.settings import EnvSettings
+    from goal_curriculum.experiments.cli.help import describe_section
+    from goal_curriculum.experiments.settings.run_settings import RunSettings
+
+    if words[0] == "check":
+        describe_section(command, "env", EnvSettings, lambda item: item.default)
+    elif len(words) == 1:
+        describe_section(command, "", RunSettings)
+        command.epilog = MORE_HELP
+    else:
+        from goal_curriculum.experiments.cli.flags import accept_settings, describe_parts
+
+        parser, commands = _parsers()
+        accept_settings(commands["run"], needs_values=False)
+        describe_parts(command, _parse(parser, commands, words))
+
+
+def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
+    parser = _Parser(
+        prog="curriculum", description="Start-state and goal curricula for sparse rewards."
+    )
+    subparsers = parser.add_subparsers(dest="command", required=True)
+    commands = {
+        name: subparsers.add_parser(
+            name,
+            help=summary,
+            description=summary,
+            allow_abbrev=False,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        for name, summary in COMMANDS.items()
+    }
+    repeat = "repeat the run's module:name, which is not imported otherwise"
+    for name in "resume", "evaluate", "play", "record":
+        commands[name].add_argument("folder", metavar="DIR", help="a run folder")
+        commands[name].add_argument("--env", metavar="NAME", help=repeat)
+
+    commands["run"].usage = RUN_USAGE
+    commands["run"].description = f"Train, and write a report.\n{SHORT_FLAGS}"
+    add = commands["run"].add_argument
+    add("source", nargs="?", metavar="PRESET|FILE.toml", help="see `curriculum list`")
+    add("--out", type=Path, metavar="DIR", help="the run folder; by default a new one in runs/")
+    add("--body", type=str.lower, choices=["point", "ant"], help="what moves through --maze")
+    add("--dry-run", action="store_true", help="only print each setting's value and its origin")
+
+    add = commands["resume"].add_argument
+    add("--generator", metavar="NAME", help=repeat)
+    add("--steps", metavar="N", help="a new total budget")
+    add("--device", metavar="NAME", help="go on on another device")
+    add("--workers", metavar="N", help="go on with this many workers")
+
+    add = commands["evaluate"].add_argument
+    add("--starts", default="", metavar="FILE", help="starts to test, as CSV or .npy")
+    add("--goals", default="", metavar="FILE", help="goals: one for each start, or one for all")
+    add("--json", action="store_true", help="print JSON, with each task's outcome")
+
+    add = commands["report"].add_argument
+    add("folders", nargs="+", type=Path, metavar="DIR", help="run folders, or folders of them")
+    add("--out", type=Path, metavar="FILE", help="write it here")
+    add("--threshold", type=float, metavar="X", help="the success to count steps to (default 0.9)")
+
+    add = commands["sweep"].add_argument
+    add("file", type=Path, metavar="FILE.toml", help="settings, in which a list is an axis")
+    add("--out", type=Path, metavar="DIR", help="where the runs go; by default runs/FILE")
+    add("--cpus", type=int, metavar="N", help="cores for the local instance; by default all")
+    add = commands["sweep"].add_mutually_exclusive_group().add_argument
+    add("--list", action="store_true", help="print the grid, and how far each run is")
+    add("--index", type=int, metavar="N", help="train only this entry, from 0, without Ray")
+
+    add = commands["play"].add_argument
+    add("--out", type=Path, metavar="FILE.mp4", help="write a video here")
+    add("--episodes", type=int, default=6, metavar="N", help="test tasks to show (default 6)")
+
+    add = commands["record"].add_argument
+    add("--out", type=Path, required=True, metavar="FILE.npz", help="write them here")
+    add("--episodes", type=int, default=25, metavar="N", help="how many (default 25)")
+    add("--seed", type=int, default=0, metavar="N", help="which tasks are drawn")
+
+    commands["check"].usage = "curriculum check ENV [--SETTING VALUE ...]"
+    commands["check"].add_argument("name", metavar="ENV", help="an id, or module:factory")
+    for name in "run", "resume", "sweep":
+        commands[name].add_argument(
+            "--address", default="", metavar="HOST:PORT", help="the Ray cluster to join, or auto"
+        )
+    return parser, commands

@@ -1,0 +1,173 @@
+"""The order of a run's settings: defaults < environment < learner < preset or file < flags."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from goal_curriculum.core.errors import require
+from goal_curriculum.core.protocols import World
+from goal_curriculum.core.run_folder import RunFolder
+from goal_curriculum.envs import OWN_TASKS, TASKS
+from goal_curriculum.experiments.building.learners import FAMILY_DEFAULTS, LEARNERS
+from goal_curriculum.experiments.settings.env_defaults import scaled_defaults
+from goal_curriculum.experiments.settings.run_settings import RunSettings
+from goal_curriculum.experiments.settings.scaling import scaled_settings
+from goal_curriculum.experiments.settings.schema import (
+    CHOICES,
+    ENVIRONMENTS,
+    Parts,
+    as_registered,
+    chosen_name,
+    chosen_parts,
+    plain_defaults,
+)
+from goal_curriculum.experiments.settings.sources import (
+    EXTERNAL_BASE,
+    PRESETS,
+    PUBLISHED_BASE,
+    Layer,
+    Table,
+    file_layer,
+    flag_layer,
+    full_name,
+    is_of_run,
+    require_repeated,
+    settings_file,
+    tidy,
+)
+
+MEASURED = "measured from the environment"
+
+
+class Request(NamedTuple):
+    """What the user asked for: the two top layers, and what they say about those beneath."""
+
+    task: str
+    """The environment's name."""
+    file: Layer
+    flags: Layer
+    is_published: bool
+    """The published experiments' shared settings stand in for the environment's tuned ones."""
+    is_resolved: bool
+    """The file is a run folder's, and complete: nothing is tuned or measured beneath it."""
+
+    @property
+    def awaits_env(self) -> bool:
+        """Whether any default, even the choice of generator, may follow from the opened env."""
+        return self.task in OWN_TASKS and not self.is_resolved
+
+
+def stack(request: Request, world: World | None) -> tuple[Parts, list[Layer]]:
+    """The chosen parts, and the layers over the fields' defaults, lowest first. Without a `world`,
+    the layers that are measured from it are left out."""
+    task, file, flags = request.task, request.file, request.flags
+    tuned = _tuned_layers(request, world)
+    parts = chosen_parts(_merged([*tuned, file, flags]) | {"task": task})
+    declared = _in_section(task, ENVIRONMENTS[task].defaults)
+    environment = [Layer(f"environment {task}", declared, is_converted=True), *tuned]
+    if request.is_resolved:
+        return parts, [*environment, file, flags]
+    tuned_for = chosen_parts(_merged([*tuned, file] if request.is_published else tuned))["learner"]
+    learner = _learner_layer(parts["learner"], tuned_for, _merged(tuned))
+    return parts, [_scaled_layer(parts, world), *environment, learner, file, flags]
+
+
+def _tuned_layers(request: Request, world: World | None) -> list[Layer]:
+    """A built-in environment's tuned settings are the preset of its name. A user's are measured,
+    unless it suggests a preset."""
+    if request.is_resolved:
+        return []
+    layers = [file_layer(EXTERNAL_BASE)] if request.awaits_env else []
+    if request.awaits_env and world:
+        layers.append(Layer(MEASURED, scaled_defaults(world)))
+        if preset := getattr(world, "preset", None):
+            layers.append(file_layer(PRESETS[preset]))
+    base = PUBLISHED_BASE if request.is_published else PRESETS.get(request.task)
+    return [*layers, file_layer(base)] if base else layers
+
+
+def _scaled_layer(parts: Parts, world: World | None) -> Layer:
+    """The generators' distances and round lengths, in the environment's own scale."""
+    scaled, table = scaled_settings(world) if world else {}, {}
+    for name in parts["generator"], parts["goal_generator"]:
+        table |= _in_section(name, scaled.get(name, {}))
+    return Layer(MEASURED, table)
+
+
+def _learner_layer(name: str, tuned_for: str, tuned: Table) -> Layer:
+    """Its family's defaults, if the environment was tuned for the other family, and its own."""
+    learner = LEARNERS[name]
+    is_tuned = LEARNERS[tuned_for].family == learner.family
+    of_family = {
+        key: value
+        for key, value in ({} if is_tuned else FAMILY_DEFAULTS[learner.family]).items()
+        if not (key in tuned and key.startswith(f"{learner.family}."))
+    }
+    return Layer(f"learner {name}", of_family | dict(learner.defaults))
+
+
+def _merged(layers: Iterable[Layer]) -> Table:
+    return {name: value for layer in layers for name, value in layer.table.items()}
+
+
+def _in_section(section: str, values: Mapping[str, Any]) -> Table:
+    return {tidy(full_name(section, key)): value for key, value in values.items()}
+
+
+def read_request(
+    source: str | Path | None,
+    flags: Mapping[str, Any] | None = None,
+    resolved: bool = False,
+    flags_from: Path | None = None,
+) -> Request:
+    top = flag_layer(flags or {}, flags_from)
+    file = _source_layer(source, resolved)
+    if file.file and not resolved and RunFolder(file.file.parent).result.exists():
+        require_repeated(file.file, top.table)
+    if {"env_kwargs", "env.env_kwargs"} & set(top.table):
+        file.table.pop("env.xml_file", None)  # It is a copy of what the file's own kwargs named.
+    base = str(file.table.pop("base", "tuned")).strip().lower()
+    require(
+        base in ("tuned", "published"),
+        f"{file.file}: base must be tuned or published, got {base!r}",
+    )
+    return Request(_chosen_task(file.table, top.table), file, top, base == "published", resolved)
+
+
+def task_in(source: str | Path | None) -> str:
+    """The environment that a preset or a file chooses by itself."""
+    return _chosen_task(_source_layer(source, resolved=False).table, {})
+
+
+def _source_layer(source: str | Path | None, resolved: bool) -> Layer:
+    if source is None:
+        return Layer("", {})
+    if task := as_registered(source, TASKS):
+        # Its preset is among the environment's layers, where the learner's may cover it.
+        return Layer(f"preset {task}", {"task": task})
+    path = settings_file(source)
+    layer = file_layer(path)._replace(follows_env=True)
+    if resolved or is_of_run(path):
+        return layer._replace(table=_with_newer_settings_off(layer.table))
+    return layer._replace(is_users=path not in PRESETS.values())
+
+
+def _with_newer_settings_off(saved: Table) -> Table:
+    """A run's file lacks the settings that came after it. To repeat the run, they keep their plain
+    defaults, whatever the environment's preset has made of them since."""
+    sections = {name.rpartition(".")[0] for name in saved}
+    return {
+        full_name(section, key): value
+        for section, defaults in plain_defaults().items()
+        for key, value in defaults.items()
+        if section in sections and key not in saved and key not in CHOICES
+    } | saved
+
+
+def _chosen_task(file: Table, flags: Table) -> str:
+    """An env, a model, or a file's section for just one environment is enough to choose it."""
+    given = file | flags
+    external = [name for name in OWN_TASKS if {name, f"{name}.{name}"} & set(given)]
+    written = list({as_registered(name.rpartition(".")[0], TASKS) for name in file} - {None})
+    implied = *external, *written * (len(written) == 1), RunSettings.task
+    return chosen_name("task", given.get("task", implied[0]))
