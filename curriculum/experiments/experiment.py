@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from goal_curriculum.algos.gail import Gail
+from goal_curriculum.algos.imitation.gail import Gail
 from goal_curriculum.algos.networks.layers import keep_torch_on_one_thread, load_weights, weights_of
 from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.schedules import averaging_share, scheduled_share

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 
-from goal_curriculum.algos import gail
+from goal_curriculum.algos.imitation import gail
 from goal_curriculum.algos.networks.distributions import Categorical, Gaussian
 from goal_curriculum.algos.off_policy import acer
 from goal_curriculum.algos.on_policy import bgpo, copos, objectives

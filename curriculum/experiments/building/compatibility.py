@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from goal_curriculum.algos.gail import Gail
+from goal_curriculum.algos.imitation.gail import Gail
 from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.core.errors import InputError, require
 from goal_curriculum.core.protocols import World

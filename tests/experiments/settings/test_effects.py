@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from goal_curriculum import InputError
-from goal_curriculum.algos import gail
+from goal_curriculum.algos.imitation import gail
 from goal_curriculum.core.errors import require
 from goal_curriculum.envs import OWN_TASKS, TASKS
 from goal_curriculum.envs.mazes.point_maze import PointMaze
