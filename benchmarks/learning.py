@@ -15,7 +15,7 @@ from typing import NamedTuple
 from plain import PLAIN_TRPO
 
 from goal_curriculum.core.run_folder import RunFolder
-from goal_curriculum.experiments.building.assembly import choosing
+from goal_curriculum.experiments.building.compatibility import choosing
 from goal_curriculum.experiments.settings.sources import PRESETS
 from goal_curriculum.reports.summary import compact
 

@@ -79,7 +79,7 @@ class BaseWorld(World):
     @property
     def capabilities(self) -> Capabilities:
         return Capabilities(
-            missing={"reward_machine": "choose an environment with one, such as point-maze-stages"},
+            missing={"reward_machine": "choose one such as point-maze-stages"},
             one_goal=self.varies == "starts",
             one_start=self.varies == "goals" and not self.own_starts_vary,
             draws_starts=self.own_starts_vary,

@@ -161,7 +161,7 @@ class SensedWorld(World):
         missing.setdefault("reward_machine", "the senses hide its state; leave them as they are")
         if self.settings.hide == "goal":
             missing["visible_goal"] = (
-                "hide = goal keeps the goals from the critic; do not hide them"
+                "it asks the critic about goals, which hide = goal keeps from it"
             )
         return replace(bare, missing=missing)
 

@@ -9,7 +9,7 @@ from goal_curriculum.core.rollouts.rollout import rollout
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.tasks import Episodes
 from goal_curriculum.experiments.building.assembly import world_for
-from goal_curriculum.experiments.building.compatibility import saved_policy
+from goal_curriculum.experiments.building.policies import saved_policy
 from goal_curriculum.experiments.settings.saved import settings_of_run
 
 TASKS_AT_ONCE = 4096

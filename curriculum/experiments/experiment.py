@@ -21,13 +21,13 @@ from goal_curriculum.core.rollouts.collector import BatchedGoalStartExploration
 from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.tasks import Episodes
 from goal_curriculum.experiments.building.assembly import build_generator, world_for
-from goal_curriculum.experiments.building.compatibility import (
+from goal_curriculum.experiments.building.compatibility import require_fit
+from goal_curriculum.experiments.building.learners import LEARNERS
+from goal_curriculum.experiments.building.policies import (
     added_reward_for,
-    require_trainable,
     saved_policy,
     usable_device,
 )
-from goal_curriculum.experiments.building.learners import LEARNERS
 from goal_curriculum.experiments.distributed.remote_collector import RemoteExploration
 from goal_curriculum.experiments.run_logger import Progress
 from goal_curriculum.experiments.settings.resolution import Settings
@@ -41,7 +41,7 @@ class Experiment:
         weights, actions, learner, generator, added = np.random.SeedSequence(run.seed).spawn(5)
         keep_torch_on_one_thread()
         self.world = world = world_for(settings, world)
-        require_trainable(settings, world)
+        require_fit(settings, world)
         entry, rng = LEARNERS[run.learner], np.random.default_rng(weights)
         self.trained = PolicyNetwork(
             world.sizes, settings.policy, rng, entry.family == "ddpg", world.observation_spec

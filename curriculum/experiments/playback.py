@@ -21,7 +21,7 @@ from goal_curriculum.envs.rendering.opengl import (
     choose_offscreen_opengl,
 )
 from goal_curriculum.experiments.building.assembly import world_for
-from goal_curriculum.experiments.building.compatibility import saved_policy
+from goal_curriculum.experiments.building.policies import saved_policy
 from goal_curriculum.experiments.progress import progress_bar
 from goal_curriculum.experiments.settings.saved import settings_of_run
 

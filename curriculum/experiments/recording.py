@@ -16,7 +16,7 @@ from goal_curriculum.core.rollouts.rollout import policy_actor, trace
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.experiments.building.assembly import world_for
-from goal_curriculum.experiments.building.compatibility import saved_policy
+from goal_curriculum.experiments.building.policies import saved_policy
 from goal_curriculum.experiments.settings.saved import settings_of_run
 
 MAX_EPISODES = 1000

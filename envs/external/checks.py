@@ -78,7 +78,7 @@ class CheckResult:
     @property
     def capabilities(self) -> Capabilities:
         """As far as the checks can tell them."""
-        notes = {name: self.obstacle or self.lack(check) for name, check in PROVED_BY.items()}
+        notes = {name: self.lack(check) for name, check in PROVED_BY.items()}
         return Capabilities(missing={name: note for name, note in notes.items() if note})
 
     @property

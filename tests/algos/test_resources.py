@@ -11,7 +11,7 @@ from goal_curriculum.algos.buffers.step_ring import StepRing
 from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.networks.settings import PolicySettings
 from goal_curriculum.core.protocols import Sizes
-from goal_curriculum.experiments.building.compatibility import usable_device
+from goal_curriculum.experiments.building.policies import usable_device
 from goal_curriculum.experiments.experiment import Experiment
 from goal_curriculum.experiments.settings.resolution import load_settings
 

@@ -9,7 +9,7 @@ from goal_curriculum import Episodes, Sandbox
 from goal_curriculum.core.files.snapshots import load_snapshot, save_snapshot
 from goal_curriculum.core.learning import Critic
 from goal_curriculum.core.rollouts.trajectories import blank_trajectories
-from goal_curriculum.experiments.building.assembly import choosing
+from goal_curriculum.experiments.building.compatibility import choosing
 from goal_curriculum.experiments.building.registry import GENERATORS
 
 NEAR_IS_EASY = Critic(lambda inputs: np.exp(-np.abs(inputs[:, -2:]).sum(axis=1)), (0, 1), 0.98)

@@ -1,15 +1,11 @@
-"""Each generator, built for a task from its settings. It chooses the part that the task varies."""
+"""Each generator, built from its settings. It chooses the part that the environment varies."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-import torch
 
-from goal_curriculum.algos.networks.policy import PolicyNetwork
-from goal_curriculum.algos.networks.settings import PolicySettings
-from goal_curriculum.algos.on_policy.settings import TrpoSettings
-from goal_curriculum.algos.on_policy.trpo import Trpo
+from goal_curriculum import generators as g
 from goal_curriculum.core.arrays import Floats
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.files.demonstrations import Demonstrations, read_demonstrations
@@ -17,43 +13,31 @@ from goal_curriculum.core.files.task_lists import read_tasks
 from goal_curriculum.core.generator import Seed, StateGenerator
 from goal_curriculum.core.protocols import Bounds, World
 from goal_curriculum.core.rollouts.sandbox import Sandbox
-from goal_curriculum.core.sections import bounded
+from goal_curriculum.core.sections import Section, bounded
 from goal_curriculum.core.tasks import Tasks
-from goal_curriculum.envs.external.world import is_own_env
-from goal_curriculum.generators.archive.generator import ArchiveGenerator, ArchiveSettings
-from goal_curriculum.generators.backplay import BackplayGenerator, BackplaySettings
-from goal_curriculum.generators.frontier.generator import FrontierGenerator, FrontierSettings
-from goal_curriculum.generators.goal_gan import GoalGanGenerator, GoalGanSettings
-from goal_curriculum.generators.learning_progress.alp_gmm import AlpGmmGenerator, AlpGmmSettings
-from goal_curriculum.generators.learning_progress.sagg_riac import (
-    SaggRiacGenerator,
-    SaggRiacSettings,
-)
-from goal_curriculum.generators.learning_progress.tscl import MAX_TASKS, TsclGenerator, TsclSettings
-from goal_curriculum.generators.oracle import OracleGenerator, OracleSettings
-from goal_curriculum.generators.self_play import SelfPlayGenerator, SelfPlaySettings, alice_sizes
-from goal_curriculum.generators.simple import FixedGenerator, ListGenerator, UniformGenerator, box
+from goal_curriculum.generators.learning_progress.tscl import MAX_TASKS
+from goal_curriculum.generators.self_play import alice_sizes
 
 DRAWN_LIST_LENGTH = 300
 
 
 @dataclass(frozen=True, kw_only=True)
-class FixedSettings:
+class FixedSettings(Section):
     """One task for every episode."""
 
     start: tuple[float, ...] = ()
-    """Where it starts (x,y in a maze). By default the task's own start."""
+    """Where it starts (x,y in a maze). By default the environment's own start."""
     goal: tuple[float, ...] = ()
-    """Its goal. By default the task's own."""
+    """Its goal. By default the environment's own."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class UniformSettings:
+class UniformSettings(Section):
     """Fresh draws from the distribution behind the test set."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class ListSettings:
+class ListSettings(Section):
     """Tasks from CSV files. Without a file, 300 are drawn once, as `uniform` draws them."""
 
     starts: str = field(default="", metadata={"copy_as": "starts.csv"})
@@ -65,7 +49,7 @@ class ListSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TeacherSettings(TsclSettings):
+class TeacherSettings(g.TsclSettings):
     """A teacher that follows learning progress over a fixed list of tasks."""
 
     starts: str = field(default="", metadata={"copy_as": "teacher-starts.csv"})
@@ -77,26 +61,28 @@ class TeacherSettings(TsclSettings):
 
 
 def fixed(sandbox: Sandbox[World], settings: FixedSettings, seed: Seed) -> StateGenerator:
-    world = sandbox.space
+    world, columns = sandbox.space, sandbox.space.columns
     starts, goals = world.nominal_task().starts, world.nominal_task().goals
-    for name, columns in ("start", world.start_columns), ("goal", world.goal_columns):
-        given = getattr(settings, name)
+    for name, given, names in (
+        ("start", settings.start, columns.starts),
+        ("goal", settings.goal, columns.goals),
+    ):
         require(
-            len(given) in (0, len(columns)),
-            f"fixed.{name} needs {','.join(columns) or 'no values here'}: {given}",
+            len(given) in (0, len(names)),
+            f"fixed.{name} needs {','.join(names) or 'no values here'}: {given}",
         )
     if settings.start:
         values = np.array([settings.start])
-        require(world.has_room(values)[0], f"start {settings.start} {world.no_room}")
-        starts = world.starts_from_columns(values)
+        require(columns.has_room(values)[0], f"start {settings.start} {columns.no_room}")
+        starts = columns.to_states(values)
     if settings.goal:
         goals = np.array([settings.goal])
-        require(world.settable_goals(goals)[0], f"fixed.goal {settings.goal} is no feasible goal")
-    return FixedGenerator(Tasks.of(starts, world.columns.goals_for(starts, goals)))
+        require(columns.is_settable(goals)[0], f"fixed.goal {settings.goal} is no feasible goal")
+    return g.FixedGenerator(Tasks.of(starts, columns.goals_for(starts, goals)))
 
 
 def uniform(sandbox: Sandbox[World], settings: UniformSettings, seed: Seed) -> StateGenerator:
-    return UniformGenerator(sandbox.space.sample_tasks, seed)
+    return g.UniformGenerator(sandbox.space.sample_tasks, seed)
 
 
 def _listed_tasks(world: World, starts: str, goals: str, drawn: int) -> tuple[Tasks, Floats | None]:
@@ -105,7 +91,7 @@ def _listed_tasks(world: World, starts: str, goals: str, drawn: int) -> tuple[Ta
     tasks = world.sample_tasks(drawn, np.random.default_rng(0))
     require(
         world.feasible_goals(tasks.goals).any(),
-        f"none of {drawn} drawn goals is feasible in this task; list some with --goals FILE.csv",
+        f"none of {drawn} drawn goals is feasible here; list some with --goals FILE.csv",
     )
     return tasks, None
 
@@ -114,65 +100,68 @@ def from_list(sandbox: Sandbox[World], settings: ListSettings, seed: Seed) -> St
     tasks, weights = _listed_tasks(
         sandbox.space, settings.starts, settings.goals, DRAWN_LIST_LENGTH
     )
-    return ListGenerator(tasks, weights, settings.replace, seed)
+    return g.ListGenerator(tasks, weights, settings.replace, seed)
 
 
 def tscl(sandbox: Sandbox[World], settings: TeacherSettings, seed: Seed) -> StateGenerator:
     tasks, _ = _listed_tasks(sandbox.space, settings.starts, settings.goals, settings.drawn_tasks)
-    return TsclGenerator(tasks, settings, seed)
+    return g.TsclGenerator(tasks, settings, seed)
 
 
 def _goal_bounds(world: World) -> Bounds:
-    assert world.goal_bounds is not None, "a task that varies its goals has a box for them"
+    assert world.goal_bounds is not None, "an environment that varies its goals has a box for them"
     return world.goal_bounds
 
 
-def archive(sandbox: Sandbox[World], settings: ArchiveSettings, seed: Seed) -> StateGenerator:
+def archive(sandbox: Sandbox[World], settings: g.ArchiveSettings, seed: Seed) -> StateGenerator:
     bounds = _goal_bounds(sandbox.space) if sandbox.space.varies == "goals" else None
-    return ArchiveGenerator(sandbox, settings, seed, bounds)
+    return g.ArchiveGenerator(sandbox, settings, seed, bounds)
 
 
-def frontier(sandbox: Sandbox[World], settings: FrontierSettings, seed: Seed) -> StateGenerator:
+def frontier(sandbox: Sandbox[World], settings: g.FrontierSettings, seed: Seed) -> StateGenerator:
     bounds = _goal_bounds(sandbox.space) if sandbox.space.varies == "goals" else None
-    return FrontierGenerator(sandbox, settings, seed, bounds)
+    return g.FrontierGenerator(sandbox, settings, seed, bounds)
 
 
 def demonstrations_for(world: World, path: str, user: str) -> Demonstrations:
     require(path, f"{user} needs --{user}.demonstrations FILE.npz; `curriculum record` makes one")
-    has_one_goal = getattr(world, "has_one_goal", world.varies == "starts")
-    return read_demonstrations(Path(path), world, has_one_goal)
+    return read_demonstrations(Path(path), world, world.capabilities.one_goal)
 
 
-def backplay(sandbox: Sandbox[World], settings: BackplaySettings, seed: Seed) -> StateGenerator:
+def backplay(sandbox: Sandbox[World], settings: g.BackplaySettings, seed: Seed) -> StateGenerator:
     shown = demonstrations_for(sandbox.space, settings.demonstrations, "backplay")
     own_seed, other_seed = _stream(seed).spawn(2)
     world = sandbox.space
-    has_root = not is_own_env(world) or (
-        world.has_one_goal and not world.check_result.lack("solved_state")
-    )
+    has_root = world.capabilities.one_goal and world.capabilities.has("solved_state")
     shares = has_root and settings.demonstration_share < 1
-    rest = FrontierGenerator(sandbox, seed=other_seed) if shares else None
-    return BackplayGenerator(world, shown, settings, own_seed, rest)
+    rest = g.FrontierGenerator(sandbox, seed=other_seed) if shares else None
+    return g.BackplayGenerator(world, shown, settings, own_seed, rest)
 
 
 def _stream(seed: Seed) -> np.random.SeedSequence:
     return seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
 
 
-def oracle(sandbox: Sandbox[World], settings: OracleSettings, seed: Seed) -> StateGenerator:
+def oracle(sandbox: Sandbox[World], settings: g.OracleSettings, seed: Seed) -> StateGenerator:
     world = sandbox.space
-    sample = box(goals=_goal_bounds(world)) if world.varies == "goals" else world.sample_tasks
-    return OracleGenerator(sandbox, sample, world.varies, settings, seed)
+    sample = g.box(goals=_goal_bounds(world)) if world.varies == "goals" else world.sample_tasks
+    return g.OracleGenerator(sandbox, sample, world.varies, settings, seed)
 
 
-@torch.inference_mode(False)
-def self_play(sandbox: Sandbox[World], settings: SelfPlaySettings, seed: Seed) -> StateGenerator:
+def self_play(sandbox: Sandbox[World], settings: g.SelfPlaySettings, seed: Seed) -> StateGenerator:
     """Alice is a plain TRPO agent whatever Bob is: her stop action needs noise of scale 1."""
+
+    import torch
+
+    from goal_curriculum.algos.networks.policy import PolicyNetwork
+    from goal_curriculum.algos.networks.settings import PolicySettings
+    from goal_curriculum.algos.on_policy.settings import TrpoSettings
+    from goal_curriculum.algos.on_policy.trpo import Trpo
+
     world = sandbox.space
     weights, learner, generator = _stream(seed).spawn(3)
     network = PolicySettings(activation="tanh", waves=0)
-    sizes = alice_sizes(getattr(world, "bare", world).sizes)
-    policy = PolicyNetwork(sizes, network, np.random.default_rng(weights))
+    sizes = alice_sizes(world.bare.sizes)
     update = TrpoSettings(
         max_kl=settings.alice_max_kl,
         discount=settings.alice_discount,
@@ -181,18 +170,19 @@ def self_play(sandbox: Sandbox[World], settings: SelfPlaySettings, seed: Seed) -
         mean_penalty=settings.alice_mean_penalty,
         fisher_share=0.25,
     )
-    return SelfPlayGenerator(
-        sandbox, Trpo(policy, update, learner), world.varies, settings, generator
-    )
+    with torch.inference_mode(False):
+        policy = PolicyNetwork(sizes, network, np.random.default_rng(weights))
+        alice = Trpo(policy, update, learner)
+    return g.SelfPlayGenerator(sandbox, alice, world.varies, settings, generator)
 
 
-def goal_gan(sandbox: Sandbox[World], settings: GoalGanSettings, seed: Seed) -> StateGenerator:
-    return GoalGanGenerator(_goal_bounds(sandbox.space), settings, seed, sandbox)
+def goal_gan(sandbox: Sandbox[World], settings: g.GoalGanSettings, seed: Seed) -> StateGenerator:
+    return g.GoalGanGenerator(_goal_bounds(sandbox.space), settings, seed, sandbox)
 
 
-def sagg_riac(sandbox: Sandbox[World], settings: SaggRiacSettings, seed: Seed) -> StateGenerator:
-    return SaggRiacGenerator(_goal_bounds(sandbox.space), settings, seed)
+def sagg_riac(sandbox: Sandbox[World], settings: g.SaggRiacSettings, seed: Seed) -> StateGenerator:
+    return g.SaggRiacGenerator(_goal_bounds(sandbox.space), settings, seed)
 
 
-def alp_gmm(sandbox: Sandbox[World], settings: AlpGmmSettings, seed: Seed) -> StateGenerator:
-    return AlpGmmGenerator(_goal_bounds(sandbox.space), settings, seed)
+def alp_gmm(sandbox: Sandbox[World], settings: g.AlpGmmSettings, seed: Seed) -> StateGenerator:
+    return g.AlpGmmGenerator(_goal_bounds(sandbox.space), settings, seed)

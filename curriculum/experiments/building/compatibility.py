@@ -1,90 +1,114 @@
-"""Which devices, policies, learners and added rewards fit a task, and why the others do not."""
+"""Whether a run's generators and learner fit its environment, and if not, what to change.
 
-from dataclasses import replace
-from pathlib import Path
+Their registry entries state what they require, and an environment declares its `Capabilities`.
+"""
 
-import numpy as np
-import torch
+from typing import TYPE_CHECKING
 
-from goal_curriculum.algos.imitation.gail import Gail
-from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.core.errors import InputError, require
+from goal_curriculum.core.files.imports import names_code
 from goal_curriculum.core.protocols import World
-from goal_curriculum.experiments.building.builders import demonstrations_for
+from goal_curriculum.core.tasks import Part
 from goal_curriculum.experiments.building.learners import LEARNERS
-from goal_curriculum.experiments.settings.resolution import Settings
+from goal_curriculum.experiments.building.registry import GENERATORS
+
+if TYPE_CHECKING:
+    from goal_curriculum.experiments.settings.resolution import Settings
 
 MAX_VALUES = 10_000
 MAX_BATCH_BYTES = 8 * 2**30
 
 
-def usable_device(name: str) -> torch.device:
-    if name.startswith("cuda"):  # Otherwise a run with convolutions cannot be resumed exactly.
-        torch.backends.cudnn.deterministic = True
-    try:
-        return torch.zeros(1, device=name).cpu().to(name).device
-    except (RuntimeError, AssertionError, ImportError, TypeError) as error:
-        raise InputError(
-            f"device {name!r} cannot be used: {str(error).splitlines()[0][:80]}"
-        ) from None
+def choosing(part: Part) -> list[str]:
+    """The generators that can choose that part."""
+    return [name for name, entry in GENERATORS.items() if part in entry.requires]
 
 
-def saved_policy(path: Path, world: World) -> PolicyNetwork:
-    policy = PolicyNetwork.load(path)
-    # A policy of scores need not know that they are for discrete actions.
-    observation_spec = replace(
-        policy.observation_spec, choices=policy.choices or world.observation_spec.choices
+def lacks(world: World, generator: str, part: Part) -> str:
+    """What the environment must add or mend for that generator to choose `part`, if anything."""
+    return world.capabilities.lacks(GENERATORS[generator].requires[part])
+
+
+def chosen_part(world: World, generator: str) -> Part:
+    """Where either will do: the generator's only part, the one asked for, or the one that fits."""
+    capabilities, usual = world.capabilities, world.varies
+    if names_code(generator) or not capabilities.either_part:
+        return usual
+    if part := GENERATORS[generator].only or capabilities.preferred_part:
+        return part
+    other: Part = "goals" if usual == "starts" else "starts"
+    return other if lacks(world, generator, usual) and not lacks(world, generator, other) else usual
+
+
+def require_fit(settings: "Settings", world: World, trains: bool = True) -> None:
+    """Raise an `InputError` with the first misfit. Without `trains`, another trainer learns."""
+    if trains:
+        _require_learner_fit(settings, world)
+    for name, part in _roles(settings, world):
+        lack = lacks(world, name, part)
+        require(not lack, f"{name} cannot choose the {part} of this env: {lack}")
+
+
+def _roles(settings: "Settings", world: World) -> list[tuple[str, Part]]:
+    """Each registered generator in use with its part, if it and the environment have that part."""
+    run, capabilities = settings.run, world.capabilities
+    if capabilities.either_part or names_code(run.generator):
+        whose = "env" if capabilities.either_part else "generator"
+        require(not run.goal_generator, f"your own {whose} takes no --goal-generator")
+        return [] if names_code(run.generator) else [(run.generator, world.varies)]
+    has_goals = world.varying("goals") is not None
+    has_both = has_goals and world.varying("starts") is not None
+    alone = f"for {run.task} choose --generator from {', '.join(choosing(world.varies))}"
+    together = (
+        f"pair --generator {'|'.join(choosing('starts'))} "
+        f"with --goal-generator {'|'.join(choosing('goals'))}"
     )
-    require(
-        (policy.sizes, observation_spec) == (world.sizes, world.observation_spec),
-        f"{path}: that policy does not fit this task's body and senses",
-    )
-    return policy
+    if not run.goal_generator:
+        require(
+            run.generator in choosing(world.varies),
+            f"{run.generator} chooses {GENERATORS[run.generator].only}, but {run.task} is tested "
+            f"on many {world.varies}; {alone}" + f", or {together}" * has_both,
+        )
+        return [(run.generator, world.varies)]
+    if not has_both:
+        reason = "has one start" if has_goals else "has one goal"
+        reason = "draws its own starts" if capabilities.draws_starts else reason
+        raise InputError(f"{run.task} {reason}, so it takes no --goal-generator; {alone}")
+    roles: list[tuple[str, Part]] = [(run.generator, "starts"), (run.goal_generator, "goals")]
+    sections = settings.generator, settings.goal_generator
+    for (name, part), section in zip(roles, sections, strict=True):
+        require(name in choosing(part), f"{name} cannot choose {part}; {together}")
+        require(
+            not GENERATORS[name].chooses_both,
+            f"{name} chooses the starts too; use it alone, on an environment of goals",
+        )
+        other = ("goal", "goals") if part == "starts" else ("start", "starts")
+        for key in other * (run.generator != run.goal_generator):
+            is_set = vars(section).get(key)
+            require(not is_set, f"{name}.{key} has no effect: here {name} chooses {part}")
+    return roles
 
 
-def require_trainable(settings: Settings, world: World) -> None:
-    run, observation_spec = settings.run, world.observation_spec
+def _require_learner_fit(settings: "Settings", world: World) -> None:
+    run, spec, learner = settings.run, world.observation_spec, LEARNERS[settings.run.learner]
     observation, goal, action = world.sizes
-    largest = max(observation - observation_spec.pixels, goal, action)
+    largest = max(observation - spec.pixels, goal, action)
     require(largest <= MAX_VALUES, f"over {MAX_VALUES:,} values in {world.sizes}")
-    require(
-        8 * max(settings.learner.batch_steps, run.simulations) * world.sizes.inputs
-        <= MAX_BATCH_BYTES,
-        "a batch would take over 8 GB; lower batch_steps",
-    )
-    for part in [settings.policy.recurrence, *["camera"] * bool(observation_spec.image)]:
-        able = [name for name, entry in LEARNERS.items() if part in entry.networks]
-        wanted = "a camera" if part == "camera" else f"recurrence = {part}"
+    batch_bytes = 8 * max(settings.learner.batch_steps, run.simulations) * world.sizes.inputs
+    require(batch_bytes <= MAX_BATCH_BYTES, "a batch would take over 8 GB; lower batch_steps")
+    for network in [settings.policy.recurrence, *["camera"] * bool(spec.image)]:
+        able = [name for name, entry in LEARNERS.items() if network in entry.networks]
+        wanted = "a camera" if network == "camera" else f"recurrence = {network}"
         require(run.learner in able, f"{wanted} needs --learner {' or '.join(able)}")
-    require(
-        observation_spec.choices or not settings.policy.categorical,
-        "categorical needs discrete actions",
-    )
-    require(
-        observation_spec.sees_desired
-        or not {run.generator, run.goal_generator} & {"hgg", "hssgg", "mega"},
-        "hgg, hssgg and mega ask the critic about goals, which hide = goal keeps from it",
-    )
+    require(spec.choices or not settings.policy.categorical, "categorical needs discrete actions")
+    if learner.needs_reward_machine and (lack := world.capabilities.lacks(["reward_machine"])):
+        raise InputError(f"{run.learner} needs a task with stages: {lack}")
     if run.added_reward:
         require(
-            LEARNERS[run.learner].family == "trpo",
+            learner.takes_added_reward,
             f"{run.learner} works out its rewards anew in replay, so it takes no added reward",
         )
         require(
-            not (
-                observation_spec.image
-                or observation_spec.is_stacked
-                or not observation_spec.sees_desired
-            ),
+            spec.sees_desired and not (spec.image or spec.is_stacked),
             f"{run.added_reward} takes no camera, history or hidden goal",
         )
-
-
-def added_reward_for(
-    settings: Settings, world: World, policy: PolicyNetwork, seed: np.random.SeedSequence
-) -> Gail | None:
-    if not (name := settings.run.added_reward):
-        return None
-    shown = demonstrations_for(world, settings.added_reward.demonstrations, name)
-    steps = shown.inputs(world, name), shown.actions(name)
-    return Gail(policy, settings.added_reward, *steps, seed)

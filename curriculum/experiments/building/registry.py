@@ -1,103 +1,125 @@
 """The generators that settings can name. An entry here joins the contract tests."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from goal_curriculum import generators as g
+from goal_curriculum.core.protocols import Capability
 from goal_curriculum.core.tasks import Part
 from goal_curriculum.experiments.building import builders
-from goal_curriculum.experiments.building.builders import (
-    FixedSettings,
-    ListSettings,
-    TeacherSettings,
-    UniformSettings,
-)
-from goal_curriculum.generators.archive.generator import ArchiveSettings
-from goal_curriculum.generators.backplay import BackplaySettings
-from goal_curriculum.generators.brownian import BrownianGenerator, BrownianSettings
-from goal_curriculum.generators.frontier.generator import FrontierSettings
-from goal_curriculum.generators.goal_gan import GoalGanSettings
-from goal_curriculum.generators.hgg.generator import HggGenerator, HggSettings
-from goal_curriculum.generators.hgg.hssgg import HssggGenerator, HssggSettings
-from goal_curriculum.generators.learning_progress.alp_gmm import AlpGmmSettings
-from goal_curriculum.generators.learning_progress.sagg_riac import SaggRiacSettings
-from goal_curriculum.generators.mega import MegaGenerator, MegaSettings
-from goal_curriculum.generators.oracle import OracleSettings
-from goal_curriculum.generators.self_play import SelfPlaySettings
+
+Requirements = Mapping[Part, tuple[Capability, ...]]
+
+ANY_ENV: Requirements = {"starts": (), "goals": ()}
+GOALS: Requirements = {"goals": ("set_goals",)}
+REVERSE: Requirements = {"starts": ("restore_states", "solved_state")}
+WALKS: Requirements = {**REVERSE, "goals": ("set_goals", "restore_states")}
+HINDSIGHT: Requirements = {"goals": ("set_goals", "visible_goal")}
 
 
 class Entry(NamedTuple):
     build: Callable[..., Any]
+    """From a sandbox, the settings and a seed."""
     settings: type
     summary: str
-    only: Part | None = None
-    """Set for a generator that can choose only starts, or only goals."""
+    requires: Requirements
+    """For each part of a task that it can choose, what the environment must be able to do."""
     draws_tasks: bool = False
-    """A generator whose tasks keep the starts of the task's own draws, or of a list."""
-    restores: bool = False
-    """It starts episodes or walks in states that no reset gave."""
-    has_root: bool = True
-    """If it `restores`: for starts it spreads from one goal's solved state."""
+    """It proposes whole tasks, whose starts come from the environment's draws or from a list."""
+    chooses_both: bool = False
+    """With each goal it also chooses the start, so it cannot be one of a pair."""
+
+    @property
+    def only(self) -> Part | None:
+        """For a generator that can choose only starts, or only goals."""
+        return next(iter(self.requires)) if len(self.requires) == 1 else None
 
     @property
     def takes_own_tasks(self) -> bool:
-        """It picks whole tasks from those of the env, and makes up neither part."""
+        """It picks whole tasks from those of the environment, and makes up neither part."""
         return self.draws_tasks and self.only is None
 
 
 GENERATORS = {
     "frontier": Entry(
-        builders.frontier, FrontierSettings, "our curriculum, and the default", restores=True
+        builders.frontier, g.FrontierSettings, "our curriculum, and the default", WALKS
     ),
     "archive": Entry(
-        builders.archive, ArchiveSettings, "a simpler one of ours, on a fixed grid", restores=True
+        builders.archive, g.ArchiveSettings, "a simpler one of ours, on a fixed grid", WALKS
     ),
     "brownian": Entry(
-        BrownianGenerator,
-        BrownianSettings,
-        "the published reverse curriculum",
-        "starts",
-        restores=True,
+        g.BrownianGenerator, g.BrownianSettings, "the published reverse curriculum", REVERSE
     ),
     "backplay": Entry(
         builders.backplay,
-        BackplaySettings,
+        g.BackplaySettings,
         "backwards along demonstrations",
-        "starts",
-        restores=True,
-        has_root=False,
+        {"starts": ("restore_states",)},
     ),
     "goal-gan": Entry(
-        builders.goal_gan, GoalGanSettings, "a GAN learns which goals are good", "goals"
+        builders.goal_gan, g.GoalGanSettings, "a GAN learns which goals are good", GOALS
     ),
     "sagg-riac": Entry(
-        builders.sagg_riac, SaggRiacSettings, "regions where success is changing", "goals"
+        builders.sagg_riac, g.SaggRiacSettings, "regions where success is changing", GOALS
     ),
-    "alp-gmm": Entry(builders.alp_gmm, AlpGmmSettings, "clusters of learning progress", "goals"),
-    "hgg": Entry(HggGenerator, HggSettings, "achieved goals near the true ones", "goals", True),
+    "alp-gmm": Entry(builders.alp_gmm, g.AlpGmmSettings, "clusters of learning progress", GOALS),
+    "hgg": Entry(
+        g.HggGenerator,
+        g.HggSettings,
+        "achieved goals near the true ones",
+        HINDSIGHT,
+        draws_tasks=True,
+    ),
     "hssgg": Entry(
-        HssggGenerator, HssggSettings, "the same, with their starts", "goals", True, True
+        g.HssggGenerator,
+        g.HssggSettings,
+        "the same, with their starts",
+        {"goals": ("set_goals", "restore_states", "visible_goal")},
+        draws_tasks=True,
+        chooses_both=True,
     ),
-    "mega": Entry(MegaGenerator, MegaSettings, "the rarest achieved goals in reach", "goals", True),
+    "mega": Entry(
+        g.MegaGenerator,
+        g.MegaSettings,
+        "the rarest achieved goals in reach",
+        HINDSIGHT,
+        draws_tasks=True,
+    ),
     "self-play": Entry(
-        builders.self_play, SelfPlaySettings, "a second policy sets the tasks", restores=True
+        builders.self_play, g.SelfPlaySettings, "a second policy sets the tasks", WALKS
     ),
     "tscl": Entry(
         builders.tscl,
-        TeacherSettings,
+        builders.TeacherSettings,
         "a teacher follows progress on a fixed list",
+        ANY_ENV,
         draws_tasks=True,
     ),
-    "oracle": Entry(builders.oracle, OracleSettings, "rejection sampling, its trials counted"),
+    "oracle": Entry(
+        builders.oracle,
+        g.OracleSettings,
+        "rejection sampling, its trials counted",
+        {**ANY_ENV, **GOALS},
+    ),
     "uniform": Entry(
-        builders.uniform, UniformSettings, "the baseline: fresh, even draws", draws_tasks=True
+        builders.uniform,
+        builders.UniformSettings,
+        "the baseline: fresh, even draws",
+        ANY_ENV,
+        draws_tasks=True,
     ),
     "list": Entry(
         builders.from_list,
-        ListSettings,
+        builders.ListSettings,
         "weighted draws from a CSV file of tasks",
+        ANY_ENV,
         draws_tasks=True,
     ),
     "fixed": Entry(
-        builders.fixed, FixedSettings, "one task: no curriculum at all", draws_tasks=True
+        builders.fixed,
+        builders.FixedSettings,
+        "one task: no curriculum at all",
+        ANY_ENV,
+        draws_tasks=True,
     ),
 }

@@ -9,7 +9,6 @@ import gymnasium as gym
 from goal_curriculum.envs.external.checks import Finding, run_checks
 from goal_curriculum.envs.external.sources import EnvSource
 from goal_curriculum.experiments.building.registry import GENERATORS
-from goal_curriculum.experiments.settings.env_defaults import lacks
 
 
 @dataclass(frozen=True)
@@ -40,12 +39,9 @@ class EnvCheck:
 def check_source(source: EnvSource, makes_copies: bool = True) -> EnvCheck:
     found, missing = run_checks(source, source.make() if makes_copies else None), {}
     for name, entry in GENERATORS.items():
-        if entry.only or entry.takes_own_tasks:
-            missing[name] = lacks(found, name, entry.only or "starts")
-        else:
-            missing |= {
-                f"{name} ({part})": lacks(found, name, part) for part in ("starts", "goals")
-            }
+        for part, required in entry.requires.items():
+            label = name if entry.only or entry.takes_own_tasks else f"{name} ({part})"
+            missing[label] = found.obstacle or found.capabilities.lacks(required)
     return EnvCheck(found.findings, missing)
 
 

@@ -30,6 +30,7 @@ from goal_curriculum.core.wrappers.vector import ServedVectorEnv
 from goal_curriculum.core.wrappers.worker import WorkerSpec, WorkerWrapper, with_worker_wrapper
 from goal_curriculum.envs.external.sources import EnvSource
 from goal_curriculum.experiments.building.assembly import env_generator
+from goal_curriculum.experiments.building.compatibility import chosen_part
 from goal_curriculum.experiments.external.identities import described
 from goal_curriculum.experiments.external.opening import name_of, open_environment
 from goal_curriculum.experiments.external.trainer_episodes import ExternalPolicy, ExternalSandbox
@@ -38,7 +39,7 @@ from goal_curriculum.experiments.external.trainer_run import (
     ExternalRun,
     external_critic,
 )
-from goal_curriculum.experiments.settings.env_defaults import chosen_part, suited_generator
+from goal_curriculum.experiments.settings.env_defaults import suited_generator
 from goal_curriculum.experiments.settings.resolution import read_settings
 from goal_curriculum.experiments.settings.schema import Settings
 from goal_curriculum.experiments.settings.sources import read_table
@@ -87,9 +88,7 @@ class Curriculum:
         self.settings, chosen = read_settings(None, flags).resolve(world)
         arguments = {"env": env, "seed": True, "generator": generator} | given
         _require_effect_outside(self.settings, settings or {}, chosen, arguments)
-        self.world = world.varying(
-            chosen_part(world, self.settings.run.generator, world.source.chooses)
-        )
+        self.world = world.varying(chosen_part(world, self.settings.run.generator))
         self.sandbox = ExternalSandbox(self.world)
         self._critic: dict[str, Any] = {"discount": 0.98, "bounds": None}
         if generator is None:  # The default must work in any trainer.

@@ -13,9 +13,9 @@ from goal_curriculum.core.rules import RewardSettings
 from goal_curriculum.core.tasks import Part
 from goal_curriculum.envs.external.settings import EnvSettings
 from goal_curriculum.experiments.building.builders import TeacherSettings
+from goal_curriculum.experiments.building.compatibility import chosen_part
 from goal_curriculum.experiments.building.learners import LEARNERS
 from goal_curriculum.experiments.building.registry import GENERATORS
-from goal_curriculum.experiments.settings.env_defaults import chosen_part
 from goal_curriculum.experiments.settings.run_settings import RunSettings
 from goal_curriculum.experiments.settings.schema import ENVIRONMENTS, Settings
 from goal_curriculum.generators.archive.generator import ArchiveSettings
@@ -44,9 +44,7 @@ class Context:
         if run.goal_generator:
             name = run.generator if part == "starts" else run.goal_generator
             return name in GENERATORS and type(self.section) is GENERATORS[name].settings
-        if run.task == "env":
-            return part == chosen_part(self.world, run.generator, self.settings.task.chooses)
-        return part == self.world.varies
+        return part == chosen_part(self.world, run.generator)
 
     @property
     def is_stochastic(self) -> bool:
@@ -225,7 +223,7 @@ NEEDS: dict[type, list[Need]] = {
             lambda c: (
                 c.settings.run.goal_generator
                 or isinstance(c.section, HssggSettings)
-                or c.world.own_starts_vary
+                or c.world.capabilities.draws_starts
             ),
             asks_env=True,
         )

@@ -1,55 +1,66 @@
-"""Defaults and generators for the tasks that users bring, whose scale no preset can know."""
+"""The layer of default settings that follows from an opened environment's own scale."""
 
 from typing import Any
 
 import numpy as np
 
-from goal_curriculum.core.files.imports import names_code
 from goal_curriculum.core.protocols import World
-from goal_curriculum.core.tasks import Part
-from goal_curriculum.envs.external.checks import CheckResult
-from goal_curriculum.envs.external.model_files import model_among
-from goal_curriculum.envs.external.world import EnvWorld
+from goal_curriculum.experiments.building.compatibility import lacks
 from goal_curriculum.experiments.building.registry import GENERATORS
 
+USUAL_RADII = 0.3, 1.0
+LEAST_USUAL_HORIZON = 140
+"""The plain defaults were chosen on the mazes, whose success radii and horizons these are."""
+NOISE_PER_WIDTH = 0.1
+SCALED = {
+    "archive": ("cell_size",),
+    "brownian": ("replay_spacing", "round_steps"),
+    "goal-gan": ("goal_noise", "replay_spacing", "round_steps"),
+    "oracle": ("replay_spacing", "round_steps"),
+    "sagg-riac": ("goal_noise",),
+    "self-play": ("replay_spacing", "round_steps"),
+    "tscl": ("round_steps",),
+}
+"""The settings that are scaled in every environment, by generator."""
 
-def lacks(check_result: CheckResult, generator: str, part: Part) -> str:
-    """What an env must add or mend for that generator to choose `part`; empty if nothing."""
-    entry = GENERATORS[generator]
-    needs = ["goals"] * (part == "goals" and not entry.takes_own_tasks)
-    if entry.restores:
-        needs += ["states"] if part == "goals" or not entry.has_root else ["states", "solved_state"]
-    notes = dict.fromkeys(filter(None, map(check_result.lack, needs)))
-    return check_result.obstacle or "; ".join(notes)
+
+def measured_defaults(world: World) -> dict[str, Any]:
+    """By dotted key. Presets, files and flags all come before them."""
+    scaled = {
+        f"{name}.{key}": _scaled(world, key, getattr(GENERATORS[name].settings, key))
+        for name, keys in SCALED.items()
+        for key in keys
+    }
+    own = world.capabilities.defaults
+    return scaled if own is None else {**scaled, **_in_place_of_a_preset(world), **own}
 
 
-def chosen_part(world: EnvWorld, generator: str, chooses: str) -> Part:
-    """The generator's only part, or the one asked for, or the one that suits the env."""
-    if names_code(generator):
-        return world.varies
-    asked: Any = None if chooses == "auto" else chooses
-    other: Part = "goals" if world.varies == "starts" else "starts"
-    only_other = lacks(world.check_result, generator, world.varies) and not lacks(
-        world.check_result, generator, other
-    )
-    return GENERATORS[generator].only or asked or (other if only_other else world.varies)
+def _scaled(world: World, key: str, default: float) -> float:
+    """Distances follow the success radius where that lies outside `USUAL_RADII`, and noise is at
+    most a tenth of the goal box. Where episodes are short, a round keeps its number of episodes."""
+    if key == "round_steps":
+        return round(min(1.0, world.horizon / LEAST_USUAL_HORIZON) * default)
+    if key == "cell_size" and world.varies == "starts":
+        return default  # Those cells divide the units of `locate`, such as an arm's angles.
+    value = world.goal_radius / float(np.clip(world.goal_radius, *USUAL_RADII)) * default
+    if key == "goal_noise" and world.goal_bounds is not None:
+        value = min(value, NOISE_PER_WIDTH * np.ptp(np.array(world.goal_bounds), axis=0).max())
+    return float(f"{value:.3g}")
 
 
 def suited_generator(world: World, walker: str = "frontier") -> str:
     """Walks need one place to spread from: the goal's, or else the start's."""
-    if not isinstance(world, EnvWorld):
+    can = world.capabilities
+    if can.preferred_part == "starts":
+        return "uniform" if lacks(world, walker, "starts") else walker
+    if can.one_goal and not can.preferred_part and not lacks(world, walker, "starts"):
         return walker
-    found, chooses = world.check_result, world.source.chooses
-    if chooses == "starts":
-        return "uniform" if lacks(found, walker, "starts") else walker
-    if chooses == "auto" and world.has_one_goal and not lacks(found, walker, "starts"):
+    if can.one_start and not lacks(world, walker, "goals"):
         return walker
-    if world.has_one_start and not lacks(found, walker, "goals"):
-        return walker
-    return "uniform" if lacks(found, "hgg", "goals") else "hgg"
+    return "uniform" if lacks(world, "hgg", "goals") else "hgg"
 
 
-def scaled_defaults(world: World) -> dict[str, Any]:
+def _in_place_of_a_preset(world: World) -> dict[str, Any]:
     """Distances in success radii, and lengths in horizons, as the built-in presets have them."""
     radius, horizon = float(f"{world.goal_radius:.3g}"), world.horizon
     walk_steps = int(np.clip(horizon // 4, 10, 120))
@@ -73,8 +84,8 @@ def scaled_defaults(world: World) -> dict[str, Any]:
     }
     for name in "brownian", "goal-gan", "oracle", "self-play":
         layer |= {f"{name}.round_steps": 300 * horizon}
-    if not isinstance(world, EnvWorld):  # Its simulations are batched, and nearly free.
-        layer |= {"simulations": 64, "archive.walks": 48}
-    elif model := model_among(world.source.kwargs):
-        layer["env.xml_file"] = str(model)
     return layer
+
+
+def scaled_defaults(world: World) -> dict[str, Any]:
+    return {**_in_place_of_a_preset(world), **(world.capabilities.defaults or {})}

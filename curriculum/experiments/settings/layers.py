@@ -80,7 +80,7 @@ def _tuned_layers(request: Request, world: World | None) -> list[Layer]:
     layers = [file_layer(EXTERNAL_BASE)] if request.awaits_env else []
     if request.awaits_env and world:
         layers.append(Layer(MEASURED, scaled_defaults(world)))
-        if preset := getattr(world, "preset", None):
+        if preset := world.capabilities.preset:
             layers.append(file_layer(PRESETS[preset]))
     base = PUBLISHED_BASE if request.is_published else PRESETS.get(request.task)
     return [*layers, file_layer(base)] if base else layers
