@@ -1,5 +1,6 @@
 """Episodes apart from training: one loop under tests, trials, walks, filters and recordings."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -82,6 +83,29 @@ def policy_actor(policy: Policy, count: int, rng: np.random.Generator | None = N
     return lambda time, rows, inputs: act(inputs, rng, rows)
 
 
+class EpisodePlayer(ABC):
+    """A policy that cannot be asked for one action at a time, and runs whole episodes instead.
+    Another trainer's is one, since its wrappers decide when it acts."""
+
+    @abstractmethod
+    def simulate(self, tasks: Tasks, steps: int, ends: Callable[[Step], Bools]) -> None:
+        """As `simulate`, but `ends` may be shown the episodes' steps in any interleaving."""
+
+
+def simulate_policy(
+    space: TaskSpace,
+    policy: Policy | EpisodePlayer,
+    tasks: Tasks,
+    rng: np.random.Generator | None,
+    steps: int,
+    ends: Callable[[Step], Bools],
+) -> None:
+    if isinstance(policy, EpisodePlayer):
+        policy.simulate(tasks, steps, ends)
+    else:
+        simulate(Dynamics.of(space), tasks, policy_actor(policy, len(tasks), rng), steps, ends)
+
+
 @dataclass(frozen=True, eq=False)
 class Rollouts:
     episodes: Episodes
@@ -96,7 +120,7 @@ class Rollouts:
 
 def rollout(
     space: TaskSpace,
-    policy: Policy,
+    policy: Policy | EpisodePlayer,
     tasks: Tasks,
     rng: np.random.Generator | None = None,
     limits: Ints | None = None,
@@ -113,12 +137,14 @@ def rollout(
     stride = -(-int(allowed.max()) // (PATH_POINTS - 1))
     (returns, discounted), (success, diverged) = np.zeros((2, count)), np.zeros((2, count), bool)
     lengths, paths = np.zeros(count, np.int64), np.zeros((count, PATH_POINTS, space.sizes.goal))
-    places, first_inputs = paths[:, 0].copy(), []
+    places, first_actions = paths[:, 0].copy(), np.zeros((count, space.sizes.action))
+    first_inputs = np.zeros((count, space.sizes.inputs), np.float32)
 
     def score(step: Step) -> Bools:
         rows, verdict, sound = step.rows, step.judged(rules), ~step.effects.diverged
         if step.time == 0:
-            first_inputs.append(policy_inputs(*step.before, step.goals))
+            first_inputs[rows] = policy_inputs(*step.before, step.goals)
+            first_actions[rows] = step.actions
             places[rows] = paths[rows, 0] = step.before[1]
         success[rows], diverged[rows], lengths[rows] = verdict.reached, ~sound, step.time + 1
         out_of_time = step.time + 1 >= allowed[rows]
@@ -131,14 +157,14 @@ def rollout(
             on_step(len(rows))
         return verdict.terminated | out_of_time
 
-    simulate(Dynamics.of(space), tasks, policy_actor(policy, count, rng), allowed.max(), score)
+    simulate_policy(space, policy, tasks, rng, allowed.max(), score)
     is_over = np.arange(PATH_POINTS) > 1 + (lengths[:, None] - 1) // stride
     return Rollouts(
         Episodes.on(tasks, success, lengths, returns, places),
-        np.concatenate([policy.act(inputs) for inputs in first_inputs]),
+        first_actions,
         np.where(is_over[..., None], places[:, None], paths),
         int(diverged.sum()),
-        np.concatenate(first_inputs),
+        first_inputs,
         discounted,
     )
 

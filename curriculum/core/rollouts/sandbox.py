@@ -11,7 +11,14 @@ from goal_curriculum.core.errors import InputError
 from goal_curriculum.core.learning import Critic, Policy
 from goal_curriculum.core.protocols import Simulators, TaskSpace
 from goal_curriculum.core.rollouts.dynamics import Dynamics
-from goal_curriculum.core.rollouts.rollout import Actor, Step, policy_actor, rollout, simulate
+from goal_curriculum.core.rollouts.rollout import (
+    Actor,
+    EpisodePlayer,
+    Step,
+    rollout,
+    simulate,
+    simulate_policy,
+)
 from goal_curriculum.core.state import Stateful
 from goal_curriculum.core.tasks import Episodes, Tasks
 
@@ -53,7 +60,7 @@ def random_actor(
 class _Account:
     """What sandboxes on different spaces share."""
 
-    policy: Policy | None
+    policy: Policy | EpisodePlayer | None
     critic: Critic | None
     steps: dict[str, int] = field(
         default_factory=lambda: {"walks": 0, "filters": 0, "labelling": 0}
@@ -102,7 +109,7 @@ class Sandbox(Stateful, Generic[Space]):
         self._account.diverged += diverged
 
     @property
-    def policy(self) -> Policy:
+    def policy(self) -> Policy | EpisodePlayer:
         if self._account.policy is None:
             raise InputError(
                 "this generator runs the policy: pass one to curriculum.use(policy=...) or "
@@ -111,7 +118,7 @@ class Sandbox(Stateful, Generic[Space]):
         return self._account.policy
 
     @policy.setter
-    def policy(self, policy: Policy) -> None:
+    def policy(self, policy: Policy | EpisodePlayer) -> None:
         self._account.policy = policy
 
     @property
@@ -150,8 +157,10 @@ class Sandbox(Stateful, Generic[Space]):
         kill_radius: float = np.inf,
     ) -> Floats:
         """A `walk` by the policy: with sampled actions given `rng`, else the mean."""
-        actor = policy_actor(self.policy, len(origins), rng)
-        return self._visit(origins, steps, actor, kill_radius, "walks", walks=False)[0]
+        visits = _Visits(origins, kill_radius)
+        ends = self._charged(visits.keep, "walks")
+        simulate_policy(self.space, self.policy, origins, rng, steps, ends)
+        return np.concatenate(visits.states)
 
     def walkers(self, count: int) -> Simulators:
         """Simulators for a generator's own walks, whose steps it must `charge`."""
@@ -199,26 +208,35 @@ class Sandbox(Stateful, Generic[Space]):
     ) -> None:
         """`rollout.simulate`, charged to `purpose`. Without `walks`, it uses the simulators of
         training, with their observation settings."""
+        dynamics = self._walk_dynamics if walks else self._dynamics
+        simulate(dynamics, tasks, actor, steps, self._charged(ends, purpose))
 
+    def _charged(self, ends: Callable[[Step], Bools], purpose: str) -> Callable[[Step], Bools]:
         def charged(step: Step) -> Bools:
             self.charge(purpose, len(step.rows), int(step.effects.diverged.sum()))
             return ends(step)
 
-        simulate(self._walk_dynamics if walks else self._dynamics, tasks, actor, steps, charged)
+        return charged
 
     def _visit(
         self, origins: Tasks, steps: int, actor: Actor, radius: float, purpose: str, walks: bool
     ) -> tuple[Floats, Ints]:
         """The states visited, and for each the row of its origin."""
-        states, sources = [origins.starts[:0]], [np.arange(0)]
+        visits = _Visits(origins, radius)
+        self.simulate(origins, actor, steps, visits.keep, purpose, walks)
+        return np.concatenate(visits.states), np.concatenate(visits.sources)
 
-        def keep(step: Step) -> Bools:
-            is_near = np.linalg.norm(step.after[1] - step.goals, axis=1) <= radius
-            going = is_near & ~(step.effects.failed | step.effects.diverged)
-            if going.any():
-                states.append(step.simulators.get_state(step.simulator_rows[going]))
-                sources.append(step.rows[going])
-            return ~going
 
-        self.simulate(origins, actor, steps, keep, purpose, walks)
-        return np.concatenate(states), np.concatenate(sources)
+class _Visits:
+    """The states of walks, each of which ends by failing or by straying beyond `radius`."""
+
+    def __init__(self, origins: Tasks, radius: float) -> None:
+        self.states, self.sources, self._radius = [origins.starts[:0]], [np.arange(0)], radius
+
+    def keep(self, step: Step) -> Bools:
+        is_near = np.linalg.norm(step.after[1] - step.goals, axis=1) <= self._radius
+        going = is_near & ~(step.effects.failed | step.effects.diverged)
+        if going.any():
+            self.states.append(step.simulators.get_state(step.simulator_rows[going]))
+            self.sources.append(step.rows[going])
+        return ~going
