@@ -1,8 +1,8 @@
-"""How much better an action was than expected."""
+"""Returns and advantages: every recursion over the rewards of an episode."""
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Bools, Floats
+from goal_curriculum.core.arrays import Bools, Floats, Ints
 
 
 def gae(
@@ -32,15 +32,62 @@ def gae(
     return advantages
 
 
-def chained_returns(rewards: Floats, goes_on: Bools, afterwards: Floats, discount: float) -> Floats:
-    """Gₜ = rₜ + γ Gₜ₊₁, for [time, simulation].
+def discounted_returns(
+    rewards: Floats, goes_on: Bools, bootstrap: Floats, discount: float
+) -> Floats:
+    """Discounted returns Gₜ = rₜ + γ Gₜ₊₁, for [time, simulation].
 
-    Where the chain does not go on, and after the last step, `afterwards` stands in for Gₜ₊₁.
+    Where a segment does not go on, and after the last step, `bootstrap` stands in for Gₜ₊₁.
     """
-    returns, later = np.empty_like(rewards), afterwards[-1]
+    returns, later = np.empty_like(rewards), bootstrap[-1]
     for t in reversed(range(len(rewards))):
-        returns[t] = later = rewards[t] + discount * np.where(goes_on[t], later, afterwards[t])
+        returns[t] = later = rewards[t] + discount * np.where(goes_on[t], later, bootstrap[t])
     return returns
+
+
+def episode_returns(rewards: Floats, ended: Bools, discount: float) -> Floats:
+    """Self-imitation's returns (Oh et al. 2018), for [time, simulation].
+
+    Rₜ = rₜ + γ Rₜ₊₁ up to the episode's end, and NaN for an episode that has not ended.
+    """
+    return discounted_returns(rewards, ~ended, np.where(ended, 0.0, np.nan), discount)
+
+
+def retrace_returns(
+    rewards: Floats,
+    bootstrap: Floats,
+    goes_on: Bools,
+    q: Floats,
+    v: Floats,
+    traces: Floats,
+    discount: float,
+) -> Floats:
+    """Off-policy returns (Munos et al. 2016), for [time, simulation].
+
+        Gₜ = rₜ + γ (cₜ₊₁ (Gₜ₊₁ − Qₜ₊₁) + Vₜ₊₁)
+
+    Where a segment does not go on, `bootstrap` stands in for the bracket. ACER's Retrace has the
+    traces c = min(1, ρ^(1/d)), for the importance ratio ρ of d actions, and its Q^opc has c = 1.
+    """
+    returns, later = np.empty_like(q), bootstrap[-1]
+    for t in reversed(range(len(rewards))):
+        returns[t] = rewards[t] + discount * np.where(goes_on[t], later, bootstrap[t])
+        later = traces[t] * (returns[t] - q[t]) + v[t]
+    return returns
+
+
+def n_step_returns(
+    rewards: Floats, terminated: Bools, available: Ints, discount: float
+) -> tuple[Floats, Floats, Ints]:
+    """The parts of the n-step target Σᵢ γⁱ rᵢ + γᵏ Q: the sum; γᵏ, or 0 after a termination; and k.
+
+    `rewards` and `terminated` are [step, row]. k stops at the first termination, and at the
+    `available` steps that the episode has left.
+    """
+    steps = np.arange(len(rewards))[:, None]
+    counted = (steps < available) & (np.cumsum(terminated, axis=0) == terminated)
+    taken, ended = counted.sum(axis=0), (terminated & counted).any(axis=0)
+    return (counted * rewards * discount**steps).sum(axis=0), ~ended * discount**taken, taken
 
 
 def relative_advantages(advantages: Floats, values: Floats, floor: float) -> Floats:

@@ -16,26 +16,30 @@ from goal_curriculum.core.wrappers.space_adapter import SpaceAdapter
 
 
 class TrainedPolicy:
-    """A goal env's observation in, an action out. Batches work too.
+    """A saved policy as a function from a goal env's observation to an action. Batches work too.
 
-    The action is in [-1, 1] or a choice's number, or with the spaces of a user's env in that
-    env's action space. A policy with a history or a memory needs `reset` before each episode.
+    `load_policy` returns one. The action is in [-1, 1] or a choice's number; for a user's env it is
+    in that env's action space. A policy with a history or a memory needs `reset` before each
+    episode.
+
+    Args:
+        network: The trained weights.
+        space_adapter: Converts the observations and actions of a user's env.
     """
 
     def __init__(self, network: PolicyNetwork, space_adapter: SpaceAdapter | None = None) -> None:
         self.network, self.space_adapter = network, space_adapter
+        spec = network.observation_spec
         # A built-in env hides its goal itself.
-        self._goal_steps = network.observation_spec.goal_steps if space_adapter else 0
-        self._remembers = (
-            network.memory_size or network.observation_spec.is_stacked or self._goal_steps
-        )
+        self._goal_steps = spec.goal_steps if space_adapter else 0
+        self._remembers = network.memory_size or spec.is_stacked or self._goal_steps
         self._begin(0)
 
     def _begin(self, count: int) -> None:
-        self._actor = self.network.recalling(count)
+        self._actor = self.network.actor(count)
         self._history = History(self.network.observation_spec, count)
         self._last_actions: Floats = np.zeros((count, self.network.sizes.action))
-        self._clock = np.zeros(count, dtype=np.int64)
+        self._episode_steps = np.zeros(count, dtype=np.int64)
 
     def reset(self, rows: Rows | None = None) -> None:
         """Forget the episodes so far, or only these rows of a batch."""
@@ -44,34 +48,31 @@ class TrainedPolicy:
         elif len(self._last_actions):
             self._actor.begin(rows)
             self._history.clear(rows)
-            self._last_actions[rows], self._clock[rows] = 0.0, 0
+            self._last_actions[rows], self._episode_steps[rows] = 0.0, 0
 
     def __call__(
         self, observation: Mapping[str, ArrayLike], rng: np.random.Generator | None = None
     ) -> Any:
         """The mean action, or with `rng` one sampled as in training."""
-        observation_spec = self.network.observation_spec
-        keys = (*GOAL_KEYS, "pixels") if observation_spec.image else GOAL_KEYS
+        spec = self.network.observation_spec
+        keys = (*GOAL_KEYS, "pixels") if spec.image else GOAL_KEYS
         require(
             isinstance(observation, Mapping) and all(key in observation for key in keys),
             f"an observation is a dict of {', '.join(keys)}",
         )
-        flat = (
-            self.space_adapter.flat_observation(observation) if self.space_adapter else observation
-        )
+        adapter = self.space_adapter
+        flat = adapter.flat_observation(observation) if adapter else observation
         parts = [np.asarray(flat[key]) for key in GOAL_KEYS]
         batch = parts[1].shape[:-1]
         count = int(np.prod(batch))
         seen, achieved, desired = (part.reshape(count, part.shape[-1]) for part in parts)
-        if observation_spec.image:
+        if spec.image:
             pixels = packed_pixels(np.asarray(observation["pixels"], dtype=np.uint8))
-            seen = np.hstack(
-                [pixels.reshape(count, -1), seen[:, : 0 if self.space_adapter else None]]
-            )
+            seen = np.hstack([pixels.reshape(count, -1), seen[:, : 0 if adapter else None]])
         actions = self._act(seen, achieved, desired, rng).reshape(*batch, -1)
-        if self.space_adapter:
-            return self.space_adapter.env_actions(actions)
-        return actions.argmax(axis=-1) if observation_spec.choices else np.clip(actions, -1, 1)
+        if adapter:
+            return adapter.env_actions(actions)
+        return actions.argmax(axis=-1) if spec.choices else np.clip(actions, -1, 1)
 
     def _act(
         self, seen: Floats, achieved: Floats, desired: Floats, rng: np.random.Generator | None
@@ -84,8 +85,8 @@ class TrainedPolicy:
             "observations; call its reset() first",
         )
         if self._goal_steps:
-            seen = np.hstack([seen, goal_cue(desired, self._clock, self._goal_steps)])
-        self._clock += 1
+            seen = np.hstack([seen, goal_cue(desired, self._episode_steps, self._goal_steps)])
+        self._episode_steps += 1
         self._history.push(slice(None), seen, achieved, self._last_actions)
         inputs = policy_inputs(self._history.stacked(slice(None)), achieved, desired)
         expected = self.network.sizes.inputs

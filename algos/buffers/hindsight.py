@@ -9,7 +9,7 @@ from goal_curriculum.algos.off_policy.settings import HindsightSettings
 from goal_curriculum.core.arrays import Bools, Floats, Ints
 from goal_curriculum.core.protocols import World
 
-TASK_GOALS = 1000
+SAMPLED_GOALS = 1000
 CANDIDATES_PER_ROW = 6
 AT_REST_WEIGHT = 0.05
 LEAST_WORK = 0.01
@@ -20,7 +20,7 @@ LEAST_MOVE = 0.2
 class Draw(NamedTuple):
     rows: Ints
     goals: Floats
-    shows_the_way: Bools
+    is_demonstration: Bools
     """The episode went on to this goal, and had to do something to get there."""
 
 
@@ -43,15 +43,19 @@ def motion_weights(achieved: Floats, least_move: float) -> Floats:
 
 
 def priority_for(settings: HindsightSettings, world: World) -> Priority | None:
+    work_done = world.goal_space.work_done
+
     def motion(observations: Floats, achieved: Floats) -> Floats:
-        work = world.work_done(observations, achieved) + LEAST_WORK
+        work = work_done(observations, achieved) + LEAST_WORK
         return work * motion_weights(achieved, LEAST_MOVE * world.goal_radius)
 
-    priorities: dict[str, Priority] = {"energy": world.work_done, "motion": motion}
+    priorities: dict[str, Priority] = {"energy": work_done, "motion": motion}
     return priorities.get(settings.priority)
 
 
 class Hindsight:
+    """Draws rows of a replay buffer, and relabels their goals as the settings say."""
+
     def __init__(
         self,
         buffer: HindsightReplay,
@@ -60,15 +64,17 @@ class Hindsight:
         rng: np.random.Generator,
     ) -> None:
         self.buffer, self.settings, self.world = buffer, settings, world
-        uses_task_goals = settings.her == "mix" and settings.goal_mix[2] > 0
-        self._task_goals = world.sample_tasks(TASK_GOALS if uses_task_goals else 1, rng).goals
+        uses_sampled_goals = settings.her == "mix" and settings.goal_mix[2] > 0
+        self._sampled_goals = world.sample_tasks(
+            SAMPLED_GOALS if uses_sampled_goals else 1, rng
+        ).goals
 
     def draw(self, count: int, steps_taken: int, rng: np.random.Generator) -> Draw:
         settings, buffer = self.settings, self.buffer
         sources = {
             "pursued": buffer.pursued,
             "future": lambda chosen: buffer.future(chosen, rng),
-            "task": lambda chosen: rng.choice(self._task_goals, len(chosen)),
+            "sampled": lambda chosen: rng.choice(self._sampled_goals, len(chosen)),
             "any achieved": lambda chosen: buffer.achieved(buffer.draw(len(chosen), rng), 1),
             "any pursued": lambda chosen: buffer.pursued(buffer.draw(len(chosen), rng)),
             "final": buffer.final,

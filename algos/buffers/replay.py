@@ -6,11 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from goal_curriculum.algos.buffers.step_ring import with_room
-from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
+from goal_curriculum.algos.returns import n_step_returns
+from goal_curriculum.core.arrays import Floats, Ints, Snapshot
 from goal_curriculum.core.learning import Transitions
 from goal_curriculum.core.observation_spec import Bytes, packed_pixels, unpacked_pixels
 from goal_curriculum.core.protocols import Sizes
 from goal_curriculum.core.rules import GoalRules
+from goal_curriculum.core.state import Stateful
+
+RING_KEYS = "rows", "images", "remaining", "weights"
 
 Priority = Callable[[Floats, Floats], Floats | float]
 """The weight of an episode's rows in the draws, from their observations and achieved goals."""
@@ -30,26 +34,14 @@ class Replayed(NamedTuple):
     """Which option each row is replayed for, if the policy has them."""
 
 
-def n_step_returns(
-    rewards: Floats, terminated: Bools, available: Ints, discount: float
-) -> tuple[Floats, Floats, Ints]:
-    """Σᵢ γⁱ rᵢ over the first k steps; γᵏ, or 0 after a termination; and k.
-
-    `rewards` and `terminated` are [step, row]. k stops at the first termination, and at the
-    `available` steps that the episode has left.
-    """
-    steps = np.arange(len(rewards))[:, None]
-    counted = (steps < available) & (np.cumsum(terminated, axis=0) == terminated)
-    taken, ended = counted.sum(axis=0), (terminated & counted).any(axis=0)
-    return (counted * rewards * discount**steps).sum(axis=0), ~ended * discount**taken, taken
-
-
-class HindsightReplay:
+class HindsightReplay(Stateful):
     """A ring of rows. An episode of T steps takes T + 1 in a row, the last one for its last state.
 
     Each row knows how many steps follow it. The ring overwrites an episode from its beginning, so
     what is left of one still has its whole future.
     """
+
+    state_fields = "_running _running_images _written"
 
     def __init__(
         self,
@@ -61,7 +53,7 @@ class HindsightReplay:
         pixels: int = 0,
     ) -> None:
         """The first `pixels` inputs are stored apart, as three bytes each."""
-        self.sizes, self.capacity, self._priority = sizes, max(capacity, horizon + 1), priority
+        self.sizes, self.capacity, self.priority = sizes, max(capacity, horizon + 1), priority
         self._pixels, self._plain = pixels, sizes._replace(observation=sizes.observation - pixels)
         self._achieved, self._desired = self._plain.achieved, self._plain.desired
         self._actions = slice(self._plain.inputs, -2)
@@ -83,33 +75,27 @@ class HindsightReplay:
         """Episodes can be drawn from once they have ended."""
         simulations, size, pixels = np.arange(len(self._running)), self._plain.inputs, self._pixels
         for step in map(Transitions._make, zip(*batch, strict=True)):
-            parts = (
-                step.inputs[:, pixels:],
-                step.actions.clip(-1, 1),
-                step.inner_rewards,
-                step.failed,
-            )
-            self._running[simulations, step.clock] = np.column_stack(parts)
-            self._running[simulations, step.clock + 1, :size] = step.next_inputs[:, pixels:]
+            at = step.episode_step
+            parts = step.actions.clip(-1, 1), step.inner_rewards, step.failed
+            self._running[simulations, at] = np.column_stack([step.inputs[:, pixels:], *parts])
+            self._running[simulations, at + 1, :size] = step.next_inputs[:, pixels:]
             for later, inputs in enumerate((step.inputs, step.next_inputs) if pixels else ()):
-                images = unpacked_pixels(inputs[:, :pixels])
-                self._running_images[simulations, step.clock + later] = images
+                self._running_images[simulations, at + later] = unpacked_pixels(inputs[:, :pixels])
             for row in np.flatnonzero(step.terminated | step.truncated):
-                if length := step.clock[row] + 1 - step.diverged[row]:
-                    self._store(
-                        self._running[row, : length + 1], self._running_images[row, : length + 1]
-                    )
+                if length := at[row] + 1 - step.diverged[row]:
+                    filled = row, slice(length + 1)
+                    self._store(self._running[filled], self._running_images[filled])
 
     def _store(self, episode: Floats, images: Bytes) -> None:
         rows, steps = (self._written + np.arange(len(episode))) % self.capacity, len(episode) - 1
         if len(self._rows) < (needed := min(self._written + len(episode), self.capacity)):
-            for name in _RING:
-                larger = with_room(getattr(self, f"_{name}"), needed, self.capacity)
-                setattr(self, f"_{name}", larger)
+            self._rows, self._images, self._remaining, self._weights = (
+                with_room(ring, needed, self.capacity) for ring in self._rings().values()
+            )
         weight: Floats | float = 1.0
-        if self._priority:
+        if self.priority:
             observations = episode[:, : self._plain.observation]
-            weight = self._priority(observations, episode[:, self._achieved]) / steps
+            weight = self.priority(observations, episode[:, self._achieved]) / steps
         self._rows[rows], self._remaining[rows] = episode, np.arange(steps, -1, -1)
         self._images[rows] = images
         self._weights[rows] = weight * (self._remaining[rows] > 0)
@@ -181,17 +167,15 @@ class HindsightReplay:
         first[:, self.sizes.desired] = last[:, self.sizes.desired] = goals
         return Replayed(first, actions[0], returns, discounts, last, actions.mean(axis=0))
 
+    def _rings(self) -> Snapshot:
+        rings = self._rows, self._images, self._remaining, self._weights
+        return dict(zip(RING_KEYS, rings, strict=True))
+
     def snapshot(self) -> Snapshot:
         """The ring is not copied, which would double the memory: save this before adding more."""
-        filled = {name: getattr(self, f"_{name}")[: len(self)] for name in _RING}
-        filled["running_images"] = self._running_images.copy()
-        return filled | {"running": self._running.copy(), "written": self._written}
+        return super().snapshot() | {key: ring[: len(self)] for key, ring in self._rings().items()}
 
     def restore(self, snapshot: Snapshot) -> None:
-        self._running[:], self._written = snapshot["running"], snapshot["written"]
-        self._running_images[:], self._cumulative = snapshot["running_images"], None
-        for name in _RING:
-            setattr(self, f"_{name}", snapshot[name])
-
-
-_RING = ("rows", "images", "remaining", "weights")
+        super().restore(snapshot)
+        self._rows, self._images, self._remaining, self._weights = (snapshot[k] for k in RING_KEYS)
+        self._cumulative = None

@@ -1,5 +1,5 @@
 """A reward for acting as demonstrations do: GAIL (Ho and Ermon 2016), and Bayesian GAIL (Jeon, Seo
-and Kim 2018). D = sigmoid(logit) is the chance that a step is from a demonstration."""
+and Kim 2018). D = sigmoid(logit) is the probability that a step is an expert's."""
 
 import math
 
@@ -10,18 +10,13 @@ from torch.nn.functional import logsigmoid
 
 from goal_curriculum.algos.imitation.settings import GailSettings
 from goal_curriculum.algos.networks.distributions import Categorical
-from goal_curriculum.algos.networks.layers import (
-    Normaliser,
-    load_optimiser_state,
-    load_weights,
-    mlp,
-    optimiser_state,
-    weights_of,
-)
+from goal_curriculum.algos.networks.layers import Normaliser, mlp
 from goal_curriculum.algos.networks.policy import PolicyNetwork
-from goal_curriculum.algos.on_policy.natural_gradient import assign, flatten
-from goal_curriculum.core.arrays import Floats, Snapshot
+from goal_curriculum.algos.on_policy.natural_gradient import flatten, unflatten
+from goal_curriculum.algos.optimisers import set_gradients
+from goal_curriculum.core.arrays import Floats
 from goal_curriculum.core.learning import Transitions
+from goal_curriculum.core.state import Stateful
 
 ENTROPY_WEIGHT = 1e-3
 INPUT_CLIP = 5.0
@@ -33,16 +28,16 @@ def imitation_rewards(logits: Tensor, form: str) -> Tensor:
     return (logsigmoid(logits) if form == "cost" else -logsigmoid(-logits)).mean(dim=0)
 
 
-def log_likelihood(shown: Tensor, own: Tensor, pooled: str) -> Tensor:
-    """pool(Σₜ log D(shown)) + pool(Σₜ log(1 − D(own))) + 10⁻³ · mean entropy of D.
+def log_likelihood(expert: Tensor, agent: Tensor, pooled: str) -> Tensor:
+    """pool(Σₜ log D(expert)) + pool(Σₜ log(1 − D(agent))) + 10⁻³ · mean entropy of D.
 
-    Logits are [time, stretch]. Whole episodes in their place would let the shortest one decide
+    Logits are [time, segment]. Whole episodes in their place would let the shortest one decide
     a logsumexp.
     """
     pool = torch.sum if pooled == "sum" else torch.logsumexp
-    both = torch.cat([shown, own], dim=1)
+    both = torch.cat([expert, agent], dim=1)
     entropy = ((1 - both.sigmoid()) * both - logsigmoid(both)).mean()
-    fits = logsigmoid(shown).sum(dim=0), logsigmoid(-own).sum(dim=0)
+    fits = logsigmoid(expert).sum(dim=0), logsigmoid(-agent).sum(dim=0)
     return pool(fits[0], 0) + pool(fits[1], 0) + ENTROPY_WEIGHT * entropy
 
 
@@ -59,7 +54,18 @@ def stein_directions(particles: Tensor, gradients: Tensor) -> Tensor:
     return (kernel @ gradients + 2 / width * apart) / count
 
 
-class Gail(nn.Module):
+class Gail(Stateful):
+    """Adds GAIL's reward to each batch, and trains its discriminators on that batch.
+
+    Args:
+        policy: Its inputs and device are the discriminators' too.
+        settings: The reward's form and weight, and the discriminators.
+        inputs: The `policy_inputs` of the demonstrated steps, in order.
+        actions: Their actions.
+        seed: For the first weights and the minibatches.
+    """
+
+    state_fields = "weights=_modules _optimiser rng _steps"
     diagnostics = ("added_reward", "discriminator_accuracy")
 
     def __init__(
@@ -70,20 +76,18 @@ class Gail(nn.Module):
         actions: Floats,
         seed: np.random.SeedSequence,
     ) -> None:
-        super().__init__()
         self.settings, self.rng = settings, np.random.default_rng(seed)
         self._seen, self._tensor = policy.seen, policy.tensor
         self._choices = policy.observation_spec.choices
-        self._shown = self._rows(inputs, actions)
-        sizes = [self._shown.shape[1], *settings.discriminator_hidden, 1]
+        self._expert = self._rows(inputs, actions)
+        sizes = [self._expert.shape[1], *settings.discriminator_hidden, 1]
         self.normaliser = Normaliser(sizes[0], policy.settings.min_input_std, INPUT_CLIP)
         self.networks = nn.ModuleList(
             mlp(sizes, "tanh", 1.0, self.rng) for _ in range(settings.discriminators)
         )
-        self.to(policy.device)
-        self._optimiser = torch.optim.Adam(
-            self.parameters(), settings.discriminator_rate, fused=True
-        )
+        self._modules = nn.ModuleDict({"normaliser": self.normaliser, "networks": self.networks})
+        self._weights = list(self._modules.to(policy.device).parameters())
+        self._optimiser = torch.optim.Adam(self._weights, settings.discriminator_rate, fused=True)
         self._steps = 0
 
     def _rows(self, inputs: Floats, actions: Floats) -> Tensor:
@@ -97,45 +101,31 @@ class Gail(nn.Module):
 
     def rewarded(self, batch: Transitions) -> tuple[Transitions, dict[str, float]]:
         """The batch with this reward added. The discriminators learn from it afterwards."""
-        settings, own = self.settings, self._rows(batch.inputs, batch.actions)
-        if len(sound := np.flatnonzero(~batch.diverged.any(axis=0))) == 0:
+        settings, agent = self.settings, self._rows(batch.inputs, batch.actions)
+        if len(usable := np.flatnonzero(~batch.diverged.any(axis=0))) == 0:
             return batch, {}
-        drawn = self._tensor(self.rng.integers(len(self._shown), size=len(own) * len(sound)))
-        self.normaliser.update(torch.cat([own[:, sound].flatten(0, 1), self._shown[drawn.long()]]))
+        drawn = self._tensor(self.rng.integers(len(self._expert), size=len(agent) * len(usable)))
+        self.normaliser.update(
+            torch.cat([agent[:, usable].flatten(0, 1), self._expert[drawn.long()]])
+        )
         with torch.no_grad():
-            rewards = imitation_rewards(self._logits(own), settings.form).cpu().numpy()
+            rewards = imitation_rewards(self._logits(agent), settings.form).cpu().numpy()
         rewards *= settings.weight * 0.5 ** (self._steps / (settings.half_life or np.inf))
         self._steps += rewards.size
         for _ in range(settings.discriminator_steps):
-            chosen = self.rng.choice(sound, max(1, MINIBATCH // len(own)))
-            firsts = self.rng.integers(len(self._shown), size=len(chosen))
-            shown = self._shown[(firsts + np.arange(len(own))[:, None]) % len(self._shown)]
-            accuracy = self._learn(shown, own[:, chosen])
+            chosen = self.rng.choice(usable, max(1, MINIBATCH // len(agent)))
+            firsts = self.rng.integers(len(self._expert), size=len(chosen))
+            expert = self._expert[(firsts + np.arange(len(agent))[:, None]) % len(self._expert)]
+            accuracy = self._learn(expert, agent[:, chosen])
         figures = {"added_reward": float(rewards.mean()), "discriminator_accuracy": accuracy}
         return batch._replace(rewards=batch.rewards + rewards * ~batch.diverged), figures
 
-    def _learn(self, shown: Tensor, own: Tensor) -> float:
-        logits, weights = (self._logits(shown), self._logits(own)), list(self.parameters())
+    def _learn(self, expert: Tensor, agent: Tensor) -> float:
+        logits, weights = (self._logits(expert), self._logits(agent)), self._weights
         fits = (log_likelihood(*pair, self.settings.pooled) for pair in zip(*logits, strict=True))
         ascent = flatten(torch.autograd.grad(list(fits), weights)).view(len(self.networks), -1)
         if self.settings.kernel:
             ascent = stein_directions(flatten(weights).detach().view_as(ascent), ascent)
-        gradients = [torch.empty_like(each) for each in weights]
-        assign(gradients, -ascent.flatten())
-        for each, gradient in zip(weights, gradients, strict=True):
-            each.grad = gradient
+        set_gradients(weights, unflatten(-ascent.flatten(), weights))
         self._optimiser.step()
         return torch.cat([logits[0] > 0, logits[1] < 0]).float().mean().item()
-
-    def snapshot(self) -> Snapshot:
-        return {
-            "weights": weights_of(self),
-            "optimiser": optimiser_state(self._optimiser),
-            "rng": self.rng.bit_generator.state,
-            "steps": self._steps,
-        }
-
-    def restore(self, snapshot: Snapshot) -> None:
-        load_weights(self, snapshot["weights"])
-        load_optimiser_state(self._optimiser, snapshot["optimiser"])
-        self.rng.bit_generator.state, self._steps = snapshot["rng"], snapshot["steps"]

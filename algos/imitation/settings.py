@@ -9,7 +9,8 @@ from goal_curriculum.core.sections import Section, bounded
 
 @dataclass(frozen=True, kw_only=True)
 class GailSettings(Section):
-    """An added reward from a network that tells the policy's steps from demonstrated ones."""
+    """GAIL (Ho and Ermon 2016): an added reward from a network that tells the policy's steps from
+    demonstrated ones."""
 
     demonstrations: str = field(default="", metadata={"copy_as": "imitated.npz"})
     """An .npz file with the states and actions of episodes, as `curriculum record` writes."""
@@ -25,7 +26,7 @@ class GailSettings(Section):
     kernel: bool = True
     """Several move together, by Stein variational gradient descent. Otherwise each learns alone."""
     pooled: Literal["sum", "logsumexp"] = "sum"
-    """How the log-likelihoods of several stretches of steps are combined."""
+    """How the log-likelihoods of several segments of steps are combined."""
     discriminator_hidden: tuple[int, ...] = (64, 64)
     """Their hidden layers."""
     discriminator_rate: float = bounded(1e-3, 1e-8, 1000)
@@ -40,6 +41,6 @@ class GailSettings(Section):
 
 @dataclass(frozen=True, kw_only=True)
 class BayesianGailSettings(GailSettings):
-    """The same from several networks, which are samples from a posterior."""
+    """Bayesian GAIL (Jeon, Seo and Kim 2018): several such networks, samples from a posterior."""
 
     discriminators: int = 5

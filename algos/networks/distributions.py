@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from goal_curriculum.core.arrays import Floats
 
@@ -36,6 +37,9 @@ class Gaussian(NamedTuple):
     def entropy(self) -> Tensor:
         """H = Σᵢ log σᵢ + ½ log 2πe"""
         return (self.log_std + 0.5 * math.log(2 * math.pi * math.e)).sum(dim=-1)
+
+    def mode(self) -> Tensor:
+        return self.mean
 
     def draw(self, rng: np.random.Generator | None) -> Floats:
         """Without `rng`, the mean."""
@@ -74,13 +78,17 @@ class Categorical(NamedTuple):
     def kl_to(self, other: "Distribution") -> Tensor:
         """KL(self ‖ other) = Σ p (log p − log p′)"""
         assert isinstance(other, Categorical)
-        own = self.log_probabilities()
-        return (own.exp() * (own - other.log_probabilities())).sum(dim=-1)
+        log_p = self.log_probabilities()
+        return (log_p.exp() * (log_p - other.log_probabilities())).sum(dim=-1)
 
     def entropy(self) -> Tensor:
         """H = −Σ p log p"""
-        own = self.log_probabilities()
-        return -(own.exp() * own).sum(dim=-1)
+        log_p = self.log_probabilities()
+        return -(log_p.exp() * log_p).sum(dim=-1)
+
+    def mode(self) -> Tensor:
+        parts = zip(self.logits.split(self.groups, -1), self.groups, strict=True)
+        return torch.cat([one_hot(part.argmax(-1), size) for part, size in parts], -1).float()
 
     def draw(self, rng: np.random.Generator | None) -> Floats:
         """The greatest logit after Gumbel noise is a sample; without `rng`, the likeliest."""

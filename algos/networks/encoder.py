@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from goal_curriculum.algos.networks.layers import convolution, mlp
+from goal_curriculum.algos.networks.layers import convolution, is_tracing, mlp
 from goal_curriculum.core.observation_spec import ObservationSpec
 
 IMAGES_AT_ONCE = 256
@@ -47,9 +47,12 @@ class PixelEncoder(nn.Module):
         """
         frames, side = self.observation_spec.history, self.observation_spec.image
         words = torch.stack(pixels.int().view(-1, frames, side, side).unbind(1), dim=-1)
-        return (
-            words.view(torch.uint8).float().mul_(1 / 255).sub_(self.background).permute(0, 3, 1, 2)
-        )
+        if is_tracing():  # A graph cannot reinterpret memory, so it takes the slower way.
+            places = 256 ** torch.arange(4, device=words.device)
+            colours = (words[..., None] // places % 256).flatten(-2)
+        else:
+            colours = words.view(torch.uint8)
+        return colours.float().mul_(1 / 255).sub_(self.background).permute(0, 3, 1, 2)
 
     def learn_background(self, pixels: Tensor) -> None:
         """A small body changes few pixels. Beside the whole scene, its trace would be too faint."""
@@ -58,6 +61,7 @@ class PixelEncoder(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         count = self.observation_spec.pixels
-        parts = features[..., -count:].reshape(-1, count).split(IMAGES_AT_ONCE)
+        pixels = features[..., -count:].reshape(-1, count)
+        parts = [pixels] if is_tracing() else pixels.split(IMAGES_AT_ONCE)
         latents = torch.cat([self.layers(self.images(part)) for part in parts])
         return torch.cat([features[..., :-count], latents.view(*features.shape[:-1], -1)], dim=-1)

@@ -1,17 +1,18 @@
-"""Multi-layer perceptrons, the scaling of their inputs, and their weights as plain arrays."""
+"""Multi-layer perceptrons and convolutions, and the scaling of their inputs."""
 
+import copy
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
-from itertools import accumulate, pairwise
-from typing import Literal, Self
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from goal_curriculum.algos.networks.settings import Activation
-from goal_curriculum.core.arrays import Snapshot
 
 ACTIVATIONS: dict[Activation, Callable[[], nn.Module]] = {
     "relu": partial(nn.ReLU, inplace=True),
@@ -19,7 +20,6 @@ ACTIVATIONS: dict[Activation, Callable[[], nn.Module]] = {
     "tanh": nn.Tanh,
 }
 HAS_ONEDNN = torch.backends.mkldnn.is_available()
-Gradients = Sequence[Tensor | None]
 
 
 def keep_torch_on_one_thread() -> None:
@@ -40,6 +40,33 @@ def in_float64(values: Tensor) -> Tensor:
     return values.cpu().double()
 
 
+def is_tracing() -> bool:
+    """Whether torch is recording a graph, which must hold for any batch size and any runtime."""
+    return torch.jit.is_tracing() or torch.compiler.is_compiling()
+
+
+def cpu_copy(policy: Any) -> Any:
+    """A copy of a learner's behaviour policy that a machine without a GPU can load."""
+    return copy.deepcopy(policy).cpu()
+
+
+def parameter(values: ArrayLike) -> nn.Parameter:
+    return nn.Parameter(torch.tensor(values, dtype=torch.float32))
+
+
+@torch.no_grad()
+def polyak_update(target: nn.Module, source: nn.Module, share: float) -> None:
+    """w ← w + share · (w′ − w) for every weight. Buffers, such as input scales, are copied."""
+    for weights, wanted in zip(target.parameters(), source.parameters(), strict=True):
+        weights.lerp_(wanted, share)
+    copy_buffers(target, source)
+
+
+def copy_buffers(target: nn.Module, source: nn.Module) -> None:
+    for buffer, wanted in zip(target.buffers(), source.buffers(), strict=True):
+        buffer.copy_(wanted)
+
+
 class WideLinear(nn.Linear):
     """The same layer, multiplied by oneDNN. On AMD processors that is nearly twice as fast as
     torch's default, MKL, once the matrices are large. It has no second derivative."""
@@ -47,7 +74,8 @@ class WideLinear(nn.Linear):
     LEAST_WIDTH, LEAST_ROWS = 256, 128
 
     def forward(self, inputs: Tensor) -> Tensor:
-        if inputs.is_cpu and inputs.dim() == 2 and len(inputs) >= self.LEAST_ROWS:
+        is_matrix = inputs.is_cpu and inputs.dim() == 2
+        if is_matrix and not is_tracing() and len(inputs) >= self.LEAST_ROWS:
             return super().forward(inputs.to_mkldnn()).to_dense()
         return super().forward(inputs)
 
@@ -72,8 +100,7 @@ def mlp(
         is_wide = first_order and HAS_ONEDNN and min(fan_in, fan_out) >= WideLinear.LEAST_WIDTH
         kind = WideLinear if is_wide else nn.Linear
         layer = kind(fan_in, fan_out, device="meta")  # Spares torch's global generator.
-        layer.weight = nn.Parameter(torch.tensor(weight, dtype=torch.float32))
-        layer.bias = nn.Parameter(torch.zeros(fan_out, dtype=torch.float32))
+        layer.weight, layer.bias = parameter(weight), parameter(np.zeros(fan_out))
         layers.append(layer)
         if layer_norm and not is_last:
             layers.append(nn.LayerNorm(fan_out))
@@ -94,8 +121,7 @@ def convolution(
     layer = nn.Conv2d(inputs, outputs, side, stride, padding, device="meta")
     bound = np.sqrt(6 / (inputs * side**2))
     weight = rng.uniform(-bound, bound, (outputs, inputs, side, side))
-    layer.weight = nn.Parameter(torch.tensor(weight, dtype=torch.float32))
-    layer.bias = nn.Parameter(torch.zeros(outputs))
+    layer.weight, layer.bias = parameter(weight), parameter(np.zeros(outputs))
     return layer
 
 
@@ -157,106 +183,3 @@ class Normaliser(nn.Module):
     def constant(self) -> Tensor:
         """The inputs that have never varied. Nothing was learned of them, so they scale to 0."""
         return self.variance < 1e-12
-
-
-def weights_of(module: nn.Module) -> Snapshot:
-    return {name: tensor.cpu().numpy().copy() for name, tensor in module.state_dict().items()}
-
-
-def all_finite(node: object) -> bool:
-    """For a snapshot, or any part of one."""
-    if isinstance(node, dict):
-        return all(map(all_finite, node.values()))
-    return not isinstance(node, np.ndarray | float) or bool(np.isfinite(node).all())
-
-
-def load_weights(module: nn.Module, weights: Snapshot) -> None:
-    module.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
-
-
-def optimiser_state(optimiser: torch.optim.Optimizer) -> Snapshot:
-    return {
-        str(index): {name: tensor.cpu().numpy().copy() for name, tensor in moments.items()}
-        for index, moments in optimiser.state_dict()["state"].items()
-    }
-
-
-def set_gradients(weights: Sequence[Tensor], gradients: Gradients) -> None:
-    """Fused Adam pairs weights with gradients by their place in memory, whatever their strides.
-    Weights are contiguous, but autograd gives a convolution's gradient channels-last."""
-    for weight, gradient in zip(weights, gradients, strict=True):
-        weight.grad = None if gradient is None else gradient.contiguous()
-
-
-def set_pace(optimiser: torch.optim.Optimizer, pace: float) -> None:
-    """Give each group that share of its first step size."""
-    for group in optimiser.param_groups:
-        group["lr"] = pace * group.setdefault("initial_lr", group["lr"])
-
-
-@torch.inference_mode(False)
-def load_optimiser_state(optimiser: torch.optim.Optimizer, snapshot: Snapshot) -> None:
-    state = {
-        int(index): {name: torch.tensor(array) for name, array in moments.items()}
-        for index, moments in snapshot.items()
-    }
-    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
-
-
-def clipped(gradients: Gradients, bound: float) -> Gradients:
-    """g · min(1, bound / |g|), where |g| is the length of all the parts together."""
-    length = torch.cat([each.flatten() for each in gradients if each is not None]).norm().item()
-    if length <= bound:
-        return gradients
-    return [None if each is None else each * (bound / length) for each in gradients]
-
-
-class JointOptimiser:
-    """One gradient step for several networks, each at a step size of its own. Two threads may step
-    at once on losses that depend on different networks."""
-
-    def __init__(
-        self,
-        groups: Sequence[tuple[list[nn.Parameter], float]],
-        kind: Literal["adam", "rmsprop"],
-        max_gradient: float,
-        clips_each: bool = False,
-    ) -> None:
-        """`max_gradient` bounds the whole gradient, or with `clips_each` each network's part."""
-        self._weights = [each for weights, _ in groups for each in weights]
-        self._max_gradient, self._clips_each = max_gradient, clips_each
-        edges = accumulate((len(weights) for weights, _ in groups), initial=0)
-        self._spans = [range(*pair) for pair in pairwise(edges)]
-        self._optimisers = [
-            torch.optim.Adam(weights, rate, fused=True)
-            if kind == "adam"
-            else torch.optim.RMSprop(weights, rate, eps=1e-5)
-            for weights, rate in groups
-        ]
-
-    def step(self, loss: Tensor, pace: float) -> None:
-        """Weights that the loss does not depend on stay as they are, whatever their momentum."""
-        gradients: Gradients = torch.autograd.grad(loss, self._weights, allow_unused=True)
-        if not self._clips_each:
-            gradients = clipped(gradients, self._max_gradient)
-        for optimiser, span in zip(self._optimisers, self._spans, strict=True):
-            own = gradients[span.start : span.stop]
-            if all(each is None for each in own):
-                continue
-            own = clipped(own, self._max_gradient) if self._clips_each else own
-            set_gradients(self._weights[span.start : span.stop], own)
-            set_pace(optimiser, pace)
-            optimiser.step()
-
-    def snapshot(self) -> Snapshot:
-        """Weights are numbered through all the networks."""
-        return {
-            str(span[int(index)]): moments
-            for optimiser, span in zip(self._optimisers, self._spans, strict=True)
-            for index, moments in optimiser_state(optimiser).items()
-        }
-
-    def restore(self, snapshot: Snapshot) -> None:
-        for optimiser, span in zip(self._optimisers, self._spans, strict=True):
-            own = {str(i): snapshot[str(at)] for i, at in enumerate(span) if str(at) in snapshot}
-            load_optimiser_state(optimiser, own)

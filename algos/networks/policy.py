@@ -1,6 +1,5 @@
 """The policy network that all learners share."""
 
-import copy
 import math
 from dataclasses import asdict
 from pathlib import Path
@@ -12,33 +11,44 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from goal_curriculum.algos import state  # noqa: F401 - lets snapshots hold networks
 from goal_curriculum.algos.networks.distributions import Categorical, Distribution, Gaussian
 from goal_curriculum.algos.networks.encoder import IMAGES_AT_ONCE, PixelEncoder
-from goal_curriculum.algos.networks.layers import Normaliser, load_weights, mlp, weights_of
+from goal_curriculum.algos.networks.layers import Normaliser, mlp, polyak_update
 from goal_curriculum.algos.networks.qmdp import QmdpNet
 from goal_curriculum.algos.networks.recurrence import Lstm, OptionChooser
 from goal_curriculum.algos.networks.settings import PolicySettings
-from goal_curriculum.core.arrays import Floats, Ints, Rows, Snapshot, evenly_spread
+from goal_curriculum.core.arrays import Floats, Ints, Rows, evenly_spread
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.files.snapshots import load_snapshot, save_snapshot
+from goal_curriculum.core.learning import Actor, StatefulPolicy
 from goal_curriculum.core.observation_spec import ObservationSpec
 from goal_curriculum.core.protocols import ALL, Sizes
+from goal_curriculum.core.state import restored, saved
 
 MIN_LOG_STD = math.log(1e-6)
 STD_NETWORK = (16, 16)
 
 
-def compass(gap: Tensor, scale: float) -> Tensor:
+def goal_direction(gap: Tensor, scale: float) -> Tensor:
     """2 (d, s) / √(|d|² + s²) for the gap d to the goal: its direction, or close by its size."""
     padded = nn.functional.pad(gap, (0, 1), value=scale)
     return 2 * padded / padded.square().sum(dim=-1, keepdim=True).sqrt()
 
 
-class PolicyNetwork(nn.Module):
-    """inputs → `features` → `unroll`: camera's encoder, memory → codes → a distribution
+class PolicyNetwork(nn.Module, StatefulPolicy):
+    """The policy of every learner: inputs → `features` → `latents` → `distribution`.
 
-    Features have no learned part, so an update computes them once. A critic reads the same codes,
-    and without a camera or a memory those are the features.
+    Features have no learned part, so an update computes them once. A camera's encoder and a
+    recurrent layer turn them into latents, which a critic reads too. Without either, the latents
+    are the features.
+
+    Args:
+        sizes: Of the environment's observations, goals and actions.
+        settings: The layers, the noise and the input features.
+        rng: Draws the first weights.
+        bounded: End the mean in tanh, for a learner that follows a critic's gradient.
+        observation_spec: What the inputs and actions are, beyond their sizes.
     """
 
     frequencies: Tensor
@@ -51,37 +61,33 @@ class PolicyNetwork(nn.Module):
         bounded: bool = False,
         observation_spec: ObservationSpec | None = None,
     ) -> None:
-        """A `bounded` mean ends in tanh, for a learner that follows a critic's slope."""
         super().__init__()
         self.sizes, self.settings, self.bounded = sizes, settings, bounded
-        self.observation_spec = observation_spec = observation_spec or ObservationSpec()
-        self.choices = observation_spec.choices if settings.categorical and not bounded else ()
-        is_seen = np.arange(sizes.inputs) >= observation_spec.pixels
-        is_seen[sizes.achieved] = observation_spec.sees_achieved
-        is_seen[sizes.desired] = observation_spec.sees_desired
+        self.observation_spec = spec = observation_spec or ObservationSpec()
+        self.choices = spec.choices if settings.categorical and not bounded else ()
+        is_seen = np.arange(sizes.inputs) >= spec.pixels
+        is_seen[sizes.achieved] = spec.sees_achieved
+        is_seen[sizes.desired] = spec.sees_desired
         self._seen: Ints | slice = ALL if is_seen.all() else np.flatnonzero(is_seen)
-        self._waves = settings.waves * observation_spec.sees_achieved
-        self._compass = (
-            settings.compass_scale * observation_spec.sees_achieved * observation_spec.sees_desired
-        )
+        self._fourier_pairs = settings.waves * spec.sees_achieved
+        self._direction_scale = settings.compass_scale * spec.sees_achieved * spec.sees_desired
         seen = int(is_seen.sum())
         # A goal that is shown once in an episode lies many deviations from its mean.
-        clip = settings.input_clip if observation_spec.sees_desired else math.inf
+        clip = settings.input_clip if spec.sees_desired else math.inf
         self.normaliser = Normaliser(seen, settings.min_input_std, clip)
-        frequencies = rng.normal(0, 1 / settings.wave_scale, (sizes.goal, self._waves))
+        frequencies = rng.normal(0, 1 / settings.wave_scale, (sizes.goal, self._fourier_pairs))
         self.register_buffer("frequencies", torch.tensor(frequencies, dtype=torch.float32))
 
-        self.latent_size = seen + 2 * self._waves + (sizes.goal + 1) * (self._compass > 0)
+        direction_size = (sizes.goal + 1) * (self._direction_scale > 0)
+        self.latent_size = seen + direction_size + 2 * self._fourier_pairs
         self.encoder: nn.Module = nn.Identity()
-        if observation_spec.image:
-            self.encoder = PixelEncoder(observation_spec, settings.image_codes, rng)
+        if spec.image:
+            self.encoder = PixelEncoder(spec, settings.image_codes, rng)
             self.latent_size += settings.image_codes
         self.recurrence, self.memory_size = self._recurrence(rng), 0
         if self.recurrence:
-            self.latent_size, self.memory_size = (
-                self.recurrence.latent_size,
-                self.recurrence.memory_size,
-            )
+            self.latent_size = self.recurrence.latent_size
+            self.memory_size = self.recurrence.memory_size
 
         def network(hidden: tuple[int, ...], gain: float) -> nn.Sequential:
             widths = [self.latent_size, *hidden, sizes.action]
@@ -100,17 +106,15 @@ class PolicyNetwork(nn.Module):
         self.std_network = network(STD_NETWORK, 0.0) if std == "state" else None
 
     def _recurrence(self, rng: np.random.Generator) -> Lstm | QmdpNet | OptionChooser | None:
-        settings, observation_spec = self.settings, self.observation_spec
+        settings, spec = self.settings, self.observation_spec
         if settings.recurrence == "lstm":
             return Lstm(self.latent_size, settings.lstm_units, rng)
         if settings.recurrence == "qmdp":
-            require(observation_spec.grid, "recurrence = qmdp needs grid-maze, with its own senses")
-            return QmdpNet(self.sizes, observation_spec.grid, rng)
+            require(spec.grid, "recurrence = qmdp needs grid-maze, with its own senses")
+            return QmdpNet(self.sizes, spec.grid, rng)
         if settings.recurrence == "options":
-            require(observation_spec.options, "hrm needs a task with stages, with its own senses")
-            return OptionChooser(
-                self.latent_size, len(observation_spec.options), settings.activation, rng
-            )
+            require(spec.options, "hrm needs a task with stages, with its own senses")
+            return OptionChooser(self.latent_size, len(spec.options), settings.activation, rng)
         return None
 
     @property
@@ -124,32 +128,32 @@ class PolicyNetwork(nn.Module):
         return [weights for weights in self.parameters() if weights.requires_grad]
 
     def seen(self, inputs: Floats) -> Tensor:
-        """The inputs that are scaled: all but pixels, and goals that the task hides."""
+        """The inputs that are scaled: all but pixels, and goals that the environment hides."""
         return self.tensor(inputs[..., self._seen])
 
     def learn_scaling(self, inputs: Floats) -> None:
         """Add these rows to the statistics that inputs are scaled by."""
         self.normaliser.update(self.seen(inputs))
         if isinstance(self.encoder, PixelEncoder):
-            some = inputs[
-                evenly_spread(len(inputs), IMAGES_AT_ONCE), : self.observation_spec.pixels
-            ]
-            self.encoder.learn_background(self.tensor(some))
+            some = inputs[evenly_spread(len(inputs), IMAGES_AT_ONCE)]
+            self.encoder.learn_background(self.tensor(some[:, : self.observation_spec.pixels]))
 
-    def features(self, inputs: Floats) -> Tensor:
-        """[scaled inputs, compass, sin(g W), cos(g W)] for the achieved goal g and a fixed W.
+    def features(self, inputs: Floats | Tensor) -> Tensor:
+        """[scaled inputs, goal direction, sin(gW), cos(gW)], for the achieved goal g and a fixed W.
 
-        The waves are random Fourier features (Rahimi and Recht 2007). Without them a small
+        The last two are random Fourier features (Rahimi and Recht 2007). Without them a small
         network carries what it learned in one corridor into the next, confidently and wrongly.
         """
-        raw, sizes, settings = self.tensor(inputs), self.sizes, self.settings
+        raw = inputs if isinstance(inputs, Tensor) else self.tensor(inputs)
+        sizes, settings = self.sizes, self.settings
         if settings.recurrence == "qmdp":
             return raw
         seen = raw if self._seen is ALL else raw[..., self._seen]
         parts = [self.normaliser.forward(seen) if settings.normalise else seen]
-        if self._compass:
-            parts.append(compass(raw[..., sizes.desired] - raw[..., sizes.achieved], self._compass))
-        if self._waves:
+        if self._direction_scale:
+            gap = raw[..., sizes.desired] - raw[..., sizes.achieved]
+            parts.append(goal_direction(gap, self._direction_scale))
+        if self._fourier_pairs:
             phases = raw[..., sizes.achieved] @ self.frequencies
             parts += [phases.sin(), phases.cos()]
         if self.observation_spec.image:
@@ -159,26 +163,26 @@ class PolicyNetwork(nn.Module):
         return torch.cat(parts, dim=-1)
 
     def unroll(self, features: Tensor, memory: Tensor, begins: Tensor) -> tuple[Tensor, Tensor]:
-        """Codes and memories [time, episode, …], from the `memory` before the first step."""
+        """Latents and memories [time, episode, …], from the `memory` before the first step."""
         latents = self.encoder(features)
-        return (
-            self.recurrence(latents, memory, begins)
-            if self.recurrence
-            else (latents, latents[..., :0])
-        )
+        if not self.recurrence:
+            return latents, latents[..., :0]
+        return self.recurrence(latents, memory, begins)
 
-    def latents(self, inputs: Floats, memory: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def latents(
+        self, inputs: Floats | Tensor, memory: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         """One step of each episode, and the memory after it. Without `memory` it is the first."""
         features = self.features(inputs)
         if not self.recurrence:
             return self.encoder(features), features[..., :0]
         if memory is None:
-            memory = features.new_zeros(len(inputs), self.memory_size)
-        begins = features.new_zeros(1, len(inputs), dtype=torch.bool)
+            memory = features.new_zeros(features.shape[0], self.memory_size)
+        begins = features.new_zeros(1, features.shape[0], dtype=torch.bool)
         latents, memories = self.unroll(features[None], memory, begins)
         return latents[0], memories[0]
 
-    def forward(self, latents: Tensor) -> Distribution:
+    def distribution(self, latents: Tensor) -> Distribution:
         if self.choices:
             return Categorical(self.mean(latents), self.choices)
         log_std: Tensor = self.log_std
@@ -186,20 +190,26 @@ class PolicyNetwork(nn.Module):
             log_std = log_std + self.std_network(latents)
         return Gaussian(self.mean(latents), log_std.clamp(min=MIN_LOG_STD))
 
+    def forward(self, inputs: Tensor, memory: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The likeliest actions for rows of `policy_inputs`, unclipped, and the next memory.
+
+        Scaling and features are included. With an MLP, a camera or an LSTM, `torch.jit.trace` and
+        `torch.export` make a graph of it that serves any batch size.
+        """
+        latents, memory = self.latents(inputs, memory)
+        return self.distribution(latents).mode(), memory
+
     def act(self, inputs: Floats, rng: np.random.Generator | None = None) -> Floats:
+        """A recurrent policy acts as on an episode's first step. For later ones, use `actor`."""
         with torch.inference_mode():
-            return self.forward(self.latents(inputs)[0]).draw(rng)
+            return self.distribution(self.latents(inputs)[0]).draw(rng)
 
-    def recalling(self, count: int) -> "RecallingActor":
-        return RecallingActor(self, count)
+    def actor(self, count: int) -> Actor:
+        return RecurrentActor(self, count) if self.memory_size else Actor(self, count)
 
-    @torch.no_grad()
     def approach(self, other: Self, share: float) -> None:
-        """w ← w + share · (w′ − w) for every weight. The inputs' scaling is copied."""
-        for own, target in zip(self.parameters(), other.parameters(), strict=True):
-            own.lerp_(target, share)
-        for own_buffer, buffer in zip(self.buffers(), other.buffers(), strict=True):
-            own_buffer.copy_(buffer)
+        """Move that share of the way to another network's weights, and copy its input scaling."""
+        polyak_update(self, other, share)
 
     def save(self, path: Path) -> None:
         shape = {
@@ -208,20 +218,20 @@ class PolicyNetwork(nn.Module):
             "bounded": self.bounded,
             "interface": asdict(self.observation_spec),
         }
-        save_snapshot(path, {"kind": "gaussian", **shape, "weights": weights_of(self)})
+        save_snapshot(path, {"kind": "gaussian", **shape, "weights": saved(self)})
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        saved = load_snapshot(path)
-        require(saved.get("kind") == "gaussian", f"{path}: not a saved policy")
+        stored = load_snapshot(path)
+        require(stored.get("kind") == "gaussian", f"{path}: not a saved policy")
         policy = cls(
-            Sizes(**saved["sizes"]),
-            msgspec.convert(saved["settings"], PolicySettings),
+            Sizes(**stored["sizes"]),
+            msgspec.convert(stored["settings"], PolicySettings),
             np.random.default_rng(0),
-            saved.get("bounded", False),
-            msgspec.convert(saved.get("interface", {}), ObservationSpec),
+            stored.get("bounded", False),
+            msgspec.convert(stored.get("interface", {}), ObservationSpec),
         )
-        load_weights(policy, saved["weights"])
+        restored(policy, stored["weights"])
         policy._ignore_constant_inputs()
         return policy
 
@@ -237,37 +247,24 @@ class PolicyNetwork(nn.Module):
                     weights[:, constant] = 0
 
 
-class RecallingActor:
-    """Acts for several episodes at once, and keeps the policy's memory of each."""
+class RecurrentActor(Actor):
+    """Keeps a recurrent policy's memory of each simulation's episode."""
+
+    policy: PolicyNetwork
+    memory: Floats
 
     def __init__(self, policy: PolicyNetwork, count: int) -> None:
-        self.policy = policy
-        self.memory: Floats = np.zeros((count, policy.memory_size), dtype=np.float32)
-        self.hidden_state = self.memory
+        super().__init__(policy, count)
+        self.memory = self.hidden_state = np.zeros((count, policy.memory_size), dtype=np.float32)
 
     def begin(self, rows: Rows) -> None:
         self.memory[rows] = 0.0
 
+    @torch.inference_mode()
     def act(
         self, inputs: Floats, rng: np.random.Generator | None = None, rows: Rows = ALL
     ) -> Floats:
-        policy = self.policy
-        if not policy.memory_size:
-            return policy.act(inputs, rng)
         self.hidden_state = self.memory[rows].copy()
-        with torch.inference_mode():
-            latents, memory = policy.latents(inputs, policy.tensor(self.hidden_state))
-            self.memory[rows] = memory.cpu().numpy()
-            return policy.forward(latents).draw(rng)
-
-    def replica(self, simulations: int) -> "RecallingActor":
-        return RecallingActor(copy.deepcopy(self.policy).cpu(), simulations)
-
-    def published(self) -> Snapshot:
-        return weights_of(self.policy)
-
-    def fetch(self, parameters: Snapshot) -> None:
-        load_weights(self.policy, parameters)
-
-    def count_steps(self, steps: int) -> None:
-        """Its noise does not change with time."""
+        latents, memory = self.policy.latents(inputs, self.policy.tensor(self.hidden_state))
+        self.memory[rows] = memory.cpu().numpy()
+        return self.policy.distribution(latents).draw(rng)

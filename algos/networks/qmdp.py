@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d, one_hot, unfold
 
-from goal_curriculum.algos.networks.layers import convolution, mlp
+from goal_curriculum.algos.networks.layers import convolution, mlp, parameter
 from goal_curriculum.core.protocols import Sizes
 
 CHANNELS = 32
@@ -36,7 +36,7 @@ def planned_values(rewards: Tensor, kernels: Tensor, rounds: int) -> Tensor:
 
 
 class QmdpNet(nn.Module):
-    """Its memory is the belief, and its codes are qₐ = Σₓ b(x) Qₐ(x).
+    """Its memory is the belief, and its latents are qₐ = Σₓ b(x) Qₐ(x).
 
     It reads an observation of what is sensed, the last action and the map, and the desired cell.
     """
@@ -53,8 +53,7 @@ class QmdpNet(nn.Module):
             convolution(CHANNELS, sizes.action, 1, rng),
         )
         self.embedding = mlp([sensed, OBSERVATIONS, OBSERVATIONS], "tanh", 1.0, rng)
-        moves = rng.normal(0, 0.1, (sizes.action, 9))
-        self.moves = nn.Parameter(torch.tensor(moves, dtype=torch.float32))
+        self.moves = parameter(rng.normal(0, 0.1, (sizes.action, 9)))
 
     def forward(self, features: Tensor, memory: Tensor, begins: Tensor) -> tuple[Tensor, Tensor]:
         sensed, last_actions, maps, _, goals = features.split(self._parts, dim=-1)
@@ -63,8 +62,8 @@ class QmdpNet(nn.Module):
         is_first = torch.cat([torch.ones_like(begins[:1]), begins[1:]])
         episodes = (is_first.T.flatten().cumsum(0) - 1).view(is_first.T.shape).T
         walls = maps.transpose(0, 1)[is_first.T].view(-1, 1, side, side)
-        marked = one_hot(self._cells(goals.transpose(0, 1)[is_first.T]), side**2).view_as(walls)
-        values = planned_values(self.rewarding(torch.cat([walls, marked], 1)), kernels, 3 * side)
+        goal_maps = one_hot(self._cells(goals.transpose(0, 1)[is_first.T]), side**2).view_as(walls)
+        values = planned_values(self.rewarding(torch.cat([walls, goal_maps], 1)), kernels, 3 * side)
         expected = (SHARPNESS * self.expecting(walls)).sigmoid()
         expected = expected / expected.sum(dim=1, keepdim=True)
 

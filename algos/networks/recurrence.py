@@ -1,19 +1,22 @@
-"""Parts of a policy that remember. Each takes `features` [time, episode, feature], the `memory`
-before the first step, and where episodes begin, at which the memory is zero. Each gives the codes
-that the policy's layers read, and the memory after every step."""
+"""The recurrent parts of a policy.
+
+Each takes `features` [time, episode, feature], the `memory` before the first step, and where
+episodes begin, at which the memory is zero. Each returns the latents that the policy's layers read,
+and the memory after every step.
+"""
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from goal_curriculum.algos.networks.layers import mlp
+from goal_curriculum.algos.networks.layers import mlp, parameter
 from goal_curriculum.algos.networks.settings import Activation
 
 
 class Lstm(nn.Module):
     """i, f, o = σ(…), g = tanh(…) of the input and h;  c ← f c + i g;  h ← o tanh c
 
-    Its codes are the features with h, so what needs no memory is learned as fast as without.
+    Its latents are the features with h, so what needs no memory is learned as fast as without.
     """
 
     def __init__(self, features: int, units: int, rng: np.random.Generator) -> None:
@@ -21,20 +24,22 @@ class Lstm(nn.Module):
         self.memory_size, self.latent_size = 2 * units, features + units
         self.reading = mlp([features, 4 * units], "tanh", 1.0, rng)
         bound = 1 / np.sqrt(units)
-        looping = rng.uniform(-bound, bound, (units, 4 * units))
-        self.looping = nn.Parameter(torch.tensor(looping, dtype=torch.float32))
+        self.looping = parameter(rng.uniform(-bound, bound, (units, 4 * units)))
         # Cells begin with lifetimes spread from 2 to 100 steps (Tallec and Ollivier 2018).
-        keeping = torch.tensor(np.log(rng.uniform(1, 99, units)), dtype=torch.float32)
-        self.reading.get_parameter("0.bias").data[: 2 * units] = torch.cat([-keeping, keeping])
+        bias = torch.tensor(np.log(rng.uniform(1, 99, units)), dtype=torch.float32)
+        self.reading.get_parameter("0.bias").data[: 2 * units] = torch.cat([-bias, bias])
 
     def forward(self, features: Tensor, memory: Tensor, begins: Tensor) -> tuple[Tensor, Tensor]:
-        (hidden, cell), units = memory.chunk(2, dim=-1), len(self.looping)
+        (hidden, cell), units = memory.chunk(2, dim=-1), self.memory_size // 2
         hiddens, cells = [], []
-        for read, goes_on in zip(self.reading(features), ~begins[..., None], strict=True):
-            gates, offered = read.addmm(hidden * goes_on, self.looping).split(3 * units, dim=-1)
-            taken, kept, shown = gates.sigmoid().chunk(3, dim=-1)
-            cell = kept * (cell * goes_on) + taken * offered.tanh()
-            hidden = shown * cell.tanh()
+        steps = zip(self.reading(features).unbind(), (~begins[..., None]).unbind(), strict=True)
+        for projected, goes_on in steps:
+            gates, candidate = projected.addmm(hidden * goes_on, self.looping).split(
+                3 * units, dim=-1
+            )
+            input_gate, forget_gate, output_gate = gates.sigmoid().chunk(3, dim=-1)
+            cell = forget_gate * (cell * goes_on) + input_gate * candidate.tanh()
+            hidden = output_gate * cell.tanh()
             hiddens.append(hidden)
             cells.append(cell.detach())
         outputs = torch.stack(hiddens)

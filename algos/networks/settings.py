@@ -18,7 +18,11 @@ def check_hidden(name: str, widths: tuple[int, ...]) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class PolicySettings(Section):
-    """The policy network."""
+    """The policy network.
+
+    Every learner trains this one network: input features, then a camera's encoder and a recurrent
+    layer if there are any, then an MLP that gives the mean action or the logits.
+    """
 
     hidden: tuple[int, ...] = (64, 64)
     """Widths of the hidden layers."""
@@ -41,18 +45,19 @@ class PolicySettings(Section):
     layer_norm: bool = False
     """Normalise each hidden layer, in DDPG's critic too."""
     waves: int = bounded(16, 0, 1024)
-    """Sine and cosine pairs of the achieved goal, added to the inputs. They let the policy turn
-    one way here and another way round the corner. 0 is off."""
+    """Random Fourier features: sine and cosine pairs of the achieved goal, added to the inputs.
+    They let the policy turn one way here and another way round the corner. 0 is off."""
     wave_scale: float = bounded(1.5, 1e-4, 10_000)
-    """The distance, in the goal's units, over which those inputs change."""
+    """The distance, in the goal's units, over which those features change."""
     compass_scale: float = bounded(0.0, 0, 10_000)
-    """Adds the direction to the goal to the inputs, fading within this distance of it. 0 is off."""
+    """Goal-direction features: the direction to the goal is added to the inputs, and fades within
+    this distance of it. 0 is off."""
     recurrence: Literal["none", "lstm", "qmdp", "options"] = "none"
     """What remembers the episode: for ppo an LSTM, or QMDP-net on a grid; for hrm its options."""
     lstm_units: int = bounded(64, 1, 4096)
     """The LSTM's width."""
     image_codes: int = bounded(256, 1, 4096)
-    """The values that a camera's frames are encoded as."""
+    """Latent size: the values that a camera's frames are encoded as."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

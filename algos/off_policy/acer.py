@@ -8,39 +8,18 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from goal_curriculum.algos.buffers.step_ring import StepRing
 from goal_curriculum.algos.networks.distributions import Distribution
-from goal_curriculum.algos.networks.layers import JointOptimiser, load_weights, mlp, weights_of
+from goal_curriculum.algos.networks.layers import mlp
 from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.off_policy.settings import AcerSettings
-from goal_curriculum.algos.on_policy.base import UNBOUNDED, StochasticLearner, spread_of
-from goal_curriculum.algos.returns import explained_variance, relative_advantages
-from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
-from goal_curriculum.core.learning import Transitions
+from goal_curriculum.algos.on_policy.base import StochasticLearner, exploration_figure
+from goal_curriculum.algos.optimisers import JointOptimiser
+from goal_curriculum.algos.returns import explained_variance, relative_advantages, retrace_returns
+from goal_curriculum.core.arrays import Bools, Floats, Ints
+from goal_curriculum.core.learning import TrainingSetup, Transitions
 
 DUELLING_SAMPLES = 5
 MOST_LOG_RATIO = 20.0
-
-
-def traced_returns(
-    rewards: Floats,
-    ends: Floats,
-    goes_on: Bools,
-    q: Floats,
-    v: Floats,
-    traces: Floats,
-    discount: float,
-) -> Floats:
-    """Gₜ = rₜ + γ (cₜ₊₁ (Gₜ₊₁ − Qₜ₊₁) + Vₜ₊₁), for [time, simulation].
-
-    Where a stretch does not go on, the bracket is the value in `ends`. Retrace has the traces
-    c = min(1, ρ^(1/d)), and Q^opc has c = 1.
-    """
-    returns, later = np.empty_like(q), ends[-1]
-    for t in reversed(range(len(rewards))):
-        returns[t] = rewards[t] + discount * np.where(goes_on[t], later, ends[t])
-        later = traces[t] * (returns[t] - q[t]) + v[t]
-    return returns
 
 
 def projected(gradient: Tensor, kl_slope: Tensor, bound: float) -> Tensor:
@@ -51,7 +30,7 @@ def projected(gradient: Tensor, kl_slope: Tensor, bound: float) -> Tensor:
 
 
 class Segments(NamedTuple):
-    """Consecutive steps, each column [time, stretch, ...]."""
+    """Consecutive steps, each column [time, segment, ...]."""
 
     inputs: Floats
     next_inputs: Floats
@@ -62,25 +41,26 @@ class Segments(NamedTuple):
     terminated: Bools
     truncated: Bools
     diverged: Bools
-    clock: Ints
+    episode_step: Ints
+
+
+RING_KEYS = (*Segments._fields[:-1], "clock")
+"""The names of those columns in a checkpoint."""
 
 
 class Acer(StochasticLearner):
-    """The critic duels: Q(s, a) = V(s) + Adv(s, a) − the mean of Adv(s, ·) over drawn actions.
-    That serves discrete actions too."""
+    """Actor-critic with experience replay (Wang et al. 2017).
 
+    The critic is a stochastic duelling network: Q(s, a) = V(s) + Adv(s, a) − the mean of Adv(s, ·)
+    over drawn actions. That serves discrete actions too.
+    """
+
+    state_fields = "advantage average optimiser replay=ring"
     settings: AcerSettings
-    own_diagnostics = ("kl", "mean_ratio")
+    extra_diagnostics = ("kl", "mean_ratio")
 
-    def __init__(
-        self,
-        policy: PolicyNetwork,
-        settings: AcerSettings,
-        seed: np.random.SeedSequence,
-        return_range: tuple[float, float] = UNBOUNDED,
-        simulations: int = 1,
-    ) -> None:
-        super().__init__(policy, settings, seed, return_range, simulations)
+    def __init__(self, policy: PolicyNetwork, settings: AcerSettings, setup: TrainingSetup) -> None:
+        super().__init__(policy, settings, setup)
         self.critic, sizes = self.network_baseline(), policy.sizes
         widths = [policy.latent_size + sizes.action, *settings.value_hidden, 1]
         self.advantage = mlp(widths, settings.value_activation, 0.0, self.rng).to(policy.device)
@@ -91,17 +71,16 @@ class Acer(StochasticLearner):
             (list(self.advantage.parameters()), settings.learning_rate),
         )
         self.optimiser = JointOptimiser(rates, "adam", settings.max_gradient)
-        length = -(-settings.batch_steps // simulations)
-        self.ring = StepRing(settings.buffer_steps, simulations, length, 2 * sizes.inputs)
+        self.ring = self.step_ring(settings.buffer_steps, 2 * sizes.inputs)
 
     def update(self, batch: Transitions) -> dict[str, float]:
         kept, policy, settings = ~batch.diverged, self.policy, self.settings
         if kept.sum() < 2:
             return {}
         with torch.no_grad():
-            old = policy(policy.features(batch.inputs)).detach()
-        columns = batch._asdict() | {"behaviour": old.flat().cpu().numpy()}
-        self.ring.add(**{name: columns[name] for name in Segments._fields})
+            old = policy.distribution(policy.features(batch.inputs)).detach()
+        further = {"behaviour": old.flat().cpu().numpy(), "clock": batch.episode_step}
+        self.ring.add(**{key: (batch._asdict() | further)[key] for key in RING_KEYS})
         (length, count), slots = kept.shape, self.ring.slots_in_order()
         is_warm = self.ring.written * count >= settings.warmup_steps
         figures = []
@@ -111,13 +90,15 @@ class Acer(StochasticLearner):
                 firsts = self.rng.integers(0, firsts, endpoint=True)
             times = slots[firsts + np.arange(length)[:, None]]
             for part in np.array_split(np.arange(count), min(settings.minibatches, count)):
-                drawn = (self.ring.columns[name] for name in Segments._fields)
+                drawn = (self.ring.columns[key] for key in RING_KEYS)
                 segments = Segments(*(each[times[:, part], simulations[part]] for each in drawn))
                 if not segments.diverged.all():
                     figures.append(self._learn_from(segments))
         policy.learn_scaling(batch.inputs[kept])
         names = "kl", "mean_ratio", "explained_variance"
-        return dict(zip(names, np.mean(figures, axis=0).tolist(), strict=True)) | spread_of(old)
+        return dict(
+            zip(names, np.mean(figures, axis=0).tolist(), strict=True)
+        ) | exploration_figure(old)
 
     def _advantages(self, latents: Tensor, actions: Tensor) -> Tensor:
         """[draw, step], for actions [draw, step, action]."""
@@ -127,17 +108,15 @@ class Acer(StochasticLearner):
     def _learn_from(self, steps: Segments) -> tuple[float, float, float]:
         policy, tensor, kept = self.policy, self.policy.tensor, ~steps.diverged
         latents, actions = policy.features(steps.inputs[kept]), tensor(steps.actions[kept])
-        current = policy(latents)
+        current = policy.distribution(latents)
         fixed, behaviour = current.detach(), current.from_flat(tensor(steps.behaviour[kept]))
         draws = [tensor(fixed.draw(self.rng)) for _ in range(DUELLING_SAMPLES + 1)]
         both = torch.stack([actions, draws[0]])
         ratios = (fixed.log_prob(both) - behaviour.log_prob(both)).clamp(max=MOST_LOG_RATIO).exp()
 
         outputs = self.critic.outputs(latents)
-        v, scores = (
-            self.critic.values_from(outputs),
-            self._advantages(latents, torch.stack([actions, *draws])),
-        )
+        v = self.critic.values_from(outputs)
+        scores = self._advantages(latents, torch.stack([actions, *draws]))
         q, drawn_q = v + scores[:2] - scores[2:].mean(dim=0)
         retraced, uncorrected = self._returns(steps, q.detach(), v.detach(), ratios[0])
         targets = (ratios[0].clamp(max=1) * (retraced - q) + v).detach()
@@ -147,7 +126,7 @@ class Acer(StochasticLearner):
         shares = torch.stack([ratios[0].clamp(max=limit), (1 - limit / ratios[1]).clamp(min=0)])
         advantages = self._scaled(torch.stack([uncorrected - v, drawn_q - v]).detach(), v.detach())
         with torch.no_grad():
-            average = self.average(latents)
+            average = self.average.distribution(latents)
         ascent = self._ascent(fixed, average, both, shares * advantages)
         loss = loss - (current.flat() * ascent).sum(dim=-1).mean() + self.mean_penalty(current)
         loss = loss - self.settings.entropy_weight * current.entropy().mean()
@@ -160,21 +139,21 @@ class Acer(StochasticLearner):
         """Retrace's and Q^opc's."""
         kept = ~steps.diverged
 
-        def spread(values: Tensor) -> NDArray[Any]:
+        def on_grid(values: Tensor) -> NDArray[Any]:
             grid = np.zeros(kept.shape, dtype=np.float32)
             grid[kept] = values.cpu().numpy()
             return grid
 
         goes_on = ~(steps.terminated | steps.truncated)
         # With workers, an episode can be lost without an ending.
-        goes_on &= np.roll(kept & (steps.clock > 0), -1, axis=0)
+        goes_on &= np.roll(kept & (steps.episode_step > 0), -1, axis=0)
         goes_on[-1] = False
-        ends, is_cut = np.zeros(kept.shape), ~goes_on & ~steps.terminated & kept
-        ends[is_cut] = self.values(steps.next_inputs[is_cut])
+        bootstrap, is_cut = np.zeros(kept.shape), ~goes_on & ~steps.terminated & kept
+        bootstrap[is_cut] = self.values(steps.next_inputs[is_cut])
         dimensions = len(self.policy.choices) or self.policy.sizes.action
-        known = np.where(kept, steps.rewards, 0.0), ends, goes_on, spread(q), spread(v)
+        known = np.where(kept, steps.rewards, 0.0), bootstrap, goes_on, on_grid(q), on_grid(v)
         return [
-            self.policy.tensor(traced_returns(*known, spread(traces), self.discount)[kept])
+            self.policy.tensor(retrace_returns(*known, on_grid(traces), self.discount)[kept])
             for traces in ((ratios ** (1 / dimensions)).clamp(max=1), torch.ones_like(ratios))
         ]
 
@@ -200,18 +179,3 @@ class Acer(StochasticLearner):
 
     def adopt_policy(self) -> None:
         self.average.approach(self.policy, 1.0)
-
-    def snapshot(self) -> Snapshot:
-        return super().snapshot() | {
-            "advantage": weights_of(self.advantage),
-            "average": weights_of(self.average),
-            "optimiser": self.optimiser.snapshot(),
-            "replay": self.ring.snapshot(),
-        }
-
-    def restore(self, snapshot: Snapshot) -> None:
-        super().restore(snapshot)
-        load_weights(self.advantage, snapshot["advantage"])
-        load_weights(self.average, snapshot["average"])
-        self.optimiser.restore(snapshot["optimiser"])
-        self.ring.restore(snapshot["replay"])

@@ -11,28 +11,18 @@ from torch import Tensor, nn
 
 from goal_curriculum.algos.buffers.hindsight import Hindsight, priority_for
 from goal_curriculum.algos.buffers.replay import HindsightReplay, Replayed
-from goal_curriculum.algos.networks.layers import (
-    all_finite,
-    helper_thread,
-    load_optimiser_state,
-    load_weights,
-    mlp,
-    optimiser_state,
-    set_gradients,
-    set_pace,
-    weights_of,
-)
+from goal_curriculum.algos.buffers.step_ring import MAX_BYTES
+from goal_curriculum.algos.networks.layers import copy_buffers, helper_thread, mlp, polyak_update
 from goal_curriculum.algos.networks.policy import PolicyNetwork
-from goal_curriculum.algos.off_policy.counterfactual import counterfactual_replay, stages_of
-from goal_curriculum.algos.off_policy.exploration import NoisyActor
-from goal_curriculum.algos.off_policy.settings import (
-    DdpgSettings,
-)
+from goal_curriculum.algos.off_policy.counterfactual import counterfactual_replay, machine_of
+from goal_curriculum.algos.off_policy.exploration import BehaviourPolicy
+from goal_curriculum.algos.off_policy.settings import DdpgSettings, ReplaySettings
+from goal_curriculum.algos.optimisers import set_gradients, set_pace
+from goal_curriculum.algos.state import all_finite
 from goal_curriculum.core.arrays import Bools, Floats, Snapshot
 from goal_curriculum.core.errors import require
-from goal_curriculum.core.learning import Transitions
-from goal_curriculum.core.protocols import World
-from goal_curriculum.core.rules import GoalRules
+from goal_curriculum.core.learning import TrainingSetup, Transitions
+from goal_curriculum.core.state import Stateful, saved
 
 SMOOTHING_CLIP = 0.5
 SATURATION = 2.5
@@ -41,7 +31,7 @@ SATURATION_WEIGHT = 0.01
 """Small, since more slows learning where full thrust is best. Adam makes whole steps of it once
 the other gradients have vanished."""
 CRITIC_HEAD_START = 4000
-MAX_BUFFER_BYTES = 16 * 2**30
+"""Gradient steps that a new critic takes before a trained actor follows it."""
 
 
 def q_targets(
@@ -61,9 +51,9 @@ def actor_loss(values: Tensor, unsquashed: Tensor, penalty: float) -> Tensor:
     return penalty * (unsquashed.tanh().square() + saturation).mean() - values.mean()
 
 
-def imitation_loss(actions: Tensor, shown: Tensor, weights: Tensor) -> Tensor:
+def imitation_loss(actions: Tensor, demonstrated: Tensor, weights: Tensor) -> Tensor:
     """mean w · (π(s) − a)², over rows and the action's coordinates (Ghosh et al. 2021)."""
-    return (weights[:, None] * (actions - shown).square()).mean()
+    return (weights[:, None] * (actions - demonstrated).square()).mean()
 
 
 class ActorCritic(nn.Module):
@@ -89,51 +79,37 @@ class ActorCritic(nn.Module):
         return self.critics[0](torch.cat([features, actions], dim=-1))[:, 0], actions, unsquashed
 
 
-class Ddpg:
-    """The actor is the policy's mean. A critic learns its Q from replayed steps, and the actor
-    climbs that Q."""
+class DeterministicLearner(Stateful):
+    """The base of DDPG and HRM. The actor is the policy's mean. A critic learns its Q from
+    replayed steps, and the actor climbs that Q. A subclass says in `sample` what is replayed."""
 
+    state_fields = (
+        "policy critics=online.critics target optimiser buffer explorer rng _updates "
+        "owed=_pending_updates _actor_waits"
+    )
     diagnostics: tuple[str, ...] = ("critic_loss", "mean_q", "action_size")
     pace = 1.0
 
     def __init__(
-        self,
-        policy: PolicyNetwork,
-        settings: DdpgSettings,
-        seed: np.random.SeedSequence,
-        world: World,
-        rules: GoalRules,
-        simulations: int,
+        self, policy: PolicyNetwork, settings: ReplaySettings, setup: TrainingSetup
     ) -> None:
         require(policy.settings.std == "fixed", "ddpg needs policy.std = fixed")
-        pixels, rows = (
-            world.observation_spec.pixels,
-            settings.buffer_steps + simulations * world.horizon,
-        )
+        world, rules, simulations, seed = setup
+        pixels = world.observation_spec.pixels
+        rows = settings.buffer_steps + simulations * world.horizon
         size = rows * (4 * (world.sizes.inputs + world.sizes.action) - pixels)
-        require(size <= MAX_BUFFER_BYTES, "ddpg.buffer_steps would take over 16 GB; lower it")
-        require(
-            settings.her == "none"
-            or (world.observation_spec.sees_desired and not hasattr(world, "stages")),
-            "this task's goal cannot be changed in hindsight; add --her none",
-        )
-        self._stages = stages_of(world)
-        require(
-            self._stages or not settings.counterfactual,
-            "counterfactual needs a task with stages, with its own senses",
-        )
+        require(size <= MAX_BYTES, "ddpg.buffer_steps would take over 16 GB; lower it")
         self.policy, self.settings, self.rules = policy, settings, rules
         self.batch_steps, self.discount = settings.batch_steps, settings.discount
-        self.rng, goal_rng = map(np.random.default_rng, seed.spawn(2))
-        self.explorer = NoisyActor(policy, settings, simulations)
-        priority = priority_for(settings, world)
+        self.rng = np.random.default_rng(seed.spawn(1)[0])
+        self.behaviour = BehaviourPolicy(policy, settings)
+        self.explorer = self.behaviour.actor(simulations)
         self.buffer = HindsightReplay(
-            world.sizes, settings.buffer_steps, simulations, world.horizon, priority, pixels
+            world.sizes, settings.buffer_steps, simulations, world.horizon, pixels=pixels
         )
-        self._hindsight = Hindsight(self.buffer, settings, world, goal_rng)
-        self._bounds = (
-            rules.return_range(self.discount) if settings.clip_returns else (-np.inf, np.inf)
-        )
+        self._bounds = -np.inf, np.inf
+        if settings.clip_returns:
+            self._bounds = rules.return_range(self.discount)
 
         sizes = [policy.latent_size + world.sizes.action, *settings.value_hidden, 1]
         network = policy.settings
@@ -150,7 +126,7 @@ class Ddpg:
             {"params": self._critic_weights, "lr": settings.value_learning_rate},
         ]
         self.optimiser = torch.optim.Adam(groups, fused=True)
-        self._updates, self._owed, self._actor_waits = 0, 0.0, 0
+        self._steps, self._updates, self._pending_updates, self._actor_waits = 0, 0, 0.0, 0
         self._rows_at_once = 256 if pixels else 16_384
 
     @torch.no_grad()
@@ -161,49 +137,44 @@ class Ddpg:
         settings = self.settings
         set_pace(self.optimiser, self.pace)
         self.buffer.add(batch)
+        # On remote workers, copies of the behaviour policy took these steps.
+        self.behaviour.steps = self._steps = self._steps + batch.rewards.size
         if len(self.buffer) == 0:
             return {}
         # The inputs are scaled as training sees them: with hindsight goals.
         seen, _ = self.sample(max(settings.minibatch, batch.rewards.size))
         self.policy.learn_scaling(np.vstack([seen.inputs, seen.next_inputs]))
-        for target, online in zip(self.target.buffers(), self.online.buffers(), strict=True):
-            target.copy_(online)
+        copy_buffers(self.target, self.online)
         figures = []
-        if self.explorer.steps >= settings.warmup_steps:
-            self._owed += settings.updates_per_step * batch.rewards.size
-        while self._owed >= 1:
+        if self._steps >= settings.warmup_steps:
+            self._pending_updates += settings.updates_per_step * batch.rewards.size
+        while self._pending_updates >= 1:
             until_move = settings.target_every - self._updates % settings.target_every
-            count = min(
-                int(self._owed), until_move, max(1, self._rows_at_once // settings.minibatch)
-            )
+            most = max(1, self._rows_at_once // settings.minibatch)
+            count = min(int(self._pending_updates), until_move, most)
             figures += self._learn_from(*self.sample(count * settings.minibatch))
-            self._owed -= count
+            self._pending_updates -= count
             if count == until_move:
-                self._move_targets()
-        self.explorer.follow_policy(seen.inputs, self.rng)
+                polyak_update(self.target, self.online, 1 - settings.polyak)
+        self.behaviour.perturb(seen.inputs, self.rng)
         means = torch.stack(figures).mean(dim=0).tolist() if figures else []
         return dict(zip(self.diagnostics, means, strict=False))
 
     def sample(self, count: int) -> tuple[Replayed, Bools]:
-        """Rows with their hindsight goals, and which of them show the way to that goal."""
-        rows, goals, shows_the_way = self._hindsight.draw(count, self.explorer.steps, self.rng)
-        steps = self.settings.n_step
-        if self._stages and self.settings.counterfactual:
-            as_if = self.rng.integers(len(self._stages), size=count), self._stages
-            return counterfactual_replay(
-                self.buffer, rows, *as_if, self.rules, steps
-            ), shows_the_way
-        return self.buffer.replay(rows, goals, self.rules, steps, self.discount), shows_the_way
+        """Rows to learn from, and which of them demonstrate how their goal is reached."""
+        raise NotImplementedError
+
+    def _imitation_weight(self) -> float:
+        return 0.0
 
     def _features(self, inputs: Floats, rows: Replayed) -> Tensor:
         return self.policy.features(inputs)
 
-    def _learn_from(self, rows: Replayed, shows_the_way: Bools) -> list[Tensor]:
+    def _learn_from(self, rows: Replayed, is_demonstration: Bools) -> list[Tensor]:
         """One gradient step on each minibatch of `rows`."""
         policy, settings, figures = self.policy, self.settings, []
         noise = self.rng.normal(0, settings.target_noise, rows.actions.shape)
-        half_lives = self.explorer.steps / (settings.imitation_half_life or np.inf)
-        imitation = settings.imitation * 0.5**half_lives * shows_the_way
+        imitation = self._imitation_weight() * is_demonstration
         columns = (
             self._features(rows.inputs, rows),
             *map(policy.tensor, (rows.mean_actions, imitation)),
@@ -239,9 +210,8 @@ class Ddpg:
     ) -> Tensor:
         next_actions = self.target.actor(next_features)
         if self.settings.target_noise:
-            next_actions = (next_actions + noise.clamp(-SMOOTHING_CLIP, SMOOTHING_CLIP)).clamp(
-                -1, 1
-            )
+            noise = noise.clamp(-SMOOTHING_CLIP, SMOOTHING_CLIP)
+            next_actions = (next_actions + noise).clamp(-1, 1)
         next_values = self.target.values(next_features, next_actions)
         targets = q_targets(returns, discounts, next_values, self._bounds)
         loss = (self.online.values(features, actions) - targets[:, None]).square().mean()
@@ -249,51 +219,58 @@ class Ddpg:
         return loss.detach()
 
     def _actor_gradient(
-        self, features: Tensor, shown: Tensor, imitation: Tensor
+        self, features: Tensor, demonstrated: Tensor, imitation: Tensor
     ) -> tuple[Tensor, Tensor]:
         values, actions, unsquashed = self.online.on_policy(features)
         loss = actor_loss(values, unsquashed, self.settings.action_penalty)
-        if self.settings.imitation:
-            loss = loss + imitation_loss(actions, shown, imitation)
+        if self._imitation_weight():
+            loss = loss + imitation_loss(actions, demonstrated, imitation)
         set_gradients(self._actor_weights, torch.autograd.grad(loss, self._actor_weights))
         return values.detach().mean(), actions.detach().abs().mean()
-
-    @torch.no_grad()
-    def _move_targets(self) -> None:
-        for target, online in zip(self.target.parameters(), self.online.parameters(), strict=True):
-            target.lerp_(online, 1 - self.settings.polyak)
 
     def adopt_policy(self) -> None:
         """Act with it from the first step, and keep it from climbing an untrained critic."""
         self.target.actor.load_state_dict(self.online.actor.state_dict())
         self.target.encoder.load_state_dict(self.online.encoder.state_dict())
-        self.explorer.adopt_policy()
+        self.behaviour.adopt_policy()
         self._actor_waits = CRITIC_HEAD_START
 
     def is_finite(self) -> bool:
-        return all_finite(weights_of(self.online))
-
-    def snapshot(self) -> Snapshot:
-        return {
-            "policy": weights_of(self.policy),
-            "critics": weights_of(self.online.critics),
-            "target": weights_of(self.target),
-            "optimiser": optimiser_state(self.optimiser),
-            "buffer": self.buffer.snapshot(),
-            "explorer": self.explorer.snapshot(),
-            "rng": self.rng.bit_generator.state,
-            "updates": self._updates,
-            "owed": self._owed,
-            "actor_waits": self._actor_waits,
-        }
+        return all_finite(saved(self.online))
 
     def restore(self, snapshot: Snapshot) -> None:
-        load_weights(self.policy, snapshot["policy"])
-        load_weights(self.online.critics, snapshot["critics"])
-        load_weights(self.target, snapshot["target"])
-        load_optimiser_state(self.optimiser, snapshot["optimiser"])
-        self.buffer.restore(snapshot["buffer"])
-        self.explorer.restore(snapshot["explorer"])
-        self.rng.bit_generator.state = snapshot["rng"]
-        self._updates, self._owed = snapshot["updates"], snapshot["owed"]
-        self._actor_waits = snapshot["actor_waits"]
+        super().restore(snapshot)
+        self._steps = self.behaviour.steps
+
+
+class Ddpg(DeterministicLearner):
+    """Deep deterministic policy gradient (Lillicrap et al. 2016), with hindsight experience replay
+    (Andrychowicz et al. 2017) or a reward machine's counterfactual replay."""
+
+    settings: DdpgSettings
+
+    def __init__(self, policy: PolicyNetwork, settings: DdpgSettings, setup: TrainingSetup) -> None:
+        super().__init__(policy, settings, setup)
+        world = setup.world
+        require(
+            settings.her == "none"
+            or (world.observation_spec.sees_desired and world.capabilities.reward_machine is None),
+            "this task's goal cannot be changed in hindsight; add --her none",
+        )
+        self._machine = machine_of(world, "counterfactual") if settings.counterfactual else None
+        self.buffer.priority = priority_for(settings, world)
+        goal_rng = np.random.default_rng(setup.seed.spawn(1)[0])
+        self._hindsight = Hindsight(self.buffer, settings, world, goal_rng)
+
+    def sample(self, count: int) -> tuple[Replayed, Bools]:
+        rows, goals, is_demonstration = self._hindsight.draw(count, self._steps, self.rng)
+        buffer, machine, steps = self.buffer, self._machine, self.settings.n_step
+        if machine is None:
+            return buffer.replay(rows, goals, self.rules, steps, self.discount), is_demonstration
+        first = self.rng.integers(len(machine), size=count)
+        replayed = counterfactual_replay(buffer, rows, first, machine, self.rules, steps)
+        return replayed, is_demonstration
+
+    def _imitation_weight(self) -> float:
+        half_lives = self._steps / (self.settings.imitation_half_life or np.inf)
+        return self.settings.imitation * 0.5**half_lives

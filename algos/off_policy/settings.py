@@ -5,18 +5,18 @@ from typing import Literal
 
 from goal_curriculum.algos.networks.settings import check_hidden
 from goal_curriculum.algos.on_policy.settings import CriticSettings
-from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.errors import require
 from goal_curriculum.core.sections import Section, bounded
 
 
 @dataclass(frozen=True, kw_only=True)
 class AcerSettings(CriticSettings):
-    """Actor-critic with experience replay."""
+    """Actor-critic with experience replay (Wang et al. 2017)."""
 
     replay_ratio: float = bounded(2.0, 0, 1000)
     """The mean number of replayed batches after each new one."""
     minibatches: int = bounded(2, 1, 1000)
-    """Gradient steps on each batch, new or replayed. Each has the stretches of some simulations."""
+    """Gradient steps on each batch, new or replayed. Each has the segments of some simulations."""
     buffer_steps: int = bounded(50_000, 0, 10**8)
     """Steps that can be replayed. The oldest leave."""
     warmup_steps: int = bounded(10_000, 0, 10**8)
@@ -30,13 +30,15 @@ class AcerSettings(CriticSettings):
     learning_rate: float = bounded(2e-3, 1e-8, 10_000)
     """Adam's step size for the policy."""
     entropy_weight: float = bounded(0.01, 0, 1000)
-    """Weight of the policy's entropy. It needs learned noise, or discrete actions."""
+    """Entropy coefficient. It needs learned noise, or discrete actions."""
     max_gradient: float = bounded(10.0, 1e-8, 10_000)
-    """Longer gradients are cut to this length."""
+    """Gradient-norm clip: longer gradients are cut to this length."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class NoiseSettings(Section):
+    """How a deterministic policy explores."""
+
     warmup_steps: int = bounded(2000, 0, 10**9)
     """Steps of wholly random actions before the first update."""
     random_share: float = bounded(0.3, 0, 1)
@@ -59,6 +61,8 @@ class NoiseSettings(Section):
 
 @dataclass(frozen=True, kw_only=True)
 class ReplaySettings(NoiseSettings):
+    """What DDPG and HRM share: the replay buffer, the critic and the target networks."""
+
     batch_steps: int = bounded(200, 1, 100_000)
     """New steps per iteration, rounded up to a whole number for each simulation."""
     updates_per_step: float = bounded(0.4, 1e-8, 100)
@@ -88,7 +92,7 @@ class ReplaySettings(NoiseSettings):
     polyak: float = bounded(0.95, 0, 0.9999)
     """The share of itself that a target network keeps in a move. 0 copies."""
     clip_returns: bool = True
-    """Keep the next state's value within what the task's rewards allow."""
+    """Keep the next state's value within what the environment's rewards allow."""
     double_critic: bool = False
     """Train two critics, and take the lower one's value in targets."""
     target_noise: float = bounded(0.0, 0, 1000)
@@ -100,35 +104,36 @@ class ReplaySettings(NoiseSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class HindsightSettings:
+class HindsightSettings(Section):
+    """Hindsight experience replay (Andrychowicz et al. 2017): which steps and goals are drawn."""
+
     her: Literal["future", "final", "none", "mix"] = "future"
     """Where hindsight goals come from: a later step, the last step, nowhere, or goal_mix."""
-    her_ratio: float = 0.8
+    her_ratio: float = bounded(0.8, 0, 1)
     """Share of rows that get a future or final goal."""
     goal_mix: tuple[float, float, float, float, float] = (1.0, 2.0, 2.0, 0.0, 0.0)
-    """Weights of the pursued goal, a future one, one of the task's own, any achieved one and any
-    pursued one. Every goal is a future one for the first future_only_steps."""
-    future_only_steps: int = 25_000
+    """Weights of the pursued goal, a future one, one that the environment draws, any achieved one
+    and any pursued one. Every goal is a future one for the first future_only_steps."""
+    future_only_steps: int = bounded(25_000, 0, 10**12)
     """See goal_mix."""
     priority: Literal["uniform", "energy", "motion"] = "uniform"
     """Replay all steps alike, or episodes by the work that they did on the object. motion is
     energy that also passes over the steps after the object has come to rest."""
-    even_share: float = 0.0
+    even_share: float = bounded(0.0, 0, 1)
     """Of the rows whose goal is not from their own future, the share that ignores the priority.
     They show the critic what does not work."""
-    rarity: float = 0.0
+    rarity: float = bounded(0.0, 0, 1)
     """Prefer future goals that were seldom achieved, with the steps that led to them. 0 is off;
     at 1 all places that were ever reached come equally often."""
 
-    def check_hindsight(self) -> None:
-        require_between(0, 1, self, "her_ratio", "rarity", "even_share")
-        require_between(0, 10**12, self, "future_only_steps")
+    def __post_init__(self) -> None:
+        super().__post_init__()
         require(min(self.goal_mix) >= 0 < max(self.goal_mix), "goal_mix needs weights of 0 or more")
 
 
 @dataclass(frozen=True, kw_only=True)
 class DdpgSettings(HindsightSettings, ReplaySettings):
-    """DDPG with hindsight replay."""
+    """DDPG (Lillicrap et al. 2016) with hindsight replay (Andrychowicz et al. 2017)."""
 
     imitation: float = bounded(0.0, 0, 1000)
     """Weight of a loss that has the actor repeat the actions that led to a hindsight goal. It
@@ -136,16 +141,12 @@ class DdpgSettings(HindsightSettings, ReplaySettings):
     imitation_half_life: int = bounded(0, 0, 10**12)
     """Steps after which that weight has halved, since it also copies the noise. 0 keeps it."""
     counterfactual: bool = False
-    """In a task with stages, replay each step as if it had been taken in any of them."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check_hindsight()
+    """With a reward machine, replay each step as if it had been taken in any of its states."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class HrmSettings(ReplaySettings):
-    """Options for a reward machine's edges, learned by DDPG."""
+    """Options for a reward machine's edges, learned by DDPG (Toro Icarte et al. 2022)."""
 
     random_options: float = bounded(0.1, 0, 1)
     """The share of options that are chosen at random in training."""

@@ -6,13 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from goal_curriculum.algos.buffers.step_ring import StepRing
 from goal_curriculum.algos.networks.distributions import Distribution, Gaussian
-from goal_curriculum.algos.networks.layers import (
-    all_finite,
-    helper_thread,
-    load_weights,
-    weights_of,
-)
+from goal_curriculum.algos.networks.layers import helper_thread
 from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.on_policy.baselines import (
     Baseline,
@@ -23,11 +19,11 @@ from goal_curriculum.algos.on_policy.baselines import (
 )
 from goal_curriculum.algos.on_policy.settings import CriticSettings, FittedSettings
 from goal_curriculum.algos.returns import explained_variance, gae, relative_advantages
-from goal_curriculum.core.arrays import Floats, Ints, Snapshot
-from goal_curriculum.core.errors import require
-from goal_curriculum.core.learning import Transitions
-
-UNBOUNDED = (-np.inf, np.inf)
+from goal_curriculum.algos.state import all_finite
+from goal_curriculum.core.arrays import Floats, Ints
+from goal_curriculum.core.errors import InputError
+from goal_curriculum.core.learning import TrainingSetup, Transitions
+from goal_curriculum.core.state import Stateful, saved
 
 
 class Estimates(NamedTuple):
@@ -42,51 +38,65 @@ def standardised(advantages: Floats) -> Floats:
     return (advantages - advantages.mean()) / (advantages.std() + 1e-8)
 
 
-def spread_of(distribution: Distribution) -> dict[str, float]:
+def exploration_figure(distribution: Distribution) -> dict[str, float]:
     """The diagnostic that says how much a policy explores."""
     if isinstance(distribution, Gaussian):
         return {"action_std": distribution.log_std.exp().mean().item()}
     return {"entropy": distribution.entropy().mean().item()}
 
 
-class StochasticLearner:
-    """A subclass adds `update`, and names its `own_diagnostics`."""
+class StochasticLearner(Stateful):
+    """The base of the learners that sample their actions from the policy's own distribution.
 
-    own_diagnostics: tuple[str, ...]
+    A subclass adds `update`, and names the figures that it adds in `extra_diagnostics`.
+    """
+
+    state_fields = "policy baseline rng memory=explorer.memory"
+    extra_diagnostics: tuple[str, ...]
     pace = 1.0
 
     def __init__(
-        self,
-        policy: PolicyNetwork,
-        settings: CriticSettings,
-        seed: np.random.SeedSequence,
-        return_range: tuple[float, float] = UNBOUNDED,
-        simulations: int = 1,
+        self, policy: PolicyNetwork, settings: CriticSettings, setup: TrainingSetup
     ) -> None:
-        self.policy, self.settings = policy, settings
-        self.explorer = policy.recalling(simulations)
+        self.policy, self.settings, self._simulations = policy, settings, setup.simulations
+        self.explorer = policy.actor(setup.simulations)
         self.batch_steps, self.discount = settings.batch_steps, settings.discount
         spread = "entropy" if policy.choices else "action_std"
-        self.diagnostics: tuple[str, ...] = (*self.own_diagnostics, "explained_variance", spread)
-        self.rng, baseline_rng = map(np.random.default_rng, seed.spawn(2))
-        self.baseline = _make_baseline(policy, settings, baseline_rng, return_range)
+        self.diagnostics: tuple[str, ...] = (*self.extra_diagnostics, "explained_variance", spread)
+        self.rng, baseline_rng = map(np.random.default_rng, setup.seed.spawn(2))
+        self.baseline = self._make_baseline(baseline_rng, setup.rules.return_range(self.discount))
         self.weights = policy.trained_weights()
+
+    def _make_baseline(self, rng: np.random.Generator, returns: tuple[float, float]) -> Baseline:
+        policy, settings, (low, top) = self.policy, self.settings, returns
+        if settings.baseline == "constant":
+            return ConstantBaseline()
+        if settings.baseline == "linear":
+            return LinearBaseline(policy.latent_size)
+        network = [policy.latent_size, *settings.value_hidden], settings.value_activation
+        if settings.baseline == "bounded" and low == 0 < top < np.inf:
+            return BoundedBaseline(top, *network, settings.value_learning_rate, rng, policy.device)
+        return MlpBaseline(*network, settings.value_learning_rate, rng, policy.device)
+
+    def step_ring(self, steps: int, row_size: int) -> StepRing:
+        """A replay buffer of that many steps, or of one batch if that is more."""
+        batch_length = -(-self.batch_steps // self._simulations)
+        return StepRing(steps, self._simulations, batch_length, row_size)
 
     def network_baseline(self) -> MlpBaseline:
         """For a learner that trains its critic in the same gradient steps as its policy."""
-        require(
-            isinstance(self.baseline, MlpBaseline),
-            f"this learner needs baseline = mlp or bounded, not {self.settings.baseline}",
-        )
-        assert isinstance(self.baseline, MlpBaseline)
+        if not isinstance(self.baseline, MlpBaseline):
+            raise InputError(
+                f"this learner needs baseline = mlp or bounded, not {self.settings.baseline}"
+            )
         return self.baseline
 
     @torch.no_grad()
     def values(self, inputs: Floats) -> Floats:
         return self.predict(self.policy.latents(inputs)[0], np.zeros(len(inputs)))
 
-    def predict(self, latents: Tensor, clock: Ints | Floats) -> Floats:
-        return self.baseline.predict(latents, self.policy.tensor(clock)).cpu().numpy()
+    def predict(self, latents: Tensor, times: Ints | Floats) -> Floats:
+        return self.baseline.predict(latents, self.policy.tensor(times)).cpu().numpy()
 
     def mean_penalty(self, distribution: Distribution) -> Tensor:
         return self.settings.mean_penalty * distribution.outputs.square().mean()
@@ -98,14 +108,14 @@ class StochasticLearner:
         """`latents` are of the steps that did not diverge, and `memories` follow every step."""
         kept = ~batch.diverged
         values = np.zeros(kept.shape)
-        values[kept] = self.predict(latents, batch.clock[kept])
+        values[kept] = self.predict(latents, batch.episode_step[kept])
         # Within an episode V(sₜ₊₁) is the next row of `values`; only the rest is computed.
         next_values = np.roll(values, -1, axis=0)
         unknown = batch.truncated | np.roll(batch.diverged, -1, axis=0)
         unknown[-1] = True
         memory = None if memories is None else memories[torch.from_numpy(unknown)]
         next_latents = self.policy.latents(batch.next_inputs[unknown], memory)[0]
-        next_values[unknown] = self.predict(next_latents, batch.clock[unknown] + 1)
+        next_values[unknown] = self.predict(next_latents, batch.episode_step[unknown] + 1)
         ends = batch.terminated, batch.truncated, batch.diverged
         advantages = gae(
             batch.rewards, values, next_values, *ends, discount=self.discount, gae_lambda=gae_lambda
@@ -119,21 +129,7 @@ class StochasticLearner:
         """Its small steps protect a trained policy while the baseline catches up."""
 
     def is_finite(self) -> bool:
-        return all_finite({"policy": weights_of(self.policy), "critic": self.baseline.snapshot()})
-
-    def snapshot(self) -> Snapshot:
-        return {
-            "policy": weights_of(self.policy),
-            "baseline": self.baseline.snapshot(),
-            "rng": self.rng.bit_generator.state,
-        } | ({"memory": self.explorer.memory.copy()} if self.policy.memory_size else {})
-
-    def restore(self, snapshot: Snapshot) -> None:
-        load_weights(self.policy, snapshot["policy"])
-        self.baseline.restore(snapshot["baseline"])
-        self.rng.bit_generator.state = snapshot["rng"]
-        if self.policy.memory_size:
-            self.explorer.memory[:] = snapshot["memory"]
+        return all_finite(saved(self.policy)) and all_finite(saved(self.baseline))
 
 
 class FittedLearner(StochasticLearner):
@@ -150,37 +146,21 @@ class FittedLearner(StochasticLearner):
         inputs = policy.features(raw_inputs)
         advantages, returns, values = self.estimate(batch, inputs, self.settings.gae_lambda)
 
-        def fit_the_rest() -> None:
-            self.baseline.fit(inputs, tensor(batch.clock[kept]), tensor(returns), self.pace)
+        def fit_baseline_and_scaling() -> None:
+            times = tensor(batch.episode_step[kept])
+            self.baseline.fit(inputs, times, tensor(returns), self.settings.value_epochs, self.pace)
             policy.learn_scaling(raw_inputs)
 
         # The policy step reads only `inputs`, scaled as when the actions were drawn, so a second
         # core can do the rest meanwhile.
-        fitting = helper_thread().submit(fit_the_rest)
+        background = helper_thread().submit(fit_baseline_and_scaling)
         actions = tensor(batch.actions[kept])
         diagnostics = self.improve_policy(inputs, actions, tensor(standardised(advantages)))
-        fitting.result()
+        background.result()
         return diagnostics | {"explained_variance": explained_variance(values, returns)}
 
     def improve_policy(
         self, inputs: Tensor, actions: Tensor, advantages: Tensor
     ) -> dict[str, float]:
+        """One update from the features, actions and standardised advantages of a batch."""
         raise NotImplementedError
-
-
-def _make_baseline(
-    policy: PolicyNetwork,
-    settings: CriticSettings,
-    rng: np.random.Generator,
-    return_range: tuple[float, float],
-) -> Baseline:
-    if settings.baseline == "constant":
-        return ConstantBaseline()
-    if settings.baseline == "linear":
-        return LinearBaseline(policy.latent_size)
-    low, top = return_range
-    network = [policy.latent_size, *settings.value_hidden], settings.value_activation
-    fitting = settings.value_learning_rate, getattr(settings, "value_epochs", 0)
-    if settings.baseline == "bounded" and low == 0 < top < np.inf:
-        return BoundedBaseline(top, *network, *fitting, rng, policy.device)
-    return MlpBaseline(*network, *fitting, rng, policy.device)

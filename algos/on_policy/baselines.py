@@ -6,82 +6,66 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from goal_curriculum.algos.networks.layers import (
-    in_float64,
-    load_optimiser_state,
-    load_weights,
-    mlp,
-    optimiser_state,
-    set_pace,
-    weights_of,
-)
+from goal_curriculum.algos.networks.layers import in_float64, mlp
 from goal_curriculum.algos.networks.settings import Activation
-from goal_curriculum.core.arrays import Snapshot
+from goal_curriculum.algos.optimisers import set_pace
 from goal_curriculum.core.protocols import Resumable
+from goal_curriculum.core.state import Stateful
 
 
 class Baseline(Resumable, Protocol):
-    """`inputs` are [state, input] as the policy sees them; `clock` counts steps in the episode."""
+    """`inputs` are the policy's latents, and `times` count the steps since the episode began."""
 
-    def predict(self, inputs: Tensor, clock: Tensor) -> Tensor: ...
+    def predict(self, inputs: Tensor, times: Tensor) -> Tensor: ...
 
-    def fit(self, inputs: Tensor, clock: Tensor, returns: Tensor, pace: float = 1.0) -> None:
-        """`pace` scales its step size, if it has one."""
+    def fit(self, inputs: Tensor, times: Tensor, returns: Tensor, epochs: int, pace: float) -> None:
+        """One that learns by gradient steps makes `epochs` passes, at `pace` times its rate."""
 
 
-class ConstantBaseline:
+class ConstantBaseline(Stateful):
     """The same value everywhere: the last batch's mean return."""
 
-    def __init__(self) -> None:
-        self.value = 0.0
+    state_fields = "value"
+    value = 0.0
 
-    def predict(self, inputs: Tensor, clock: Tensor) -> Tensor:
+    def predict(self, inputs: Tensor, times: Tensor) -> Tensor:
         return inputs.new_full((len(inputs),), self.value)
 
-    def fit(self, inputs: Tensor, clock: Tensor, returns: Tensor, pace: float = 1.0) -> None:
+    def fit(self, inputs: Tensor, times: Tensor, returns: Tensor, epochs: int, pace: float) -> None:
         self.value = returns.mean().item()
 
-    def snapshot(self) -> Snapshot:
-        return {"value": self.value}
 
-    def restore(self, snapshot: Snapshot) -> None:
-        self.value = snapshot["value"]
-
-
-def linear_features(inputs: Tensor, clock: Tensor) -> Tensor:
+def linear_features(inputs: Tensor, times: Tensor) -> Tensor:
     """[o, o², t, t², t³, 1], with o clipped to ±10 and t = step / 100 (Duan et al. 2016)."""
-    clipped, time = in_float64(inputs).clamp(-10, 10), in_float64(clock)[:, None] / 100
+    clipped, time = in_float64(inputs).clamp(-10, 10), in_float64(times)[:, None] / 100
     return torch.hstack([clipped, clipped**2, time, time**2, time**3, torch.ones_like(time)])
 
 
-class LinearBaseline:
+class LinearBaseline(Stateful):
     """Ridge regression on `linear_features` X, fitted anew to each batch's returns y.
 
     w = (XᵀX + 10⁻⁵ I)⁻¹ Xᵀy
     """
 
+    state_fields = "weights"
+
     def __init__(self, inputs: int) -> None:
         self.weights = torch.zeros(2 * inputs + 4, dtype=torch.float64)
 
-    def predict(self, inputs: Tensor, clock: Tensor) -> Tensor:
-        return (linear_features(inputs, clock) @ self.weights).float().to(inputs.device)
+    def predict(self, inputs: Tensor, times: Tensor) -> Tensor:
+        return (linear_features(inputs, times) @ self.weights).float().to(inputs.device)
 
-    def fit(self, inputs: Tensor, clock: Tensor, returns: Tensor, pace: float = 1.0) -> None:
-        features = linear_features(inputs, clock)
+    def fit(self, inputs: Tensor, times: Tensor, returns: Tensor, epochs: int, pace: float) -> None:
+        features = linear_features(inputs, times)
         gram = features.T @ features + 1e-5 * torch.eye(len(self.weights))
         # Repeated and constant inputs make the matrix singular to rounding.
         self.weights = torch.linalg.pinv(gram, hermitian=True) @ (features.T @ in_float64(returns))
 
-    def snapshot(self) -> Snapshot:
-        return {"weights": self.weights.cpu().numpy().copy()}
 
-    def restore(self, snapshot: Snapshot) -> None:
-        self.weights = torch.tensor(snapshot["weights"])
-
-
-class MlpBaseline:
+class MlpBaseline(Stateful):
     """A value network, moved towards each batch's returns by a few passes of Adam."""
 
+    state_fields = "weights=network optimiser rng"
     MINIBATCH = 1024
 
     def __init__(
@@ -89,16 +73,15 @@ class MlpBaseline:
         sizes: list[int],
         activation: Activation,
         learning_rate: float,
-        epochs: int,
         rng: np.random.Generator,
         device: torch.device | None = None,
     ) -> None:
         self.network = mlp([*sizes, 1], activation, 0.0, rng).to(device)
         self.optimiser = torch.optim.Adam(self.network.parameters(), learning_rate, fused=True)
-        self.epochs, self.rng = epochs, rng
+        self.rng = rng
 
     @torch.no_grad()
-    def predict(self, inputs: Tensor, clock: Tensor) -> Tensor:
+    def predict(self, inputs: Tensor, times: Tensor) -> Tensor:
         return self.values_from(self.outputs(inputs))
 
     def outputs(self, inputs: Tensor) -> Tensor:
@@ -114,27 +97,15 @@ class MlpBaseline:
     def loss(self, outputs: Tensor, returns: Tensor) -> Tensor:
         return torch.nn.functional.mse_loss(outputs, returns)
 
-    def fit(self, inputs: Tensor, clock: Tensor, returns: Tensor, pace: float = 1.0) -> None:
+    def fit(self, inputs: Tensor, times: Tensor, returns: Tensor, epochs: int, pace: float) -> None:
         set_pace(self.optimiser, pace)
-        for _ in range(self.epochs):
+        for _ in range(epochs):
             order = torch.as_tensor(self.rng.permutation(len(inputs)), device=inputs.device)
             for rows in order.split(self.MINIBATCH):
                 predicted = self.outputs(inputs.index_select(0, rows))
                 self.optimiser.zero_grad()
                 self.loss(predicted, returns[rows]).backward()
                 self.optimiser.step()
-
-    def snapshot(self) -> Snapshot:
-        return {
-            "weights": weights_of(self.network),
-            "optimiser": optimiser_state(self.optimiser),
-            "rng": self.rng.bit_generator.state,
-        }
-
-    def restore(self, snapshot: Snapshot) -> None:
-        load_weights(self.network, snapshot["weights"])
-        load_optimiser_state(self.optimiser, snapshot["optimiser"])
-        self.rng.bit_generator.state = snapshot["rng"]
 
 
 class BoundedBaseline(MlpBaseline):

@@ -1,7 +1,6 @@
 """Compatible natural gradient policy search (Pajarinen et al. 2019)."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +9,8 @@ from torch import Tensor
 
 from goal_curriculum.algos.networks.distributions import Categorical, Distribution, Gaussian
 from goal_curriculum.algos.networks.layers import in_float64
-from goal_curriculum.algos.on_policy.base import spread_of
+from goal_curriculum.algos.networks.policy import PolicyNetwork
+from goal_curriculum.algos.on_policy.base import exploration_figure
 from goal_curriculum.algos.on_policy.natural_gradient import (
     assign,
     flatten,
@@ -20,6 +20,7 @@ from goal_curriculum.algos.on_policy.natural_gradient import (
 from goal_curriculum.algos.on_policy.settings import CoposSettings
 from goal_curriculum.algos.on_policy.trpo import Trpo
 from goal_curriculum.core.errors import require
+from goal_curriculum.core.learning import TrainingSetup
 
 SEARCH_STEPS = 6
 SEARCH_FACTOR = 10.0
@@ -85,18 +86,22 @@ def kl_multiplier(old: Distribution, change: Distribution, max_kl: float, loss: 
 
 
 class Copos(Trpo):
-    """TRPO's problem, with KL(π ‖ π_old) ≤ max_kl and H(π_old) − H(π) ≤ entropy_loss.
+    """Compatible natural gradient policy search (Pajarinen et al. 2019).
+
+    It solves TRPO's problem, with KL(π ‖ π_old) ≤ max_kl and H(π_old) − H(π) ≤ entropy_loss.
 
     The last layer and the noise take the exact step. The hidden layers move by 1 / η of the
     natural gradient, so η is searched for again on the real network.
     """
 
     settings: CoposSettings
-    own_diagnostics = ("kl", "surrogate_gain", "eta", "omega")
+    extra_diagnostics = ("kl", "surrogate_gain", "eta", "omega")
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        require(self.policy.std_network is None, "copos needs policy.std = learned or fixed")
+    def __init__(
+        self, policy: PolicyNetwork, settings: CoposSettings, setup: TrainingSetup
+    ) -> None:
+        super().__init__(policy, settings, setup)
+        require(policy.std_network is None, "copos needs policy.std = learned or fixed")
 
     def improve_policy(
         self, inputs: Tensor, actions: Tensor, advantages: Tensor
@@ -104,7 +109,7 @@ class Copos(Trpo):
         direction, _, old, gain_of = self.natural_gradient(inputs, actions, advantages)
         max_kl, loss = self.pace * self.settings.max_kl, self.settings.entropy_loss
         sample = torch.from_numpy(self.rng.permutation(len(inputs))[:DUAL_STATES])
-        sampled = self.policy(inputs[sample])
+        sampled = self.policy.distribution(inputs[sample])
         rates = output_change(sampled.flat(), self.weights, direction)
         with torch.no_grad():
             before, change = (sampled.from_flat(in_float64(x)) for x in (sampled.flat(), rates))
@@ -119,11 +124,13 @@ class Copos(Trpo):
                 eta = least + centre * SEARCH_FACTOR**middle
                 if isinstance(before, Categorical):  # Its entropy rests on the hidden layers too.
                     self._step(start, direction, eta, 0.0)
-                    real = in_float64(self.policy(inputs[sample]).flat()) - before.flat()
+                    real = (
+                        in_float64(self.policy.distribution(inputs[sample]).flat()) - before.flat()
+                    )
                     change = before.from_flat(eta * real)
                 omega = entropy_multiplier(before, change, eta, loss)
                 self._step(start, direction, eta, omega)
-                new = self.policy(inputs)
+                new = self.policy.distribution(inputs)
                 gain, kl = gain_of(new), new.kl_to(old).mean().item()
                 is_safe = kl <= max_kl and gain > 0  # False for NaN too.
                 low, high = (low, middle) if is_safe else (middle, high)
@@ -131,7 +138,7 @@ class Copos(Trpo):
                     best = {"kl": kl, "surrogate_gain": gain, "eta": eta, "omega": omega}
                     weights = flatten(self.weights)
             assign(self.weights, weights)
-        return best | spread_of(old)
+        return best | exploration_figure(old)
 
     def _step(self, start: Tensor, direction: Tensor, eta: float, omega: float) -> None:
         """A row of the last layer is linear in the outputs, so it is tilted as they are."""

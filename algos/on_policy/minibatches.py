@@ -21,19 +21,19 @@ class Minibatch(NamedTuple):
 
 
 class Minibatches:
-    """A part is some steps; or, for a policy with a memory, some simulations' whole stretches."""
+    """A part is some steps; or, for a policy with a memory, some simulations' whole segments."""
 
     def __init__(self, policy: PolicyNetwork, batch: Transitions) -> None:
         self.policy = policy
         self._features = policy.features(batch.inputs)
-        self._begins = policy.tensor(batch.clock == 0).bool()
+        self._begins = policy.tensor(batch.episode_step == 0).bool()
         self._is_kept = policy.tensor(~batch.diverged).bool()
         self._first_memory = policy.tensor(batch.memories[0])
         self._places = self._is_kept.flatten().nonzero()[:, 0]
         self._numbers = (self._is_kept.flatten().cumsum(0) - 1).view_as(self._is_kept)
 
     def whole(self) -> tuple[Tensor, Tensor]:
-        """The codes of the steps that did not diverge, and the memories after every step."""
+        """The latents of the steps that did not diverge, and the memories after every step."""
         latents, memories = self.policy.unroll(self._features, self._first_memory, self._begins)
         return latents.flatten(0, 1).index_select(0, self._places), memories
 

@@ -3,29 +3,23 @@
 from functools import reduce
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from goal_curriculum.algos.networks.distributions import Distribution
-from goal_curriculum.algos.networks.layers import JointOptimiser, helper_thread
+from goal_curriculum.algos.networks.layers import helper_thread
 from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.networks.qmdp import QmdpNet
 from goal_curriculum.algos.on_policy import objectives
-from goal_curriculum.algos.on_policy.base import (
-    UNBOUNDED,
-    StochasticLearner,
-    spread_of,
-    standardised,
-)
+from goal_curriculum.algos.on_policy.base import StochasticLearner, exploration_figure, standardised
 from goal_curriculum.algos.on_policy.clip_ranges import clip_range, kl_for_clip
 from goal_curriculum.algos.on_policy.minibatches import Minibatch, Minibatches
 from goal_curriculum.algos.on_policy.self_imitation import SelfImitation
 from goal_curriculum.algos.on_policy.settings import PpoSettings
+from goal_curriculum.algos.optimisers import JointOptimiser
 from goal_curriculum.algos.returns import explained_variance
-from goal_curriculum.core.arrays import Snapshot
 from goal_curriculum.core.errors import require
-from goal_curriculum.core.learning import Transitions
+from goal_curriculum.core.learning import TrainingSetup, Transitions
 
 SURREAL_STOP = 4
 LEAST_FOR_TWO_CORES = 512
@@ -54,21 +48,18 @@ class Targets(NamedTuple):
 
 
 class Ppo(StochasticLearner):
-    """Minimises −objective − entropy_weight · H + mean_penalty · μ² + value_weight · critic's loss
-    over minibatches. With a memory, each is the whole stretches of some simulations."""
+    """Proximal policy optimisation (Schulman et al. 2017), and the objectives that followed it.
 
+    It minimises −objective − entropy_weight · H + mean_penalty · μ² + value_weight · critic's loss
+    over minibatches. For a recurrent policy, a minibatch is the whole segments of some simulations.
+    """
+
+    state_fields = "optimiser _bounds _replay"
     settings: PpoSettings
-    own_diagnostics = ("kl", "clipped_share", "clip", "kl_weight")
+    extra_diagnostics = ("kl", "clipped_share", "clip", "kl_weight")
 
-    def __init__(
-        self,
-        policy: PolicyNetwork,
-        settings: PpoSettings,
-        seed: np.random.SeedSequence,
-        return_range: tuple[float, float] = UNBOUNDED,
-        simulations: int = 1,
-    ) -> None:
-        super().__init__(policy, settings, seed, return_range, simulations)
+    def __init__(self, policy: PolicyNetwork, settings: PpoSettings, setup: TrainingSetup) -> None:
+        super().__init__(policy, settings, setup)
         require(
             not settings.entropy_weight or policy.choices or policy.settings.std != "fixed",
             "entropy_weight has no effect on fixed noise; add --std learned",
@@ -79,18 +70,21 @@ class Ppo(StochasticLearner):
         self.optimiser = JointOptimiser(
             rates, settings.optimiser, settings.max_gradient, clips_each=not self._shares_weights
         )
-        self._clip, self._kl_weight = settings.clip, 1.0
-        self.imitation = None
+        self._bounds = [settings.clip, 1.0]
+        """The clip range and the weight of the KL penalty, which some objectives adapt."""
+        self.imitation = self._replay = None
         if settings.self_imitation:
             require(not policy.memory_size, "self_imitation cannot replay a policy's memory")
-            length = -(-settings.batch_steps // simulations)
-            self.imitation = SelfImitation(
-                policy, self.critic, settings.buffer_steps, simulations, length
-            )
+            self._replay = self.step_ring(settings.buffer_steps, policy.sizes.inputs)
+            self.imitation = SelfImitation(policy, self.critic, self._replay)
 
     @property
     def clip(self) -> float:
-        return self._clip * (self.pace if self.settings.schedule_bounds else 1)
+        return self._bounds[0] * (self.pace if self.settings.schedule_bounds else 1)
+
+    @property
+    def kl_weight(self) -> float:
+        return self._bounds[1]
 
     @property
     def max_kl(self) -> float:
@@ -103,7 +97,7 @@ class Ppo(StochasticLearner):
         steps = Minibatches(policy, batch)
         with torch.no_grad():
             latents, memories = steps.whole()
-            acting = helper_thread().submit(torch.no_grad()(policy.forward), latents)
+            acting = helper_thread().submit(torch.no_grad()(policy.distribution), latents)
             advantages, returns, values = self.estimate(
                 batch, latents, settings.gae_lambda, memories
             )
@@ -117,9 +111,9 @@ class Ppo(StochasticLearner):
         if self._shares_weights or len(parts[0]) < LEAST_FOR_TWO_CORES:
             self._descend(steps, parts, samples, targets)
         else:
-            fitting = helper_thread().submit(self._descend, steps, parts, None, targets)
+            background = helper_thread().submit(self._descend, steps, parts, None, targets)
             self._descend(steps, parts, samples, None)
-            fitting.result()
+            background.result()
         if self.imitation:
             self.imitation.add(batch, self.discount, self.values)
             count = settings.self_imitation
@@ -130,11 +124,11 @@ class Ppo(StochasticLearner):
             kl, clipped_share = self._distance_moved(steps[parts[0]], samples)
         self._adapt(kl)
         policy.learn_scaling(batch.inputs[kept])
-        return spread_of(old) | {
+        return exploration_figure(old) | {
             "kl": kl,
             "clipped_share": clipped_share,
             "clip": self.clip,
-            "kl_weight": self._kl_weight,
+            "kl_weight": self.kl_weight,
             "explained_variance": explained_variance(values, returns),
         }
 
@@ -154,18 +148,18 @@ class Ppo(StochasticLearner):
             if targets:
                 losses.append(settings.value_weight * self._value_loss(latents, targets, rows))
             if samples:
-                new, own = self.policy(latents), samples.at(rows)
-                if self._has_gone_too_far(new, own):
+                new, part_samples = self.policy.distribution(latents), samples.at(rows)
+                if self._has_gone_too_far(new, part_samples):
                     samples = None
                 else:
-                    losses.append(self._policy_loss(new, own))
+                    losses.append(self._policy_loss(new, part_samples))
             if not losses:
                 break
             self.optimiser.step(reduce(torch.add, losses), self.pace)
 
     def _distance_moved(self, minibatch: Minibatch, samples: Samples) -> tuple[float, float]:
         """The mean KL divergence from the old policy, and the share of ratios beyond 1 ± ε."""
-        new, part = self.policy(minibatch.latents), samples.at(minibatch.rows)
+        new, part = self.policy.distribution(minibatch.latents), samples.at(minibatch.rows)
         kl = new.from_flat(part.distributions).kl_to(new).mean().item()
         ratio = (new.log_prob(part.actions) - part.log_prob).exp()
         return kl, ((ratio - 1).abs() > self.clip).float().mean().item()
@@ -192,10 +186,8 @@ class Ppo(StochasticLearner):
 
     def _objective(self, new: Distribution, part: Samples) -> Tensor:
         name, advantages = self.settings.objective, part.advantages
-        ratio, slope = (
-            (new.log_prob(part.actions) - part.log_prob).exp(),
-            self.settings.chosen("slope"),
-        )
+        ratio = (new.log_prob(part.actions) - part.log_prob).exp()
+        slope = self.settings.chosen("slope")
         if name in ("clip", "surreal_clip"):
             return objectives.clipped(ratio, advantages, 1 - self.clip, 1 + self.clip)
         if name == "trgppo":
@@ -206,9 +198,9 @@ class Ppo(StochasticLearner):
             return ratio * advantages
         kl = new.from_flat(part.distributions).kl_to(new)
         if name == "adaptive_kl":
-            return ratio * advantages - self._kl_weight * kl
+            return ratio * advantages - self.kl_weight * kl
         if name == "surreal_adapt":
-            penalty = objectives.surreal_penalty(kl.mean(), self._kl_weight, self.max_kl)
+            penalty = objectives.surreal_penalty(kl.mean(), self.kl_weight, self.max_kl)
             return ratio * advantages - penalty
         if name == "truly":
             return objectives.truly(ratio, advantages, kl, self.max_kl, slope)
@@ -224,22 +216,11 @@ class Ppo(StochasticLearner):
         return objectives.clipped_value_loss(values, targets.values[rows], returns, clip)
 
     def _adapt(self, kl: float) -> None:
-        name, target, weight = self.settings.objective, self.max_kl, self._kl_weight
+        name, target, (clip, weight) = self.settings.objective, self.max_kl, self._bounds
         if name == "adaptive_kl":
-            self._kl_weight = objectives.adapted(weight, kl, target, 1.5, 2.0, (1e-4, 1e4))
+            weight = objectives.adapted(weight, kl, target, 1.5, 2.0, (1e-4, 1e4))
         elif name == "surreal_adapt":
-            self._kl_weight = objectives.adapted(weight, kl, target, 2.0, 1.5, (1 / 35, 35))
+            weight = objectives.adapted(weight, kl, target, 2.0, 1.5, (1 / 35, 35))
         elif name == "surreal_clip":
-            self._clip = objectives.adapted(self._clip, kl, target, 2.0, 1 / 1.2, (0.05, 0.3))
-
-    def snapshot(self) -> Snapshot:
-        own = {"optimiser": self.optimiser.snapshot(), "bounds": [self._clip, self._kl_weight]}
-        replay = {"replay": self.imitation.ring.snapshot()} if self.imitation else {}
-        return super().snapshot() | own | replay
-
-    def restore(self, snapshot: Snapshot) -> None:
-        super().restore(snapshot)
-        self.optimiser.restore(snapshot["optimiser"])
-        self._clip, self._kl_weight = snapshot["bounds"]
-        if self.imitation:
-            self.imitation.ring.restore(snapshot["replay"])
+            clip = objectives.adapted(clip, kl, target, 2.0, 1 / 1.2, (0.05, 0.3))
+        self._bounds = [clip, weight]

@@ -9,8 +9,8 @@ from torch import Tensor
 from goal_curriculum.algos.buffers.step_ring import StepRing
 from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.on_policy.baselines import MlpBaseline
-from goal_curriculum.algos.returns import chained_returns
-from goal_curriculum.core.arrays import Bools, Floats
+from goal_curriculum.algos.returns import episode_returns
+from goal_curriculum.core.arrays import Floats
 from goal_curriculum.core.learning import Transitions
 
 MINIBATCH = 512
@@ -19,11 +19,6 @@ LEAST_COUNT = 64
 VALUE_WEIGHT = 0.01
 PRIORITY_POWER, CORRECTION_POWER = 0.6, 0.1
 LEAST_SURPLUS, MOST_SURPLUS = 1e-6, 1.0
-
-
-def finished_returns(rewards: Floats, ended: Bools, discount: float) -> Floats:
-    """Rₜ = rₜ + γ Rₜ₊₁ to the episode's end, for [time, simulation]; NaN while it runs."""
-    return chained_returns(rewards, ~ended, np.where(ended, 0.0, np.nan), discount)
 
 
 def imitation_loss(
@@ -39,16 +34,10 @@ def imitation_loss(
 
 
 class SelfImitation:
-    def __init__(
-        self,
-        policy: PolicyNetwork,
-        critic: MlpBaseline,
-        buffer_steps: int,
-        simulations: int,
-        least_slots: int,
-    ) -> None:
-        self.policy, self.critic = policy, critic
-        self.ring = StepRing(buffer_steps, simulations, least_slots, policy.sizes.inputs)
+    """A buffer of past steps with their returns, and the losses of replaying them."""
+
+    def __init__(self, policy: PolicyNetwork, critic: MlpBaseline, ring: StepRing) -> None:
+        self.policy, self.critic, self.ring = policy, critic, ring
 
     def add(self, batch: Transitions, discount: float, values: Callable[[Floats], Floats]) -> None:
         """Failures are kept too: under costs they can still be better than expected."""
@@ -57,12 +46,10 @@ class SelfImitation:
             rewards[batch.truncated] += discount * values(batch.next_inputs[batch.truncated])
         rewards[batch.diverged] = np.nan  # Such an episode has no return, and is never replayed.
         if self.ring.written:  # Nor has one that was lost with its worker.
-            last = {
-                name: each[self.ring.slots_in_order()[-1]]
-                for name, each in self.ring.columns.items()
-            }
-            is_lost = (batch.clock[0] == 0) & ~last["ended"]
-            last["rewards"][is_lost], last["ended"][is_lost] = np.nan, True
+            slot = self.ring.slots_in_order()[-1]
+            last_rewards, ended = (self.ring.columns[name][slot] for name in ("rewards", "ended"))
+            is_lost = (batch.episode_step[0] == 0) & ~ended
+            last_rewards[is_lost], ended[is_lost] = np.nan, True
         self.ring.add(
             inputs=batch.inputs,
             actions=batch.actions,
@@ -71,9 +58,9 @@ class SelfImitation:
             returns=np.full(rewards.shape, np.nan),
             priorities=MOST_SURPLUS * ~batch.diverged,
         )
-        since_oldest_start = int(batch.clock[0].max()) + len(rewards)
+        since_oldest_start = int(batch.episode_step[0].max()) + len(rewards)
         columns, slots = self.ring.columns, self.ring.slots_in_order()[-since_oldest_start:]
-        found = finished_returns(columns["rewards"][slots], columns["ended"][slots], discount)
+        found = episode_returns(columns["rewards"][slots], columns["ended"][slots], discount)
         columns["returns"][slots] = found
 
     def losses(
@@ -81,19 +68,18 @@ class SelfImitation:
     ) -> Iterator[Tensor]:
         """The loss of each of `count` minibatches, drawn by priority."""
         policy, filled = self.policy, len(self.ring)
+        columns = (self.ring.columns[k] for k in ("inputs", "actions", "returns", "priorities"))
         inputs, actions, returns, priorities = (
-            column[:filled].reshape(-1, *column.shape[2:])
-            for column in map(self.ring.columns.__getitem__, _REPLAYED)
+            c[:filled].reshape(-1, *c.shape[2:]) for c in columns
         )
         probabilities = priorities**PRIORITY_POWER * np.isfinite(returns)
         if np.count_nonzero(probabilities) <= LEAST_STEPS:
             return
-        for rows in rng.choice(
-            len(probabilities), (count, MINIBATCH), p=probabilities / probabilities.sum()
-        ):
+        shares = probabilities / probabilities.sum()
+        for rows in rng.choice(len(shares), (count, MINIBATCH), p=shares):
             weights = (probabilities[rows].min() / probabilities[rows]) ** CORRECTION_POWER
             latents = policy.latents(inputs[rows])[0]
-            distribution = policy(latents)
+            distribution = policy.distribution(latents)
             loss, surplus = imitation_loss(
                 distribution.log_prob(policy.tensor(actions[rows])),
                 entropy_weight * distribution.entropy(),
@@ -102,6 +88,3 @@ class SelfImitation:
             )
             priorities[rows] = torch.clamp(surplus, min=LEAST_SURPLUS).cpu().numpy()
             yield loss
-
-
-_REPLAYED = "inputs", "actions", "returns", "priorities"

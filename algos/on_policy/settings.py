@@ -1,15 +1,17 @@
 """The settings of the on-policy learners. They load no torch."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 from goal_curriculum.algos.networks.settings import Activation, check_hidden
-from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.errors import require
 from goal_curriculum.core.sections import Section, bounded
 
 
 @dataclass(frozen=True, kw_only=True)
 class CriticSettings(Section):
+    """What the learners of a stochastic policy share: the batch, the discount and the critic."""
+
     batch_steps: int = bounded(16_384, 2, 2_000_000)
     """Steps per update, rounded up to a whole number for each simulation."""
     mean_penalty: float = bounded(0.015, 0, 1)
@@ -19,7 +21,7 @@ class CriticSettings(Section):
     """γ. A reward 1 / (1 - γ) steps away counts about a third."""
     baseline: Literal["mlp", "bounded", "linear", "constant"] = "mlp"
     """The value estimate. bounded is mlp, kept within the returns' range where the reward is only
-    paid at the goal. The two simple ones need λ near 1 and long stretches per simulation."""
+    paid at the goal. The two simple ones need λ near 1 and long segments per simulation."""
     relative_floor: float = bounded(0.0, 0, 10**6)
     """Divide each advantage by its state's value plus this, so that states far from the goal count
     as much as near ones. 0 is off."""
@@ -38,19 +40,23 @@ class CriticSettings(Section):
 
 @dataclass(frozen=True, kw_only=True)
 class AdvantageSettings(CriticSettings):
+    """For a learner that uses generalised advantage estimates (Schulman et al. 2016)."""
+
     gae_lambda: float = bounded(0.97, 0, 1)
     """λ. At 1 advantages rest on real returns alone; lower values lean on the baseline."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class FittedSettings(AdvantageSettings):
+    """For a learner whose critic is fitted apart from its policy."""
+
     value_epochs: int = bounded(2, 1, 1000)
     """Passes of the MLP baseline over each batch."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrpoSettings(FittedSettings):
-    """Trust region policy optimisation."""
+    """Trust region policy optimisation (Schulman et al. 2015)."""
 
     max_kl: float = bounded(0.02, 1e-8, 10)
     """How far one update may move the policy, as a mean KL divergence."""
@@ -64,7 +70,7 @@ class TrpoSettings(FittedSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class CoposSettings(TrpoSettings):
-    """TRPO's natural gradient, with a bound on the entropy lost as well."""
+    """TRPO's natural gradient, with a bound on the entropy lost too (Pajarinen et al. 2019)."""
 
     entropy_loss: float = bounded(0.002, 0, 100)
     """β, the most entropy that one update may lose."""
@@ -72,8 +78,9 @@ class CoposSettings(TrpoSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class BgpoSettings(FittedSettings):
-    """Mirror descent on a momentum estimate of the policy gradient."""
+    """Mirror descent on a momentum estimate of the policy gradient (Huang et al. 2022)."""
 
+    variance_reduced: ClassVar[bool] = False
     mirror: Literal["diag", "lp", "kl"] = "diag"
     """The mirror map: a scale for each weight as in Adam, the p-norm, or the KL divergence, under
     which no weight changes its sign or leaves zero."""
@@ -92,24 +99,14 @@ class BgpoSettings(FittedSettings):
     freshness: float = bounded(2.0, 1e-8, 10_000)
     """c. A new gradient has the share β = c η² of the estimate, from 0.3 to 1."""
     max_gradient: float = bounded(1.0, 1e-8, 10_000)
-    """No entry of the estimate passes this, or the gradient's length."""
+    """Gradient clip: no entry of the estimate passes this, or the gradient's norm."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class VrBgpoSettings(BgpoSettings):
     """BGPO whose estimate is corrected for the last step, and whose η falls by the power 1/3."""
 
-
-@dataclass(frozen=True, kw_only=True)
-class SelfImitationSettings:
-    self_imitation: int = 0
-    """Further gradient steps per batch, on earlier steps that went better than expected."""
-    buffer_steps: int = 200_000
-    """The steps that self-imitation keeps."""
-
-    def check_self_imitation(self) -> None:
-        require_between(0, 1000, self, "self_imitation")
-        require_between(1, 10**8, self, "buffer_steps")
+    variance_reduced: ClassVar[bool] = True
 
 
 Objective = Literal[
@@ -126,7 +123,7 @@ Objective = Literal[
 ]
 
 
-OWN_VALUES: dict[str, dict[str, float]] = {
+OBJECTIVE_DEFAULTS: dict[str, dict[str, float]] = {
     "adaptive_kl": {"max_kl": 0.01},
     "surreal_adapt": {"max_kl": 0.015, "epochs": 10, "minibatches": 1},
     "surreal_clip": {"max_kl": 0.015, "epochs": 10, "minibatches": 1},
@@ -139,12 +136,12 @@ OWN_VALUES: dict[str, dict[str, float]] = {
 """What a setting of 0 stands for, under each objective."""
 
 
-COMMON_VALUES = {"max_kl": 0.0, "slope": 0.0, "epochs": 4, "minibatches": 4}
+COMMON_DEFAULTS = {"max_kl": 0.0, "slope": 0.0, "epochs": 4, "minibatches": 4}
 
 
 @dataclass(frozen=True, kw_only=True)
-class PpoSettings(AdvantageSettings, SelfImitationSettings):
-    """Proximal policy optimisation."""
+class PpoSettings(AdvantageSettings):
+    """Proximal policy optimisation (Schulman et al. 2017)."""
 
     objective: Objective = "clip"
     """What keeps an update small."""
@@ -163,10 +160,10 @@ class PpoSettings(AdvantageSettings, SelfImitationSettings):
     optimiser: Literal["adam", "rmsprop"] = "adam"
     """For policy and critic."""
     max_gradient: float = bounded(0.5, 1e-8, 10_000)
-    """Longer gradients are cut to this length: the policy's and the critic's apart, unless the two
+    """Gradient-norm clip. The policy's and the critic's gradients are clipped apart, unless the two
     share an encoder or a memory."""
     entropy_weight: float = bounded(0.0, 0, 10_000)
-    """Weight of the policy's entropy. It needs learned noise, or discrete actions."""
+    """Entropy coefficient. It needs learned noise, or discrete actions."""
     value_weight: float = bounded(0.5, 0, 10_000)
     """Weight of the critic's loss, which matters where the two share an encoder or a memory."""
     belief_weight: float = bounded(0.0, 0, 10_000)
@@ -177,18 +174,24 @@ class PpoSettings(AdvantageSettings, SelfImitationSettings):
     """Give each batch's advantages the mean 0 and the deviation 1."""
     schedule_bounds: bool = False
     """The run's schedule narrows clip and max_kl too."""
+    self_imitation: int = bounded(0, 0, 1000)
+    """Further gradient steps per batch, on earlier steps that went better than expected."""
+    buffer_steps: int = bounded(200_000, 1, 10**8)
+    """The steps that self-imitation keeps."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.check_self_imitation()
         for name in "max_kl", "slope":
-            is_used = name in OWN_VALUES.get(self.objective, {})
+            is_used = name in OBJECTIVE_DEFAULTS.get(self.objective, {})
+            is_used |= (self.objective, name) == ("trgppo", "max_kl")
             require(
-                is_used
-                or not getattr(self, name)
-                or (self.objective, name) == ("trgppo", "max_kl"),
+                is_used or not getattr(self, name),
                 f"{name} has no effect under the objective {self.objective}",
             )
 
     def chosen(self, name: str) -> float:
-        return getattr(self, name) or (COMMON_VALUES | OWN_VALUES.get(self.objective, {}))[name]
+        """The value of a field in which 0 stands for the objective's default."""
+        return (
+            getattr(self, name)
+            or (COMMON_DEFAULTS | OBJECTIVE_DEFAULTS.get(self.objective, {}))[name]
+        )

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from goal_curriculum.algos.networks.distributions import Distribution
-from goal_curriculum.algos.on_policy.base import FittedLearner, spread_of
+from goal_curriculum.algos.on_policy.base import FittedLearner, exploration_figure
 from goal_curriculum.algos.on_policy.natural_gradient import (
     Product,
     assign,
@@ -31,27 +31,31 @@ class NaturalGradient(NamedTuple):
 
 
 class Trpo(FittedLearner):
-    """Each update solves, for advantages A and the policy's mean action μ:
+    """Trust region policy optimisation (Schulman et al. 2015).
+
+    Each update solves, for advantages A and the policy's mean action μ:
 
     maximise    mean(π(a|s) / π_old(a|s) · A) − mean_penalty · mean(μ²)
     subject to  mean KL(π_old ‖ π) ≤ max_kl
     """
 
     settings: TrpoSettings
-    own_diagnostics: tuple[str, ...] = ("kl", "surrogate_gain", "backtracks")
+    extra_diagnostics: tuple[str, ...] = ("kl", "surrogate_gain", "backtracks")
 
     def natural_gradient(
         self, inputs: Tensor, actions: Tensor, advantages: Tensor
     ) -> NaturalGradient:
         settings = self.settings
-        current = self.policy(inputs)
+        current = self.policy.distribution(inputs)
         log_prob, penalty = current.log_prob(actions), self.mean_penalty(current)
         objective = (log_prob * advantages).mean() - penalty
         gradient = flatten(torch.autograd.grad(objective, self.weights))
 
         sample_size = max(1, round(settings.fisher_share * len(inputs)))
         sample = torch.from_numpy(self.rng.choice(len(inputs), sample_size, replace=False))
-        fisher = fisher_product(self.policy(inputs[sample]), self.weights, settings.damping)
+        fisher = fisher_product(
+            self.policy.distribution(inputs[sample]), self.weights, settings.damping
+        )
         direction = conjugate_gradient(fisher, gradient, settings.cg_iterations)
 
         @torch.no_grad()
@@ -72,11 +76,13 @@ class Trpo(FittedLearner):
             start = flatten(self.weights)
             for backtracks in range(MAX_BACKTRACKS):
                 assign(self.weights, start + BACKTRACK_RATIO**backtracks * step)
-                new = self.policy(inputs)
+                new = self.policy.distribution(inputs)
                 gain, kl = gain_of(new), old.kl_to(new).mean().item()
                 if gain > 0 and kl <= max_kl:  # False for NaN too.
                     break
             else:
                 assign(self.weights, start)
                 gain, kl, backtracks = 0.0, 0.0, MAX_BACKTRACKS
-        return {"kl": kl, "surrogate_gain": gain, "backtracks": backtracks} | spread_of(old)
+        return {"kl": kl, "surrogate_gain": gain, "backtracks": backtracks} | exploration_figure(
+            old
+        )

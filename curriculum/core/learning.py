@@ -1,43 +1,79 @@
 """What the training loop asks of policies and learners, and the steps that it gives them."""
 
+import copy
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot
-from goal_curriculum.core.protocols import Resumable
+from goal_curriculum.core.protocols import ALL, Resumable, Sizes, World
+from goal_curriculum.core.reward_machines.rules import Move
+from goal_curriculum.core.rules import GoalRules
+from goal_curriculum.core.state import restored, saved
 
 
 class Policy(Protocol):
+    """Anything that turns observations into actions. A plain object with `act` is enough."""
+
     def act(self, inputs: Floats, rng: np.random.Generator | None = None) -> Floats:
         """Actions for rows of `policy_inputs`: sampled with `rng`, or the mean without."""
 
 
-@runtime_checkable
-class Explorer(Policy, Protocol):
-    """A policy with a memory, of its own or of its noise, for each training simulation."""
+class Actor:
+    """Runs a policy in `count` simulations. A subclass keeps something for each episode, such as
+    a recurrent state or correlated noise; all that the simulations share is in `policy`."""
 
-    hidden_state: Floats
-    """[simulation, value]: the policy's memory that its last actions rested on."""
+    memory: Floats | None = None
+    """[simulation, value]: the recurrent state for the next step, if the policy has one."""
 
-    def begin(self, rows: Ints) -> None:
+    def __init__(self, policy: Policy, count: int) -> None:
+        self.policy = policy
+        self.hidden_state: Floats = np.zeros((count, 0), dtype=np.float32)
+        """[simulation, value]: the recurrent state that the last actions rested on."""
+
+    def begin(self, rows: Rows) -> None:
         """These simulations start a new episode."""
 
+    def act(
+        self, inputs: Floats, rng: np.random.Generator | None = None, rows: Rows = ALL
+    ) -> Floats:
+        """As `Policy.act`, for the simulations `rows`."""
+        return self.policy.act(inputs, rng)
 
-class SharedPolicy(Policy, Protocol):
-    """One that other processes can act for."""
+    def replica(self, simulations: int) -> "Actor":  # OLD
+        return actor_for(copy.deepcopy(self.policy).cpu(), simulations)
 
-    def replica(self, simulations: int) -> "SharedPolicy":
-        """A copy on the CPU, for that many of the simulations."""
+    def published(self) -> Snapshot:  # OLD
+        return saved(self.policy)
 
-    def published(self) -> Snapshot:
-        """What a twin must `fetch` to act as this one now would."""
+    def fetch(self, parameters: Snapshot) -> None:  # OLD
+        restored(self.policy, parameters)
 
-    def fetch(self, parameters: Snapshot) -> None: ...
+    def count_steps(self, steps: int) -> None:  # OLD
+        pass
 
-    def count_steps(self, steps: int) -> None:
-        """Its twins have taken this many."""
+
+Explorer = SharedPolicy = Actor  # OLD
+
+
+class StatefulPolicy(ABC):
+    """The base of a policy that may keep state within an episode, in an `Actor` of its own."""
+
+    @abstractmethod
+    def act(self, inputs: Floats, rng: np.random.Generator | None = None) -> Floats: ...
+
+    @abstractmethod
+    def actor(self, count: int) -> Actor:
+        """For `count` simulations, all at the start of an episode."""
+
+
+def actor_for(policy: Policy, count: int) -> Actor:
+    """What runs any policy in `count` simulations. An actor is returned as it is."""
+    if isinstance(policy, Actor):
+        return policy
+    return policy.actor(count) if isinstance(policy, StatefulPolicy) else Actor(policy, count)
 
 
 class Critic(NamedTuple):
@@ -67,28 +103,61 @@ class Transitions(NamedTuple):
     truncated: Bools
     diverged: Bools
     """Steps that a learner must leave out. They are truncated, and hold harmless values."""
-    clock: Ints
+    episode_step: Ints
     """Steps since the episode began."""
     inner_rewards: Floats
     failed: Bools
     """With `inner_rewards`, what a step would have brought under any goal."""
     memories: Floats
-    """The explorer's `hidden_state`. There are no values in it unless the policy has a memory."""
+    """The actor's `hidden_state`. It has no columns unless the policy is recurrent."""
+
+
+class TrainingSetup(NamedTuple):
+    """What a learner is built for, besides its policy and its settings."""
+
+    world: World
+    rules: GoalRules
+    """Of the training episodes."""
+    simulations: int
+    seed: np.random.SeedSequence
+
+
+class MachineModel(Protocol):
+    """A reward machine, as a learner needs it to replay steps in its other states. Only the model
+    knows which of the `policy_inputs` show the machine's state, and which ones move it."""
+
+    @property
+    def discount(self) -> float: ...
+
+    def __len__(self) -> int:
+        """The number of its states."""
+
+    def option_edges(self) -> tuple[Ints, Ints]:
+        """The edges that lead out of a state, and those states."""
+
+    def replayed_step(self, stages: Ints, inputs: Floats) -> Move:
+        """What the steps that reached `inputs` would have done to the machine in these states."""
+
+    def restaged(self, inputs: Floats, stages: Ints, done: Bools, sizes: Sizes) -> Floats:
+        """`inputs`, as if the machine had been in these states."""
 
 
 class Learner(Resumable, Protocol):
+    """Improves a policy from batches of steps. Each of ours is made from the policy network, its
+    settings and a `TrainingSetup`."""
+
     @property
     def policy(self) -> Policy: ...
 
     @property
-    def explorer(self) -> SharedPolicy:
-        """What acts in training episodes."""
+    def explorer(self) -> Actor:
+        """What acts in training episodes. Remote workers get a copy of its `policy`."""
 
     discount: float
     batch_steps: int
     """How many new steps it wants for each update."""
     pace: float
-    """The share of its step sizes that the run's schedule now allows."""
+    """The learning-rate multiplier that the run's schedule now sets."""
     diagnostics: tuple[str, ...]
     """The names of the figures that `update` returns."""
 
@@ -108,12 +177,3 @@ class Learner(Resumable, Protocol):
 def policy_inputs(observation: Floats, achieved: Floats, desired: Floats) -> Floats:
     """What a policy sees. Some envs keep the position out of `observation`, hence all three."""
     return np.concatenate([observation, achieved, desired], axis=-1, dtype=np.float32)
-
-
-def fresh_actor(
-    policy: Policy, count: int
-) -> Callable[[Floats, np.random.Generator | None, Rows], Floats]:
-    """Acts for some rows of `count` new episodes. A policy with a memory has `recalling`."""
-    if recalling := getattr(policy, "recalling", None):
-        return recalling(count).act
-    return lambda inputs, rng, rows: policy.act(inputs, rng)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from goal_curriculum.algos.imitation.gail import Gail
-from goal_curriculum.algos.networks.layers import keep_torch_on_one_thread, load_weights, weights_of
+from goal_curriculum.algos.networks.layers import keep_torch_on_one_thread
 from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.schedules import averaging_share, scheduled_share
 from goal_curriculum.core.arrays import Snapshot
@@ -19,6 +19,7 @@ from goal_curriculum.core.learning import Critic, Transitions
 from goal_curriculum.core.protocols import World, rules_for
 from goal_curriculum.core.rollouts.collector import BatchedGoalStartExploration
 from goal_curriculum.core.rollouts.sandbox import Sandbox
+from goal_curriculum.core.state import restored, saved
 from goal_curriculum.core.tasks import Episodes
 from goal_curriculum.experiments.building.assembly import build_generator, world_for
 from goal_curriculum.experiments.building.compatibility import require_fit
@@ -144,20 +145,21 @@ class Experiment:
         return self.steps + after + self._batch_length * run.simulations <= run.steps
 
     def start_from(self, policy_file: Path) -> None:
-        saved, own = saved_policy(policy_file, self.world), self.settings.policy
+        earlier, own = saved_policy(policy_file, self.world), self.settings.policy
         needed = [
             f"--{name.replace('_', '-')} {','.join(map(str, np.atleast_1d(value))).lower()}"
-            for name, value in asdict(saved.settings).items()
+            for name, value in asdict(earlier.settings).items()
             if name not in ("output_gain", "initial_std") and value != getattr(own, name)
         ]
         require(
-            saved.bounded == self.policy.bounded, f"{policy_file}: another learner made that policy"
+            earlier.bounded == self.policy.bounded,
+            f"{policy_file}: another learner made that policy",
         )
         require(not needed, f"{policy_file}: that policy does not fit; add {' '.join(needed)}")
         if own.std == "fixed":  # Fixed noise is a setting of this run, not something learned.
-            saved.log_std.data = self.policy.log_std.data.cpu()
+            earlier.log_std.data = self.policy.log_std.data.cpu()
         for policy in self.policy, self.trained:
-            policy.load_state_dict(saved.state_dict())
+            policy.load_state_dict(earlier.state_dict())
         self.learner.adopt_policy()
 
     @property
@@ -165,7 +167,7 @@ class Experiment:
         return ["learner", "generator", "sandbox", *["added_reward"] * bool(self.added_reward)]
 
     def snapshot(self) -> Snapshot:
-        average = {"average": weights_of(self.policy)} if self.policy is not self.trained else {}
+        average = {"average": saved(self.policy)} if self.policy is not self.trained else {}
         return (
             average
             | {
@@ -183,7 +185,7 @@ class Experiment:
         self._training_steps, self._diverged = snapshot["training_steps"], snapshot["diverged"]
         self._action_rng.bit_generator.state = snapshot["action_rng"]
         if self.policy is not self.trained:
-            load_weights(self.policy, snapshot["average"])
+            restored(self.policy, snapshot["average"])
         for name in self._parts:
             getattr(self, name).restore(snapshot[name])
         episodes = snapshot["exploration"]

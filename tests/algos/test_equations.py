@@ -105,7 +105,7 @@ def fitted(baseline, returns_of):
     clock = torch.tensor(rng.integers(500, size=1000))
     assert not baseline.predict(inputs, clock).any()
     returns = returns_of(inputs[:, 0], clock / 100)
-    baseline.fit(inputs, clock, returns)
+    baseline.fit(inputs, clock, returns, epochs=50, pace=1.0)
     return baseline.predict(inputs, clock).numpy(), returns.numpy()
 
 
@@ -115,7 +115,7 @@ def test_linear_baseline_recovers_a_polynomial_from_repeated_inputs():
 
 
 def test_mlp_baseline_fits_a_kink():
-    baseline = MlpBaseline([2, 32], "relu", 1e-2, 50, np.random.default_rng(0))
+    baseline = MlpBaseline([2, 32], "relu", 1e-2, np.random.default_rng(0))
     assert explained_variance(*fitted(baseline, lambda x, t: x.abs())) > 0.98
 
 
@@ -130,10 +130,10 @@ def test_relative_advantages_by_hand():
 
 
 def test_a_bounded_baseline_resolves_small_values_and_never_passes_the_top():
-    baseline = BoundedBaseline(2.0, [3, 16], "relu", 0.02, 400, np.random.default_rng(0))
+    baseline = BoundedBaseline(2.0, [3, 16], "relu", 0.02, np.random.default_rng(0))
     inputs, clock = torch.eye(3), torch.zeros(3)
     assert baseline.predict(inputs, clock).max() < 0.1
-    baseline.fit(inputs, clock, torch.tensor([0.01, 0.02, 2.5]))
+    baseline.fit(inputs, clock, torch.tensor([0.01, 0.02, 2.5]), epochs=400, pace=1.0)
     values = baseline.predict(inputs, clock).numpy()
     np.testing.assert_allclose(values, [0.01, 0.02, 2], rtol=0.05)
     assert values.max() <= 2

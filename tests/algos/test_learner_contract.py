@@ -1,5 +1,6 @@
-"""What holds for every registered learner of a stochastic policy, and each of its modes."""
+"""What holds for every registered learner, and each of its modes."""
 
+import copy
 from types import SimpleNamespace
 from typing import get_args
 
@@ -7,26 +8,37 @@ import numpy as np
 import pytest
 import torch
 
+from goal_curriculum.algos.networks.layers import cpu_copy
 from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.networks.settings import PolicySettings
 from goal_curriculum.algos.on_policy import ppo
 from goal_curriculum.algos.on_policy.natural_gradient import flatten
 from goal_curriculum.algos.on_policy.settings import Objective
 from goal_curriculum.core.errors import InputError
-from goal_curriculum.core.learning import Transitions
+from goal_curriculum.core.learning import Transitions, actor_for
 from goal_curriculum.core.observation_spec import ObservationSpec
-from goal_curriculum.core.protocols import Sizes
+from goal_curriculum.core.protocols import Capabilities, Sizes
+from goal_curriculum.core.reward_machines.rules import Move
+from goal_curriculum.core.rules import GoalRules, RewardSettings
+from goal_curriculum.core.state import restored, saved
+from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.experiments.building.learners import LEARNERS
 
 SHAPE = (4, 64)
+REPLAY = {"warmup_steps": 0, "updates_per_step": 0.02, "minibatch": 64, "action_penalty": 0}
+REPLAY |= {"learning_rate": 0.01, "value_learning_rate": 0.01, "value_hidden": (32,)}
+REPLAY |= {"target_every": 5, "polyak": 0}
 FASTER = {
+    "trpo": {"fisher_share": 1.0},
+    "ddpg": REPLAY | {"her": "none"},
+    "hrm": REPLAY,
     "ppo": {"learning_rate": 0.01},
     "bgpo": {"learning_rate": 0.02},
     "vr-bgpo": {"learning_rate": 0.02},
     "acer": {"learning_rate": 0.01, "warmup_steps": 0, "buffer_steps": 1000},
-    "copos": {"entropy_loss": 0.05},
+    "copos": {"entropy_loss": 0.05, "fisher_share": 1.0},
 }
-PLAIN = [(name, {}) for name, entry in LEARNERS.items() if entry.family == "trpo"]
+PLAIN = [(name, {}) for name in LEARNERS]
 MODES = [
     *PLAIN,
     *(("ppo", {"objective": name}) for name in get_args(Objective)[1:]),
@@ -34,7 +46,29 @@ MODES = [
     ("bgpo", {"mirror": "lp", "norm": 1.5, "learning_rate": 0.3}),
     ("bgpo", {"mirror": "kl", "learning_rate": 0.2}),
 ]
-UNBOUNDED = SimpleNamespace(return_range=lambda discount: (-np.inf, np.inf))
+RULES = GoalRules(1, RewardSettings(goal_weight=0, inner_weight=1, terminate_at_goal=False))
+"""Under these, replay finds the rewards and endings that the batch had."""
+
+
+class BanditMachine:
+    """A reward machine of one state and one option. It pays and ends as the batches did."""
+
+    def __init__(self, discount):
+        self.discount, self.outcomes = discount, {}
+
+    def note(self, batch):
+        outcomes = zip(batch.rewards.flat, batch.terminated.flat, strict=True)
+        self.outcomes.update(zip(batch.next_inputs[..., 0].flat, outcomes, strict=True))
+
+    def option_edges(self):
+        return np.array([1]), np.array([0])
+
+    def replayed_step(self, stages, inputs):
+        rewards, ended = np.array([self.outcomes[x] for x in inputs[:, 0]]).T
+        return Move(0 * stages, stages, stages < 0, ended > 0, rewards)
+
+    def restaged(self, inputs, stages, done, sizes):
+        return inputs
 
 
 def each(cases):
@@ -45,18 +79,40 @@ def each(cases):
 
 def learner_of(name, changes, choices=(), **network):
     entry = LEARNERS[name]
-    settings = entry.settings(
-        **{"batch_steps": 256, "fisher_share": 1.0}
-        if name in ("trpo", "copos")
-        else {"batch_steps": 256},
-        **FASTER.get(name, {}) | changes,
-    )
+    settings = entry.settings(batch_steps=256, **FASTER[name] | changes)
+    is_deterministic, machine = entry.family == "ddpg", None
+    if is_deterministic:
+        network |= {"std": "fixed", "initial_std": 0.1}
+    if entry.needs_reward_machine:
+        network, machine = network | {"recurrence": "options"}, BanditMachine(settings.discount)
     network = PolicySettings(hidden=(16,), waves=0, categorical=bool(choices), **network)
-    sizes, observation_spec = Sizes(1, 1, sum(choices) or 1), ObservationSpec(choices=choices)
-    policy = PolicyNetwork(
-        sizes, network, np.random.default_rng(0), observation_spec=observation_spec
+    world = SimpleNamespace(
+        sizes=Sizes(1, 1, sum(choices) or 1),
+        observation_spec=ObservationSpec(choices=choices, options=(1,) * bool(machine)),
+        capabilities=Capabilities(reward_machine=machine),
+        horizon=SHAPE[0],
+        goal_radius=1,
+        goal_space=SimpleNamespace(work_done=None),
+        sample_tasks=lambda count, rng: Tasks.of(goals=[0]),
     )
-    return entry.build(policy, settings, np.random.SeedSequence(0), None, UNBOUNDED, SHAPE[1])
+    rng = np.random.default_rng(0)
+    policy = PolicyNetwork(world.sizes, network, rng, is_deterministic, world.observation_spec)
+    learner = entry.build(policy, settings, np.random.SeedSequence(0), world, RULES, SHAPE[1])
+    if machine:
+        update = learner.update
+        learner.update = lambda batch: machine.note(batch) or update(batch)
+    return learner
+
+
+def random_inputs(learner, shape, rng):
+    inputs = rng.uniform(-1, 1, (*shape, 3)).astype(np.float32)
+    inputs[..., list(learner.policy.observation_spec.options)] = 1
+    return inputs
+
+
+def learned_by(learner):
+    parts = learner.snapshot().items()
+    return {key: part for key, part in parts if key in ("policy", "baseline", "critics")}
 
 
 def payoff(inputs, actions):
@@ -68,26 +124,37 @@ def payoff(inputs, actions):
 
 
 def bandit_batch(learner, rng):
-    inputs = rng.uniform(-1, 1, (*SHAPE, 3)).astype(np.float32)
-    actions = learner.policy.act(inputs, rng)
+    inputs, actor = random_inputs(learner, SHAPE, rng), learner.explorer
+    steps = [(actor.act(seen, rng), actor.hidden_state) for seen in inputs]
+    actions, memories = map(np.array, zip(*steps, strict=True))
     rewards, ended = payoff(inputs, actions), np.ones(SHAPE, dtype=bool)
     ends = ended, ~ended, ~ended
     clock = np.zeros(SHAPE, dtype=int)
     return Transitions(
-        inputs, actions, rewards, inputs.copy(), *ends, clock, rewards, ended, inputs[..., :0]
+        inputs, actions, rewards, inputs.copy(), *ends, clock, rewards, ended, memories
     )
 
 
-@pytest.mark.parametrize("choices", [(), (3, 2)], ids=["continuous", "discrete"])
+@pytest.mark.slow
 @each(MODES)
-def test_learns_a_bandit_and_reports_its_diagnostics(name, changes, choices):
+def test_learns_a_bandit_and_reports_its_diagnostics(name, changes):
+    check_learns_a_bandit(name, changes, ())
+
+
+@pytest.mark.slow
+@each([(name, changes) for name, changes in MODES if LEARNERS[name].family == "trpo"])
+def test_a_stochastic_learner_learns_a_discrete_bandit_too(name, changes):
+    check_learns_a_bandit(name, changes, (3, 2))
+
+
+def check_learns_a_bandit(name, changes, choices):
     if changes.get("mirror") == "kl" and choices:  # It only scales weights, and logits must grow.
         changes = changes | {"learning_rate": 1.0}
     learner, rng = (
         learner_of(name, changes, choices, std="learned", initial_std=0.8),
         np.random.default_rng(0),
     )
-    inputs = rng.uniform(-1, 1, (400, 3)).astype(np.float32)
+    inputs = random_inputs(learner, [400], rng)
     before = payoff(inputs, learner.policy.act(inputs, rng)).mean()
     for _ in range(20):
         figures = learner.update(bandit_batch(learner, rng))
@@ -109,10 +176,11 @@ def test_diverged_steps_have_no_effect_on_what_is_learned(name, changes):
         for column in batch.inputs, batch.actions, batch.rewards, batch.next_inputs:
             column[2, :9] = junk
         learner.update(batch)
-        learned.append({part: learner.snapshot()[part] for part in ("policy", "baseline")})
+        learned.append(learned_by(learner))
     np.testing.assert_equal(*learned)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("ending", "value"), [("terminated", 1.0), ("truncated", 2.0)])
 @each(PLAIN)
 def test_time_limits_bootstrap_and_terminations_do_not(name, changes, ending, value):
@@ -131,10 +199,34 @@ def test_a_slower_pace_moves_the_policy_less(name, changes):
     moves = []
     for pace in 1.0, 0.01:
         learner = learner_of(name, changes)
-        before, learner.pace = flatten(learner.weights).detach(), pace
+        before, learner.pace = flatten(learner.policy.parameters()).detach(), pace
         learner.update(bandit_batch(learner, np.random.default_rng(0)))
-        moves.append(torch.dist(before, flatten(learner.weights)).item())
+        moves.append(torch.dist(before, flatten(learner.policy.parameters())).item())
     assert 0 < moves[1] < moves[0] / 3
+
+
+@each([*PLAIN, ("ddpg", {"parameter_noise": 0.1, "parameter_noise_target": 0.1})])
+def test_a_restored_learner_goes_on_exactly_as_the_original(name, changes):
+    original, resumed = learner_of(name, changes), learner_of(name, changes)
+    batch = bandit_batch(original, np.random.default_rng(0))
+    original.update(batch)
+    resumed.update(batch._replace(actions=-batch.actions))
+    resumed.restore(copy.deepcopy(original.snapshot()))
+    for learner in original, resumed:
+        learner.update(bandit_batch(learner, np.random.default_rng(1)))
+    np.testing.assert_equal(resumed.snapshot(), original.snapshot())
+
+
+@each([*PLAIN, ("ddpg", {"parameter_noise": 0.1, "warmup_steps": 300})])
+def test_a_remote_copy_of_the_explorers_policy_gives_the_same_run(name, changes):
+    local, served = learner_of(name, changes), learner_of(name, changes)
+    remote = actor_for(cpu_copy(served.explorer.policy), SHAPE[1])
+    worker = SimpleNamespace(policy=served.policy, explorer=remote)
+    for seed in range(3):
+        restored(remote.policy, saved(served.explorer.policy))
+        served.update(bandit_batch(worker, np.random.default_rng(seed)))
+        local.update(bandit_batch(local, np.random.default_rng(seed)))
+    np.testing.assert_equal(learned_by(served), learned_by(local))
 
 
 @pytest.mark.parametrize("choices", [(), (3, 2)], ids=["continuous", "discrete"])
@@ -144,14 +236,15 @@ def test_copos_keeps_both_of_its_bounds(choices):
     for _ in range(6):
         batch = bandit_batch(learner, rng)
         inputs = learner.policy.features(batch.inputs)
-        before = learner.policy(inputs).entropy().mean().item()
+        before = learner.policy.distribution(inputs).entropy().mean().item()
         kl = learner.update(batch)["kl"]
         assert kl <= 0.02
-        losses += [before - learner.policy(inputs).entropy().mean().item()] * (kl > 0)
+        losses += [before - learner.policy.distribution(inputs).entropy().mean().item()] * (kl > 0)
     assert len(losses) >= 4
     assert losses == pytest.approx([0.002] * len(losses), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_an_lstm_recalls_a_cue_that_no_policy_without_memory_can():
     def success(recurrence):
         learner = learner_of("ppo", {"discount": 0.9}, (2,), recurrence=recurrence, lstm_units=8)
@@ -192,7 +285,7 @@ def test_self_imitation_gives_no_return_to_an_episode_that_was_lost_without_an_e
     for ends in False, True:
         batch = bandit_batch(learner, np.random.default_rng(0))
         batch.terminated[:] = ends
-        batch.clock[0, 1:] = 4 * ends
+        batch.episode_step[0, 1:] = 4 * ends
         learner.update(batch)
     known = np.isfinite(learner.imitation.ring.columns["returns"][:4])
     assert not known[:, 0].any()

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from goal_curriculum.algos.networks.layers import JointOptimiser
+from goal_curriculum.algos.optimisers import JointOptimiser
 from goal_curriculum.experiments.building.learners import LEARNERS
 from goal_curriculum.experiments.experiment import Experiment
 from goal_curriculum.experiments.settings.resolution import load_settings
@@ -56,8 +56,8 @@ def test_every_step_of_adam_equals_plain_adams(learner, network, changes, monkey
         plain = copy.deepcopy(optimiser)
         for group in plain.param_groups:
             group.update(fused=False, foreach=False)
-        for replica, weight in zip(weights_in(plain), weights_in(optimiser), strict=True):
-            replica.grad = weight.grad
+        for copied, weight in zip(weights_in(plain), weights_in(optimiser), strict=True):
+            copied.grad = weight.grad
         step(plain)
         step(optimiser)
         torch.testing.assert_close(weights_in(optimiser), weights_in(plain), rtol=0, atol=1e-6)

@@ -19,8 +19,8 @@ from goal_curriculum.algos.on_policy.clip_ranges import (
     kl_for_clip,
 )
 from goal_curriculum.algos.on_policy.natural_gradient import output_change
-from goal_curriculum.algos.on_policy.self_imitation import finished_returns, imitation_loss
-from goal_curriculum.algos.returns import chained_returns
+from goal_curriculum.algos.on_policy.self_imitation import imitation_loss
+from goal_curriculum.algos.returns import discounted_returns, episode_returns, retrace_returns
 from goal_curriculum.algos.schedules import averaging_share, scheduled_share
 
 
@@ -140,7 +140,7 @@ def test_mirror_steps():
         near(bgpo.lp_step(weights, move, p), expected, 1e-5)
     near(bgpo.kl_step(weights, move), [0.93448, -2.06552], 1e-5)
     near(bgpo.diag_step(weights, move, 0.001 * T(0.25, 0.25), 1), [0.9, -2.1])  # The first is λ.
-    near(bgpo.link(T(0, 0), 3), [0, 0])
+    near(bgpo.link_function(T(0, 0), 3), [0, 0])
 
 
 @given(st.floats(0, 1))
@@ -152,8 +152,8 @@ def test_with_exact_gradients_the_corrected_estimate_is_exact(fresh):
 def test_acers_returns_and_projection():
     rewards, ends, q, v = np.array([[0.0, 1], [9, 0], [9, 0.4], [9, 0.5]])[..., None]
     known = rewards, ends, np.array([[True], [False]]), q, v
-    near(acer.traced_returns(*known, np.full((2, 1), 0.25**0.5), 0.9)[:, 0], [0.72, 1])
-    near(acer.traced_returns(*known, np.ones((2, 1)), 0.9)[:, 0], [0.99, 1])
+    near(retrace_returns(*known, np.full((2, 1), 0.25**0.5), 0.9)[:, 0], [0.72, 1])
+    near(retrace_returns(*known, np.ones((2, 1)), 0.9)[:, 0], [0.99, 1])
     projected = acer.projected(T([2, 0], [0.5, 0], [2, 0]), T([1, 1], [1, 1], [0, 0]), 1.0)
     near(projected, [[1.5, -0.5], [0.5, 0], [2, 0]])
 
@@ -167,13 +167,13 @@ def test_self_imitation_raises_only_what_went_better_than_expected():
 
 
 def test_returns_are_known_only_once_their_episode_has_ended():
-    returns = finished_returns(np.array([[1.0], [2], [3]]), np.array([[0], [1], [0]]) > 0, 0.5)
+    returns = episode_returns(np.array([[1.0], [2], [3]]), np.array([[0], [1], [0]]) > 0, 0.5)
     near(returns[:, 0], [2, 2, np.nan])
 
 
 def test_an_options_target_sums_the_rewards_that_it_had_left():
     rewards, goes_on, afterwards = np.array([[1.0, 2, 4], [1, 0, 1], [99, 8, 2]])[..., None]
-    near(chained_returns(rewards, goes_on > 0, afterwards, 0.5)[:, 0], [4, 6, 5])
+    near(discounted_returns(rewards, goes_on > 0, afterwards, 0.5)[:, 0], [4, 6, 5])
 
 
 def test_stein_directions_and_the_imitation_reward():

@@ -14,6 +14,7 @@ import numpy as np
 from goal_curriculum.core.arrays import Bools, Floats, Ints
 from goal_curriculum.core.errors import InputError, require
 from goal_curriculum.core.files.scene import Region
+from goal_curriculum.core.protocols import Sizes
 from goal_curriculum.core.reward_machines.machine import ENDED, NAME, RewardMachine
 from goal_curriculum.core.rules import GoalRules, Verdict
 
@@ -98,11 +99,21 @@ class Stages:
         """The end of an observation: 1 for the stage, and zeros once it is done."""
         return ((stages[..., None] == np.arange(len(self))) & ~done[..., None]).astype(float)
 
-    def restaged(self, inputs: Floats, stages: Ints, done: Bools) -> Floats:
+    def option_edges(self) -> tuple[Ints, Ints]:
+        """The edges that lead out of a stage, and those stages."""
+        edges = enumerate(self.machine.edges)
+        numbers, sources = np.array([(n, e.source) for n, e in edges if e.source != e.target]).T
+        return numbers, sources
+
+    def replayed_step(self, stages: Ints, inputs: Floats) -> Move:
+        """`advance` for rows of `policy_inputs`, which begin with the place."""
+        return self.advance(stages, inputs[..., :2])
+
+    def restaged(self, inputs: Floats, stages: Ints, done: Bools, sizes: Sizes) -> Floats:
         """Rows of `policy_inputs`, as if the machine had been in these stages."""
-        changed, end = inputs.copy(), inputs.shape[-1] - 6
-        changed[..., end - len(self) : end] = self.flags(stages, done)
-        changed[..., end : end + 3] = self.achieved(inputs, stages, done)
+        changed = inputs.copy()
+        changed[..., sizes.observation - len(self) : sizes.observation] = self.flags(stages, done)
+        changed[..., sizes.achieved] = self.achieved(inputs, stages, done)
         return changed
 
     def inner_range(self) -> tuple[float, float]:

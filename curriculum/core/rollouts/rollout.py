@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints
-from goal_curriculum.core.learning import Policy, fresh_actor, policy_inputs
+from goal_curriculum.core.learning import Policy, actor_for, policy_inputs
 from goal_curriculum.core.protocols import Simulators, StepEffects, TaskSpace, rules_for
 from goal_curriculum.core.rollouts.dynamics import Dynamics
 from goal_curriculum.core.rules import GoalRules, Verdict
@@ -79,7 +79,7 @@ def simulate(
 
 def policy_actor(policy: Policy, count: int, rng: np.random.Generator | None = None) -> Actor:
     """For `count` new episodes: with sampled actions given `rng`, else the mean."""
-    act = fresh_actor(policy, count)
+    act = actor_for(policy, count).act
     return lambda time, rows, inputs: act(inputs, rng, rows)
 
 

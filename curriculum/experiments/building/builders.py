@@ -1,6 +1,6 @@
 """Each generator, built from its settings. It chooses the part that the environment varies."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ from goal_curriculum.core.errors import require
 from goal_curriculum.core.files.demonstrations import Demonstrations, read_demonstrations
 from goal_curriculum.core.files.task_lists import read_tasks
 from goal_curriculum.core.generator import Seed, StateGenerator
+from goal_curriculum.core.learning import TrainingSetup
 from goal_curriculum.core.protocols import Bounds, World
 from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.sections import Section, bounded
@@ -170,9 +171,11 @@ def self_play(sandbox: Sandbox[World], settings: g.SelfPlaySettings, seed: Seed)
         mean_penalty=settings.alice_mean_penalty,
         fisher_share=0.25,
     )
+    # Her reward is not the goal's, so her returns have no known bounds.
+    setup = TrainingSetup(world, replace(world.rules, has_added_reward=True), 1, learner)
     with torch.inference_mode(False):
         policy = PolicyNetwork(sizes, network, np.random.default_rng(weights))
-        alice = Trpo(policy, update, learner)
+        alice = Trpo(policy, update, setup)
     return g.SelfPlayGenerator(sandbox, alice, world.varies, settings, generator)
 
 

@@ -15,7 +15,7 @@ from goal_curriculum.algos.on_policy.settings import (
     TrpoSettings,
     VrBgpoSettings,
 )
-from goal_curriculum.core.learning import Learner
+from goal_curriculum.core.learning import Learner, TrainingSetup
 from goal_curriculum.core.protocols import World
 from goal_curriculum.core.rules import GoalRules
 
@@ -45,9 +45,7 @@ class LearnerEntry(NamedTuple):
         simulations: int,
     ) -> Learner:
         kind = pkgutil.resolve_name(f"goal_curriculum.algos.{self.path}")
-        if self.family == "ddpg":
-            return kind(policy, settings, seed, world, rules, simulations)
-        return kind(policy, settings, seed, rules.return_range(settings.discount), simulations)
+        return kind(policy, settings, TrainingSetup(world, rules, simulations, seed))
 
 
 class AddedRewardEntry(NamedTuple):

@@ -19,6 +19,7 @@ from goal_curriculum.core.observation_spec import (
     packed_pixels,
     unpacked_pixels,
 )
+from goal_curriculum.core.protocols import Sizes
 
 OFFSETS = [(dy, dx) for dy in (-1, 0, 1) for dx in (-1, 0, 1)]
 
@@ -41,7 +42,7 @@ def test_single_steps_equal_the_unrolled_batch_and_nothing_passes_a_reset(recurr
     world, rng = make_world("grid-maze"), np.random.default_rng(0)
     settings = PolicySettings(recurrence=recurrence, output_gain=1)
     policy = PolicyNetwork(world.sizes, settings, rng, observation_spec=world.observation_spec)
-    simulators, actor, goals = world.simulators(3), policy.recalling(3), np.zeros((3, 2))
+    simulators, actor, goals = world.simulators(3), policy.actor(3), np.zeros((3, 2))
     begins, steps = np.array([[1, 1, 1], [0, 0, 0], [0, 1, 0], [0, 0, 0], [1, 0, 0]]) > 0, []
     for rows in begins:
         tasks = world.sample_tasks(3, rng)[rows]
@@ -55,7 +56,9 @@ def test_single_steps_equal_the_unrolled_batch_and_nothing_passes_a_reset(recurr
     latents, after = policy.unroll(
         policy.features(inputs), torch.tensor(memories[0]), torch.tensor(begins[1:])
     )
-    np.testing.assert_allclose(policy(latents).mean.detach(), means, rtol=1e-3, atol=1e-4)
+    np.testing.assert_allclose(
+        policy.distribution(latents).mean.detach(), means, rtol=1e-3, atol=1e-4
+    )
     np.testing.assert_allclose(policy.act(inputs[1])[1], means[1, 1], rtol=1e-3, atol=1e-4)
     assert not np.allclose(policy.act(inputs[1])[0], means[1, 0], rtol=1e-3, atol=1e-4)
     if recurrence == "qmdp":
@@ -107,3 +110,41 @@ def test_pixels_survive_packing_and_reach_the_encoder_in_their_places():
     colours = images[0].view(3, 4, 84, 84)[:, :3].permute(0, 2, 3, 1)
     np.testing.assert_allclose(colours, frames / 255, atol=1e-6)
     assert encoder.layers[:5](images).shape == (1, 2592)
+
+
+GRAPHS = {
+    "mlp": ({"compass_scale": 0.5}, {}),
+    "wide": ({"hidden": (256, 256)}, {}),
+    "discrete": ({"categorical": True}, {"choices": (3, 2)}),
+    "camera": ({"image_codes": 8}, {"image": 20, "history": 2, "sees_achieved": False}),
+    "lstm": ({"recurrence": "lstm", "lstm_units": 4}, {}),
+}
+
+
+def traced(policy, example):
+    return torch.jit.trace(policy, example)
+
+
+def exported(policy, example):
+    batch = {0: torch.export.Dim("batch")}
+    return torch.export.export(policy, example, dynamic_shapes=[batch] * len(example)).module()
+
+
+@pytest.mark.filterwarnings("error::torch.jit.TracerWarning", "ignore:.*torch.jit.trace")
+@pytest.mark.parametrize("graph_of", [traced, pytest.param(exported, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", GRAPHS)
+def test_a_graph_of_the_policy_acts_as_it_does_at_any_batch_size(name, graph_of):
+    settings, spec = PolicySettings(**GRAPHS[name][0]), ObservationSpec(**GRAPHS[name][1])
+    sizes, rng = Sizes(spec.pixels + 3, 2, 5), np.random.default_rng(0)
+    policy = PolicyNetwork(sizes, settings, rng, name == "wide", spec).requires_grad_(False)
+    steps = rng.normal(1, 3, (2, 300, sizes.inputs)).astype(np.float32)
+    steps[..., : spec.pixels] = rng.integers(2**24, size=(2, 300, spec.pixels))
+    policy.learn_scaling(steps[0])
+    memory = [torch.zeros(300, policy.memory_size)] * (name == "lstm")
+    graph = graph_of(policy, tuple(each[:130] for each in (torch.tensor(steps[0]), *memory)))
+    for count in 2, 300:
+        actor, carried = policy.actor(count), [each[:count] for each in memory]
+        for inputs in steps[:, :count]:
+            actions, after = graph(torch.tensor(inputs), *carried)
+            np.testing.assert_allclose(actions, actor.act(inputs), atol=1e-5)
+            carried = [after] * len(memory)

@@ -6,14 +6,15 @@ import torch
 
 from goal_curriculum import BatchedGoalStartExploration, RewardSettings, UniformGenerator, box
 from goal_curriculum.algos.buffers.hindsight import Hindsight, motion_weights, rarity_weights
-from goal_curriculum.algos.buffers.replay import HindsightReplay, n_step_returns
+from goal_curriculum.algos.buffers.replay import HindsightReplay
 from goal_curriculum.algos.networks.layers import mlp
 from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.networks.settings import PolicySettings
 from goal_curriculum.algos.off_policy.ddpg import Ddpg, actor_loss, imitation_loss, q_targets
-from goal_curriculum.algos.off_policy.exploration import NoisyActor, ornstein_uhlenbeck
+from goal_curriculum.algos.off_policy.exploration import BehaviourPolicy, ornstein_uhlenbeck
 from goal_curriculum.algos.off_policy.settings import DdpgSettings, HindsightSettings, NoiseSettings
-from goal_curriculum.core.learning import Transitions
+from goal_curriculum.algos.returns import n_step_returns
+from goal_curriculum.core.learning import TrainingSetup, Transitions
 from goal_curriculum.core.protocols import Sizes
 from goal_curriculum.core.rules import GoalRules
 from goal_curriculum.core.run_folder import RunFolder
@@ -160,11 +161,11 @@ def test_rarity_replays_the_one_episode_that_moved_but_not_its_fall(rng, rarity,
     for speed in [0] * 19 + [1]:
         add_episode(buffer, 0, 6, speed=speed)
     settings = HindsightSettings(her_ratio=0.5, rarity=rarity)
-    rows, goals, shows_the_way = Hindsight(buffer, settings, LINE_WORLD, rng).draw(8000, 0, rng)
+    rows, goals, is_demonstration = Hindsight(buffer, settings, LINE_WORLD, rng).draw(8000, 0, rng)
     future = goals[:, 0] != -7
     assert (goals[future] > 0).mean() == pytest.approx(moving, abs=0.02)
-    assert (shows_the_way == (goals[:, 0] > 0)).all()
-    assert (buffer.achieved(rows) < goals)[shows_the_way].all()
+    assert (is_demonstration == (goals[:, 0] > 0)).all()
+    assert (buffer.achieved(rows) < goals)[is_demonstration].all()
 
 
 def test_energy_by_hand():
@@ -184,7 +185,9 @@ def test_ou_noise_settles_at_its_known_deviation(rng):
 def still_actor(**settings):
     network = PolicySettings(output_gain=0, initial_std=0.01)
     policy = PolicyNetwork(LINE, network, np.random.default_rng(0), bounded=True)
-    return NoisyActor(policy, NoiseSettings(**settings), 2000), np.ones((2000, 3), dtype="f4")
+    return BehaviourPolicy(policy, NoiseSettings(**settings)).actor(2000), np.ones(
+        (2000, 3), dtype="f4"
+    )
 
 
 def test_actions_are_random_at_first_and_then_a_share_of_the_time(rng):
@@ -217,10 +220,10 @@ def test_parameter_noise_adapts_to_its_target_and_spares_the_policy(rng):
     )
     moves = []
     for _ in range(100):
-        actor.follow_policy(inputs[:1], rng)
+        actor.policy.perturb(inputs[:1], rng)
         moves.append(abs(actor.act(inputs, rng).mean()))
     assert np.median(moves[40:]) == pytest.approx(0.1, rel=0.4)
-    assert not actor.policy.act(inputs).any()
+    assert not actor.policy.network.act(inputs).any()
 
 
 def trained(world, steps, **settings):
@@ -230,7 +233,9 @@ def trained(world, steps, **settings):
     settings = DdpgSettings(
         **{"action_noise": "ou", "warmup_steps": 0, "minibatch": 128} | settings
     )
-    learner = Ddpg(policy, settings, np.random.SeedSequence(0), world, world.rules, 8)
+    learner = Ddpg(
+        policy, settings, TrainingSetup(world, world.rules, 8, np.random.SeedSequence(0))
+    )
     exploration = BatchedGoalStartExploration(
         world, UniformGenerator(box(goals=((-1, 4), (0, 5))), 0), 8
     )
@@ -262,6 +267,7 @@ def test_the_actor_steps_once_for_so_many_steps_of_the_critic(u_maze):
     assert {int(state["step"]) for state in learner.optimiser.state.values()} == {5, 20}
 
 
+@pytest.mark.slow
 def test_imitation_alone_steers_the_actor_towards_goals(u_maze):
     def agreement(imitation):
         frozen = {"value_learning_rate": 1e-8, "updates_per_step": 0.05, "n_step": 3}

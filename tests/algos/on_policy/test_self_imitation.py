@@ -1,13 +1,12 @@
 """The returns that self-imitation keeps for its stored steps."""
 
-from types import SimpleNamespace
-
 import numpy as np
 
+from goal_curriculum.algos.buffers.step_ring import StepRing
 from goal_curriculum.algos.on_policy import self_imitation
-from goal_curriculum.algos.on_policy.self_imitation import SelfImitation, finished_returns
+from goal_curriculum.algos.on_policy.self_imitation import SelfImitation
+from goal_curriculum.algos.returns import episode_returns
 from goal_curriculum.core.learning import Transitions
-from goal_curriculum.core.protocols import Sizes
 
 STEPS, SIMULATIONS, BATCH = 200, 3, 5
 
@@ -26,8 +25,7 @@ def random_steps(seed):
 
 
 def stored_returns(steps):
-    policy = SimpleNamespace(sizes=Sizes(1, 1, 1))
-    store = SelfImitation(policy, None, STEPS * SIMULATIONS, SIMULATIONS, BATCH)
+    store = SelfImitation(None, None, StepRing(STEPS * SIMULATIONS, SIMULATIONS, BATCH, 3))
     for first in range(0, STEPS, BATCH):
         batch = Transitions(*(column[first : first + BATCH] for column in steps))
         store.add(batch, 0.9, lambda inputs: np.zeros(len(inputs)))
@@ -36,7 +34,7 @@ def stored_returns(steps):
 
 def test_returns_reach_back_across_batches():
     for steps in map(random_steps, range(5)):
-        expected = finished_returns(steps.rewards, steps.terminated, 0.9)
+        expected = episode_returns(steps.rewards, steps.terminated, 0.9)
         np.testing.assert_allclose(stored_returns(steps), expected, equal_nan=False)
 
 
@@ -46,10 +44,10 @@ def test_a_diverged_episode_has_no_return_and_is_not_gone_over_again(monkeypatch
 
     def counted(rewards, *rest):
         lengths.append(len(rewards))
-        return finished_returns(rewards, *rest)
+        return episode_returns(rewards, *rest)
 
-    monkeypatch.setattr(self_imitation, "finished_returns", counted)
+    monkeypatch.setattr(self_imitation, "episode_returns", counted)
     missing = np.isnan(stored_returns(steps))
-    assert missing[19 - steps.clock[19, 0] : 20, 0].all()
-    assert missing.sum() == steps.clock[19, 0] + 1
+    assert missing[19 - steps.episode_step[19, 0] : 20, 0].all()
+    assert missing.sum() == steps.episode_step[19, 0] + 1
     assert max(lengths) <= 20

@@ -7,8 +7,9 @@ from goal_curriculum.algos.networks.settings import PolicySettings
 from goal_curriculum.algos.on_policy.natural_gradient import flatten
 from goal_curriculum.algos.on_policy.settings import TrpoSettings
 from goal_curriculum.algos.on_policy.trpo import MAX_BACKTRACKS, Trpo
-from goal_curriculum.core.learning import Transitions
+from goal_curriculum.core.learning import TrainingSetup, Transitions
 from goal_curriculum.core.protocols import Sizes
+from goal_curriculum.core.rules import GoalRules
 
 SHAPE = (4, 512)
 
@@ -16,7 +17,8 @@ SHAPE = (4, 512)
 def learner(std="fixed", **settings):
     network = PolicySettings(hidden=(16,), std=std, waves=0, normalise=False)
     policy = PolicyNetwork(Sizes(1, 1, 1), network, np.random.default_rng(0))
-    return Trpo(policy, TrpoSettings(**settings), np.random.SeedSequence(0))
+    setup = TrainingSetup(None, GoalRules(1), SHAPE[1], np.random.SeedSequence(0))
+    return Trpo(policy, TrpoSettings(**settings), setup)
 
 
 def bandit_batch(policy, rng):

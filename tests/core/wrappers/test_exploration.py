@@ -61,7 +61,7 @@ def test_episodes_outlast_batches_and_no_transition_spans_a_reset(u_maze, homing
     assert not batch.terminated.any()
     assert batch.next_inputs[49, 0, 1] == pytest.approx(0.9, abs=0.02)  # Against the wall.
     assert batch.inputs[50, 0, :4].tolist() == BEHIND_WALL
-    assert batch.clock[48:52, 0].tolist() == [198, 199, 0, 1]
+    assert batch.episode_step[48:52, 0].tolist() == [198, 199, 0, 1]
 
 
 def test_a_diverged_simulation_ends_its_episode_and_cannot_succeed(u_maze, idle):

@@ -83,7 +83,7 @@ def test_rollout_workers_credit_each_task_once_and_survive_a_death(cluster):
             np.testing.assert_array_equal(
                 batch.next_inputs[:-1][goes_on], batch.inputs[1:][goes_on]
             )
-            assert (batch.clock[1:][~goes_on] == 0).all()
+            assert (batch.episode_step[1:][~goes_on] == 0).all()
             assert len(episodes) == (batch.terminated | batch.truncated).sum()
             ends += episodes.lengths[~episodes.success].tolist()
         assert remote.slots[1].actor != victim
@@ -99,7 +99,7 @@ def test_workers_hand_back_the_memory_that_their_policy_acted_on(cluster):
         explorer, rng = experiment.learner.explorer, np.random.default_rng(0)
         batch, _ = experiment.exploration.collect(explorer, rng, 32)
     memories = Minibatches(experiment.trained, batch).whole()[1].detach().numpy()
-    goes_on = batch.clock[1:] > 0
+    goes_on = batch.episode_step[1:] > 0
     assert batch.memories[1:][goes_on].any()
     np.testing.assert_allclose(batch.memories[1:][goes_on], memories[:-1][goes_on], atol=1e-5)
 
