@@ -12,7 +12,7 @@ from goal_curriculum.core.protocols import Bounds, TaskSpace
 from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.sections import bounded
 from goal_curriculum.core.tasks import Tasks
-from goal_curriculum.generators.boxes import corners_of, uniform_in
+from goal_curriculum.generators.parts.sampling import corners_of, uniform_in
 from goal_curriculum.generators.rounds import RoundGenerator, RoundSettings
 
 FIRST_GOALS = 10_000

@@ -12,7 +12,7 @@ from goal_curriculum.core.files.task_lists import MAX_LIST_LENGTH
 from goal_curriculum.core.generator import Seed, StateGenerator
 from goal_curriculum.core.protocols import Bounds
 from goal_curriculum.core.tasks import Tasks
-from goal_curriculum.generators.boxes import corners_of, uniform_in
+from goal_curriculum.generators.parts.sampling import corners_of, uniform_in
 
 Sampler = Callable[[int, np.random.Generator], Tasks]
 

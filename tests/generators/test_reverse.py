@@ -12,12 +12,12 @@ from goal_curriculum import (
     Sandbox,
     make_world,
 )
-from goal_curriculum.generators.archive.cell_index import CellIndex
 from goal_curriculum.generators.archive.generator import (
     departure_weights,
     pooled_rates,
     practice_shares,
 )
+from goal_curriculum.generators.parts.cell_index import CellIndex
 
 
 def distance(tasks):

@@ -19,8 +19,8 @@ from goal_curriculum.core.protocols import Bounds, TaskSpace
 from goal_curriculum.core.rollouts.sandbox import Sandbox, random_actor
 from goal_curriculum.core.sections import Section, bounded
 from goal_curriculum.core.tasks import Episodes, Tasks
-from goal_curriculum.generators.archive.cell_index import CellIndex
-from goal_curriculum.generators.boxes import corners_of
+from goal_curriculum.generators.parts.cell_index import CellIndex
+from goal_curriculum.generators.parts.sampling import corners_of
 from goal_curriculum.generators.simple import weighted_rows
 
 MAX_CELLS = 100_000

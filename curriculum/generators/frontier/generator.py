@@ -15,10 +15,10 @@ from goal_curriculum.core.protocols import Bounds, TaskSpace
 from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.sections import Section, bounded
 from goal_curriculum.core.tasks import Episodes, Running, Tasks
-from goal_curriculum.generators.boxes import corners_of, uniform_in_ball
 from goal_curriculum.generators.frontier.early_truncation import EarlyTruncation, Visits
-from goal_curriculum.generators.frontier.random_walks import WALKS, RandomWalks
-from goal_curriculum.generators.frontier.state_buffer import StateBuffer, StoredStates
+from goal_curriculum.generators.parts.random_walks import WALKS, RandomWalks
+from goal_curriculum.generators.parts.sampling import corners_of, uniform_in_ball
+from goal_curriculum.generators.parts.state_buffer import StateBuffer, StoredStates
 from goal_curriculum.generators.simple import FreshGenerator, weighted_rows
 
 MEMORY = 4

@@ -14,7 +14,7 @@ from goal_curriculum.core.generator import Seed
 from goal_curriculum.core.protocols import Bounds
 from goal_curriculum.core.sections import Section, bounded
 from goal_curriculum.core.tasks import Episodes, Tasks
-from goal_curriculum.generators.boxes import corners_of, uniform_in
+from goal_curriculum.generators.parts.sampling import corners_of, uniform_in
 from goal_curriculum.generators.simple import FreshGenerator, weighted_rows
 
 MAX_REGIONS = 512

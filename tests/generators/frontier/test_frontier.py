@@ -10,13 +10,13 @@ from goal_curriculum import Episodes, FrontierGenerator, FrontierSettings, Sandb
 from goal_curriculum.core.rollouts.collector import BatchedGoalStartExploration
 from goal_curriculum.core.rules import RewardSettings
 from goal_curriculum.core.tasks import Running
-from goal_curriculum.generators.boxes import uniform_in_ball
 from goal_curriculum.generators.composite.paired import FilledIn
 from goal_curriculum.generators.composite.several import SeveralGenerators
 from goal_curriculum.generators.frontier import generator as frontier
 from goal_curriculum.generators.frontier.early_truncation import EarlyTruncation, Visits
-from goal_curriculum.generators.frontier.random_walks import HOLDS, RandomWalks
-from goal_curriculum.generators.frontier.state_buffer import StateBuffer, StoredStates, spaced_rows
+from goal_curriculum.generators.parts.random_walks import HOLDS, RandomWalks
+from goal_curriculum.generators.parts.sampling import uniform_in_ball
+from goal_curriculum.generators.parts.state_buffer import StateBuffer, StoredStates, spaced_rows
 from goal_curriculum.generators.simple import FixedGenerator
 
 

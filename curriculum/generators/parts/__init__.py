@@ -1,0 +1,1 @@
+"""What several generators are built from: sampling, walks, stores of states, success rates."""
