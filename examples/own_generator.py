@@ -8,12 +8,13 @@ import goal_curriculum as gc
 
 class Widening(gc.StateGenerator):
     diagnostics = ("reach",)
+    state_fields = "reach"  # Saved in every checkpoint, so that the run can be resumed.
 
     def __init__(self, sandbox, seed):
         super().__init__(seed)
-        task = sandbox.space
-        self.centre = task.achieved_goals(task.nominal_task().starts)[0]
-        self.bounds, self.radius = task.goal_bounds, task.goal_radius
+        space = sandbox.space
+        self.centre = space.achieved_goals(space.nominal_task().starts)[0]
+        self.bounds, self.radius = space.goal_bounds, space.goal_radius
         self.reach = 2 * self.radius
 
     def propose(self, count):
@@ -27,10 +28,3 @@ class Widening(gc.StateGenerator):
 
     def figures(self):
         return {"reach": self.reach}
-
-    def snapshot(self):
-        return super().snapshot() | {"reach": self.reach}
-
-    def restore(self, snapshot):
-        super().restore(snapshot)
-        self.reach = snapshot["reach"]

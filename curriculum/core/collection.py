@@ -5,40 +5,38 @@ from collections.abc import Callable
 import numpy as np
 import scipy
 
-from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
+from goal_curriculum.core.arrays import Floats, Ints
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.labels import Label, Labelled
+from goal_curriculum.core.state import Stateful
 from goal_curriculum.core.tasks import Tasks
 
 
-def spaced_apart(points: Floats, existing: Floats, spacing: float) -> Bools:
-    """Keep, in order, each point that is over `spacing` from `existing` and from those kept."""
-    keep = np.ones(len(points), dtype=bool)
-    if spacing == 0 or len(points) == 0:
-        return keep
-    if len(existing):
-        # An unbalanced tree is built several times faster, and is asked only a few questions.
-        stored = scipy.spatial.KDTree(
-            existing, leafsize=256, balanced_tree=False, compact_nodes=False
-        )
-        keep = stored.query(points)[0] > spacing
-    tree = scipy.spatial.KDTree(points)
-    for row in range(len(points)):
+def spaced_rows(points: Floats, spacing: float) -> Ints:
+    """Greedy thinning: going down the rows, those that have no kept row within `spacing`."""
+    keep, tree = np.ones(len(points), dtype=bool), scipy.spatial.KDTree(points)
+    gaps = tree.query(points, [2], distance_upper_bound=2 * spacing)[0][:, 0]
+    for row in np.flatnonzero(gaps < 1.001 * spacing).tolist():  # The others need no search.
         if keep[row]:
             keep[tree.query_ball_point(points[row], spacing)] = False
             keep[row] = True
-    return keep
+    return np.flatnonzero(keep)
 
 
 def _start_and_goal(tasks: Tasks) -> Floats:
     return np.hstack([tasks.starts, tasks.goals])
 
 
-class StateCollection:
-    """Tasks that lie more than `spacing` apart, measured between the points that `locate` gives.
+class StateCollection(Stateful):
+    """A store of good tasks, thinned by distance, for replay (Florensa et al. 2017).
 
-    Past `capacity` the oldest leave.
+    Args:
+        spacing: The least distance between stored tasks. 0 keeps every distinct task.
+        locate: Gives the points between which that is measured. By default start and goal together.
+        capacity: Past this many tasks, the oldest leave.
     """
+
+    state_fields = "tasks _points"
 
     def __init__(
         self,
@@ -62,8 +60,16 @@ class StateCollection:
         if len(new) == 0:
             return
         points = self.locate(new)
-        keep = spaced_apart(points, self._points, self.spacing)
-        self._store(new[keep], points[keep])
+        rows = self._spaced_apart(points) if self.spacing else np.arange(len(new))
+        self._store(new[rows], points[rows])
+
+    def _spaced_apart(self, points: Floats) -> Ints:
+        rows = np.arange(len(points))
+        if len(self):
+            # An unbalanced tree is built several times faster, and is asked only a few questions.
+            tree = scipy.spatial.KDTree(self._points, 256, compact_nodes=False, balanced_tree=False)
+            rows = rows[tree.query(points)[0] > self.spacing]
+        return rows[spaced_rows(points[rows], self.spacing)]
 
     def _store(self, tasks: Tasks, points: Floats) -> None:
         stored_points = self._points.reshape(len(self), points.shape[1])
@@ -88,20 +94,23 @@ class StateCollection:
             count = min(count, len(self))
         return self.tasks[rng.choice(len(self), count, replace=replace)]
 
-    def snapshot(self) -> Snapshot:
-        return {"tasks": self.tasks.columns(), "points": self._points}
-
-    def restore(self, snapshot: Snapshot) -> None:
-        self.tasks, self._points = Tasks(**snapshot["tasks"]), snapshot["points"]
-
 
 class ProgressCollection(StateCollection):
-    """Replays the tasks whose success rate p has lately changed most, up or down.
+    """A `StateCollection` that replays the tasks whose success rate p has lately changed most.
 
         Q ← α (p − p_before) + (1 − α) Q,    from Q = 0 and p_before = 0
 
-    A sample is `random_share` uniform; the rest are the other tasks of greatest |Q|.
+    This is the online teacher of Matiisen et al. (2017). Falling success counts as much as rising.
+
+    Args:
+        spacing: The least distance between stored tasks. 0 keeps every distinct task.
+        locate: Gives the points between which that is measured. By default start and goal together.
+        capacity: Past this many tasks, the oldest leave.
+        random_share: The share of a sample that is uniform. The rest are the tasks of greatest |Q|.
+        smoothing: α, the weight of the newest change.
     """
+
+    state_fields = "progress _rates"
 
     def __init__(
         self,
@@ -127,7 +136,7 @@ class ProgressCollection(StateCollection):
 
     def update(self, labelled: Labelled) -> None:
         super().update(labelled)
-        tried = labelled[labelled.labels != Label.UNTRIED]
+        tried = labelled.tried
         rows, seen = self._match(tried.tasks)
         change = tried.rates[seen] - self._rates[rows]
         self.progress[rows] += self.smoothing * (change - self.progress[rows])
@@ -141,10 +150,3 @@ class ProgressCollection(StateCollection):
         if not replace or len(self) == 0:
             missing = min(missing, len(others))
         return self.tasks[np.concatenate([best, rng.choice(others, missing, replace=replace)])]
-
-    def snapshot(self) -> Snapshot:
-        return super().snapshot() | {"progress": self.progress.copy(), "rates": self._rates.copy()}
-
-    def restore(self, snapshot: Snapshot) -> None:
-        super().restore(snapshot)
-        self.progress, self._rates = snapshot["progress"].copy(), snapshot["rates"].copy()

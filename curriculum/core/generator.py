@@ -16,10 +16,16 @@ RECENT_EPISODES = 500
 
 
 class StateGenerator(Stateful, ABC):
-    """Chooses the task of every training episode, and hears how each one went.
+    """Chooses the task of every training episode, and receives each episode's result.
 
-    A trainer calls `prepare`, then `propose` as episodes begin and `update` as they end, and so
-    on in batches of any size. A subclass needs only `propose`.
+    A trainer calls `prepare`, then `propose` as episodes begin and `update` as they end, and so on
+    in batches of any size. A subclass needs only `propose`. To be resumed exactly, it takes all its
+    randomness from `self.rng` and names the attributes that it changes in `state_fields`:
+
+        state_fields = "reach visits"
+
+    Args:
+        seed: Of `self.rng`. With None it is seeded by the operating system.
     """
 
     diagnostics: tuple[str, ...] = ()
@@ -63,7 +69,7 @@ class StateGenerator(Stateful, ABC):
         return np.zeros(len(running), dtype=bool)
 
     def update(self, episodes: Episodes) -> None:
-        """Hear of finished episodes, each once."""
+        """Receive finished episodes, each once. This base keeps the latest, for `labelled`."""
         self._recent = Episodes.join([self._recent, episodes])[-RECENT_EPISODES:]
 
     def withdraw(self, ids: Ints) -> None:

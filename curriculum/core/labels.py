@@ -35,6 +35,10 @@ class Labelled(Table):
     def having(self, *labels: Label) -> "Labelled":
         return self[np.isin(self.labels, labels)]
 
+    @property
+    def tried(self) -> "Labelled":
+        return self[self.labels != Label.UNTRIED]
+
     def shares(self) -> dict[str, float]:
         """The share of tasks under each label; all zero if there are no tasks."""
         counts = np.bincount(self.labels, minlength=len(Label))

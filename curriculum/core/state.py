@@ -18,10 +18,16 @@ class Stateful:
     parents' are added. `_queue` is stored under the key `queue`, and `average=critic.target` stores
     that path under the key `average`. Keys are part of the run folder's format. An attribute that
     is None is a part that is switched off, and is left out. A property with a setter serves for a
-    value that needs converting. Fields are restored in their order.
+    value that needs converting. Fields are restored in their order. `-name` leaves out a parent's
+    field. The values of a dictionary are saved and restored one by one.
     """
 
     state_fields: ClassVar[str] = ""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if not isinstance(cls.state_fields, str):
+            raise TypeError(f"{cls.__name__}.state_fields must be one string of names and spaces")
 
     def snapshot(self) -> Snapshot:
         """A copy of the declared fields."""
@@ -41,6 +47,7 @@ class Stateful:
 def _declared(kind: type) -> dict[str, str]:
     """Attribute paths by their keys."""
     entries = " ".join(vars(owner).get("state_fields", "") for owner in kind.__mro__[::-1]).split()
+    entries = [each for each in entries if each[0] != "-" and f"-{each}" not in entries]
     return {each.partition("=")[0].lstrip("_"): each.rpartition("=")[2] for each in entries}
 
 
@@ -80,6 +87,16 @@ def _(value: np.random.Generator) -> Any:
 def _(present: np.random.Generator, stored: Any) -> np.random.Generator:
     present.bit_generator.state = stored
     return present
+
+
+@saved.register(dict)
+def _(value: Snapshot) -> Snapshot:
+    return {key: saved(each) for key, each in value.items()}
+
+
+@restored.register(dict)
+def _(present: Snapshot, stored: Snapshot) -> Snapshot:
+    return {key: restored(present.get(key), each) for key, each in stored.items()}
 
 
 @saved.register(Counter)

@@ -15,10 +15,15 @@ Part = Literal["starts", "goals"]
 
 @dataclass(frozen=True, eq=False)
 class Tasks(Table):
-    """A start state and a goal in each row.
+    """A batch of tasks: a start state and a goal in each row. `Tasks.of` makes one.
 
-    A generator gives each task an id, which comes back with its episodes. Starts or goals of
-    width zero mean "whatever the env's own reset chooses".
+    It is indexed like an array, by slices, masks or row numbers. Starts or goals of width zero mean
+    "whatever the environment's own reset chooses".
+
+    Args:
+        ids: [task]. A generator's numbers for its tasks, which come back with their episodes.
+        starts: [task, value]. Whole simulator states.
+        goals: [task, coordinate].
     """
 
     ids: Ints
@@ -29,7 +34,13 @@ class Tasks(Table):
     def of(
         cls, starts: ArrayLike | None = None, goals: ArrayLike | None = None, first_id: int = 0
     ) -> Self:
-        """Number the given tasks. A single start or goal serves every row of the other."""
+        """Number the given tasks. A single start or goal serves every row of the other.
+
+        Args:
+            starts: A row for each task. Leave it out to let the environment choose.
+            goals: The same for goals.
+            first_id: The id of the first task; the others follow it.
+        """
         parts = [
             np.atleast_2d(np.asarray([] if part is None else part, dtype=np.float64))
             for part in (starts, goals)
@@ -53,11 +64,11 @@ class Tasks(Table):
         rows = np.column_stack([self.ids, self.starts, self.goals]).astype(">f8", order="C")
         return rows.view(f"V{rows.itemsize * rows.shape[1]}")[:, 0]
 
-    def completed_by(self, own: "Tasks") -> "Tasks":
-        """These tasks, with the start or the goal of the single task `own` where they have none."""
+    def completed_by(self, nominal: "Tasks") -> "Tasks":
+        """These tasks, with the start or the goal of one `nominal` task where they have none."""
         parts = []
         for name in "starts", "goals":
-            given, default = getattr(self, name), getattr(own, name)
+            given, default = getattr(self, name), getattr(nominal, name)
             if given.shape[1] not in (0, default.shape[1]):
                 raise ValueError(f"{name} need {default.shape[1]} values, got {given.shape[1]}")
             parts.append(given if given.shape[1] else default.repeat(len(self), axis=0))
@@ -66,17 +77,25 @@ class Tasks(Table):
 
 @dataclass(frozen=True, eq=False)
 class Episodes(Table):
-    """How finished episodes went, each beside the task that it was given."""
+    """The results of finished episodes, each beside its task. `Episodes.on` makes a batch.
+
+    Args:
+        ids: [episode]. The id of each one's task.
+        starts: [episode, value]. Where it started.
+        goals: [episode, coordinate]. Its goal.
+        success: Whether the goal was reached: at any step, or where it must be held, at the last.
+        lengths: The steps that it took.
+        returns: The sum of its rewards, undiscounted.
+        ends: The achieved goal at the last step; NaN where the trainer did not say.
+    """
 
     ids: Ints
     starts: Floats
     goals: Floats
     success: Bools
-    """Whether the goal was reached: at any step, or where it must be held, at the last."""
     lengths: Ints
     returns: Floats
     ends: Floats
-    """The achieved goal at the last step; NaN where the trainer did not say."""
 
     @classmethod
     def on(
@@ -113,5 +132,5 @@ class Running(Table):
     """Episodes that have not ended: their tasks' ids, their steps so far, and where they are."""
 
     ids: Ints
-    clock: Ints
+    steps: Ints
     states: Floats

@@ -3,6 +3,7 @@
 from goal_curriculum.generators.archive import ArchiveGenerator, ArchiveSettings
 from goal_curriculum.generators.backplay import BackplayGenerator, BackplaySettings
 from goal_curriculum.generators.brownian import BrownianGenerator, BrownianSettings
+from goal_curriculum.generators.composite.base import CompositeGenerator
 from goal_curriculum.generators.composite.paired import PairedGenerator
 from goal_curriculum.generators.frontier import FrontierGenerator, FrontierSettings
 from goal_curriculum.generators.goal_gan import GoalGanGenerator, GoalGanSettings
@@ -28,6 +29,7 @@ __all__ = [
     "BackplaySettings",
     "BrownianGenerator",
     "BrownianSettings",
+    "CompositeGenerator",
     "FixedGenerator",
     "FrontierGenerator",
     "FrontierSettings",

@@ -4,16 +4,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
+from goal_curriculum.core.arrays import Ints
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.files.demonstrations import Demonstrations
-from goal_curriculum.core.generator import Seed
-from goal_curriculum.core.labels import Labelled
+from goal_curriculum.core.generator import Seed, StateGenerator
 from goal_curriculum.core.protocols import TaskSpace
 from goal_curriculum.core.sections import Section, bounded
-from goal_curriculum.core.tasks import Episodes, Running, Tasks
+from goal_curriculum.core.tasks import Episodes, Tasks
+from goal_curriculum.generators.composite.base import CompositeGenerator, Route
 from goal_curriculum.generators.frontier.generator import FrontierGenerator
-from goal_curriculum.generators.simple import FreshGenerator, weighted_rows
+from goal_curriculum.generators.parts.sampling import weighted_rows
+from goal_curriculum.generators.simple import FreshGenerator
 
 TRIALS = 8
 MASTERED_WEIGHT = 0.1
@@ -34,10 +35,21 @@ class BackplaySettings(Section):
     """The success rate at which they do."""
 
 
-class BackplayGenerator(FreshGenerator):
-    """Each demonstration has a front. Starts are drawn from the stride after it."""
+class BackplayGenerator(CompositeGenerator, FreshGenerator):
+    """Starts that move back along demonstrations (Salimans and Chen 2018; Resnick et al. 2018).
 
-    diagnostics = ("way_back",)
+    Each demonstration has a front, and starts are drawn from the stride of states after it. Once
+    enough of them are solved, the front moves back by a stride.
+
+    Args:
+        space: The environment.
+        demonstrations: Solved episodes, with their states.
+        settings: A `BackplaySettings`.
+        seed: Of its random stream.
+        frontier: Chooses the other episodes' starts, and is given each stride that is solved.
+    """
+
+    state_fields = "_fronts _successes _trials _is_mastered dealt=_source_rows frontier"
 
     def __init__(
         self,
@@ -47,9 +59,9 @@ class BackplayGenerator(FreshGenerator):
         seed: Seed = None,
         frontier: FrontierGenerator | None = None,
     ) -> None:
-        super().__init__(seed)
+        super().__init__([frontier] if frontier else [], seed)
         self.settings, self.frontier = settings, frontier
-        self.reviews = bool(frontier and frontier.reviews)
+        self.diagnostics += ("way_back",)
         self._states = demonstrations.column("states", "backplay")
         self._goals, self._lengths = demonstrations.columns["goals"], demonstrations.lengths
         valid = space.valid_starts(self._states)
@@ -67,33 +79,39 @@ class BackplayGenerator(FreshGenerator):
         self._fronts = self._lengths - self._strides
         self._successes, self._trials = np.zeros((2, len(self._lengths)))
         self._is_mastered = np.zeros(len(self._lengths), dtype=bool)
-        self._dealt: dict[int, tuple[int, int]] = {}
+        self._sources: dict[int, tuple[int, int]] = {}
         """By task: its demonstration, and where the front then was."""
 
     def _draw(self, count: int) -> Tasks:
         weights = np.where(self._is_mastered, MASTERED_WEIGHT, 1.0)
         share = self.settings.demonstration_share * weights.mean() if self.frontier else 1.0
-        own = int(self.rng.binomial(count, share))
-        chosen = weighted_rows(np.cumsum(weights), own, self.rng)
+        shown = int(self.rng.binomial(count, share))
+        chosen = weighted_rows(np.cumsum(weights), shown, self.rng)
         fronts = self._fronts[chosen]
         rows = self._next_valid[
             self._firsts[chosen] + fronts + self.rng.integers(self._strides[chosen])
         ]
-        dealt = zip(chosen.tolist(), fronts.tolist(), strict=True)
-        self._dealt |= dict(enumerate(dealt, start=self._drawn))
+        sources = zip(chosen.tolist(), fronts.tolist(), strict=True)
+        self._sources |= dict(enumerate(sources, start=self._drawn))
         tasks = [Tasks(rows, self._states[rows], self._goals[rows])]
-        if self.frontier and own < count:
-            tasks.append(self.frontier.propose(count - own))
+        if self.frontier and shown < count:
+            tasks.append(self.frontier.propose(count - shown))
         return Tasks.join(tasks)
 
+    def _routes(self, ids: Ints) -> list[Route]:
+        """The frontier learns from the episodes on demonstrations too: it goes by their places."""
+        return [Route(member, slice(None), ids) for member in self.members]
+
+    def _forget(self, ids: Ints) -> None:
+        for task in ids.tolist():
+            self._sources.pop(task, None)
+
     def update(self, episodes: Episodes) -> None:
+        StateGenerator.update(self, episodes)  # For `labelled`, where there is no frontier.
+        solved = self.frontier.counts_as_solved(episodes) if self.frontier else episodes.success
+        sources = [self._sources.pop(task, (0, -1)) for task in episodes.ids.tolist()]
         super().update(episodes)
-        solved = episodes.success
-        if self.frontier:
-            solved = self.frontier.counts_as_solved(episodes)
-            self.frontier.update(episodes)
-        for task, success in zip(episodes.ids.tolist(), solved, strict=True):
-            number, front = self._dealt.pop(task, (0, -1))
+        for (number, front), success in zip(sources, solved, strict=True):
             if front == self._fronts[number]:
                 self._successes[number] += success
                 self._trials[number] += 1
@@ -110,47 +128,13 @@ class BackplayGenerator(FreshGenerator):
                 self.frontier.adopt(self._states[first : first + self._strides[number]])
             self._fronts[number] = max(self._fronts[number] - self._strides[number], 0)
 
-    def planned_steps(self) -> int:
-        return self.frontier.planned_steps() if self.frontier else 0
-
-    def prepare(self) -> None:
-        if self.frontier:
-            self.frontier.prepare()
-
-    def review(self, running: Running) -> Bools:
-        return self.frontier.review(running) if self.frontier else super().review(running)
-
-    def withdraw(self, ids: Ints) -> None:
-        for task in ids.tolist():
-            self._dealt.pop(task, None)
-        if self.frontier:
-            self.frontier.withdraw(ids)
-
-    def labelled(self) -> Labelled:
-        return self.frontier.labelled() if self.frontier else super().labelled()
-
     def figures(self) -> dict[str, float]:
-        return {"way_back": float(1 - np.mean(self._fronts / self._lengths))}
+        return super().figures() | {"way_back": float(1 - np.mean(self._fronts / self._lengths))}
 
-    def _counts(self) -> dict[str, Floats | Ints | Bools]:
-        return {name: getattr(self, f"_{name}") for name in _COUNTS}
+    @property
+    def _source_rows(self) -> list[list[int]]:
+        return [[task, *source] for task, source in self._sources.items()]
 
-    def snapshot(self) -> Snapshot:
-        own: Snapshot = {name: column.copy() for name, column in self._counts().items()}
-        own["dealt"] = [[task, *place] for task, place in self._dealt.items()]
-        return (
-            super().snapshot()
-            | own
-            | ({"frontier": self.frontier.snapshot()} if self.frontier else {})
-        )
-
-    def restore(self, snapshot: Snapshot) -> None:
-        super().restore(snapshot)
-        for name, column in self._counts().items():
-            column[:] = snapshot[name]
-        self._dealt = {task: (number, front) for task, number, front in snapshot["dealt"]}
-        if self.frontier:
-            self.frontier.restore(snapshot["frontier"])
-
-
-_COUNTS = "fronts", "successes", "trials", "is_mastered"
+    @_source_rows.setter
+    def _source_rows(self, rows: list[list[int]]) -> None:
+        self._sources = {task: (number, front) for task, number, front in rows}

@@ -51,6 +51,18 @@ class BrownianSettings(RoundSettings):
 
 
 class BrownianGenerator(RoundGenerator):
+    """The reverse curriculum of Florensa et al. (2017), as published. It chooses starts.
+
+    Each round's new starts lie on short random walks from the last round's good starts.
+
+    Args:
+        sandbox: Where it walks. It needs a policy only for `on_policy` origins and fresh labels.
+        settings: By default `BrownianSettings()`.
+        seed: Of its random stream.
+    """
+
+    settings: BrownianSettings
+
     def __init__(
         self,
         sandbox: Sandbox[TaskSpace],
@@ -58,7 +70,7 @@ class BrownianGenerator(RoundGenerator):
         seed: Seed = None,
     ) -> None:
         self.sandbox, self.space = sandbox, sandbox.space
-        self.settings = settings = settings or BrownianSettings()
+        settings = settings or BrownianSettings()
         self._root = self.space.solved_task()
         place = place_of(self.space, "starts")
         super().__init__(settings, settings.replayed_starts, self._root, place, sandbox, seed)
@@ -84,7 +96,7 @@ class BrownianGenerator(RoundGenerator):
 
     def _origins(self, labelled: Labelled) -> Tasks:
         settings, horizon = self.settings, self.space.horizon
-        tried = labelled.having(Label.HARD, Label.GOOD, Label.EASY)
+        tried = labelled.tried
         if len(tried) == 0:
             return self._tasks
         if settings.origins == "all_previous":

@@ -36,8 +36,19 @@ class GoalGanSettings(RoundSettings):
 
 
 class GoalGanGenerator(RoundGenerator):
-    """The GAN first learns the places that the sandbox's policy visits; without one, the box."""
+    """Goal GAN (Florensa et al. 2018): a GAN learns to draw goals of intermediate difficulty.
 
+    After each round it is trained to draw the good goals and to avoid the others. Making one loads
+    torch.
+
+    Args:
+        goal_bounds: The (low, high) corners of the box of goals.
+        settings: By default `GoalGanSettings()`.
+        seed: Of its random stream.
+        sandbox: The GAN first learns the places that its policy visits; without one, the whole box.
+    """
+
+    settings: GoalGanSettings
     diagnostics = ("discriminator_loss", "gan_generator_loss")
     state_fields = "generator=_gan.generator discriminator=_gan.discriminator _first_goals"
 
@@ -51,7 +62,7 @@ class GoalGanGenerator(RoundGenerator):
         from goal_curriculum.generators.lsgan import LeastSquaresGan  # It loads torch.
 
         self.box, self.sandbox = corners_of(goal_bounds), sandbox
-        self.settings = settings = settings or GoalGanSettings()
+        settings = settings or GoalGanSettings()
         # The networks see (goal − centre) / width, so the generator's tanh spans twice the box.
         self._centre = self.box.mean(axis=0)
         self._width = np.maximum(np.ptp(self.box, axis=0), 1e-9)
@@ -72,8 +83,8 @@ class GoalGanGenerator(RoundGenerator):
         if labelled is None:
             self._first_goals = self._visited_goals()
             self.train(self._first_goals, np.ones(len(self._first_goals), dtype=bool))
-        elif tried := labelled.having(Label.HARD, Label.GOOD, Label.EASY):
-            self.train(*self._lesson(tried))
+        elif tried := labelled.tried:
+            self.train(*self._training_set(tried))
         return self._numbered(None, self.draw(self.settings.new_tasks))
 
     def _visited_goals(self) -> Floats:
@@ -85,7 +96,7 @@ class GoalGanGenerator(RoundGenerator):
         states = self.sandbox.play(origins, space.horizon, self.rng)
         return space.achieved_goals(np.vstack([origins.starts, states]))
 
-    def _lesson(self, tried: Labelled) -> tuple[Floats, Bools]:
+    def _training_set(self, tried: Labelled) -> tuple[Floats, Bools]:
         """Goals, and which of them the GAN should draw."""
         wanted = (tried.labels == Label.GOOD) | (self.settings.imitate == "all")
         if wanted.any():

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from goal_curriculum.core.arrays import Floats, Snapshot
+from goal_curriculum.core.arrays import Floats
 from goal_curriculum.core.generator import Seed
 from goal_curriculum.core.learning import policy_inputs
 from goal_curriculum.core.protocols import World
@@ -55,16 +55,29 @@ def true_goal_share(divergence: float, bias: float) -> float:
 
 
 class MegaGenerator(FreshGenerator):
-    """The cutoff is in discounted steps to the goal: the published one with its sign turned."""
+    """MEGA and OMEGA (Pitis et al. 2020): the rarest achieved goals that seem within reach.
+
+    A goal is within reach if the critic puts it at most `cutoff` discounted steps away. That is the
+    published cutoff with its sign turned.
+
+    Args:
+        sandbox: Supplies the environment and the critic.
+        settings: By default `MegaSettings()`.
+        seed: Of its random stream.
+    """
 
     watches: Detail | None = "goals"
     diagnostics = ("cutoff", "true_goal_share")
+    state_fields = (
+        "_achieved _seen _scored _densities _touched _furthest _steps_since_fit cutoff true_share"
+    )
 
     def __init__(
         self, sandbox: Sandbox[World], settings: MegaSettings | None = None, seed: Seed = None
     ) -> None:
         super().__init__(seed)
         self.sandbox, self.world = sandbox, sandbox.space
+        self._jitter = self.world.goal_space.jitter
         self.settings = settings or MegaSettings()
         self._true_goals = self.world.sample_tasks(SCORED_GOALS, np.random.default_rng(0)).goals
         self._achieved = self._scored = self._true_goals[:0]
@@ -79,10 +92,7 @@ class MegaGenerator(FreshGenerator):
         true, rng = self.world.sample_tasks(count, self.rng), self.rng
         if len(self._scored) == 0:
             return true
-        rows, tasks = (
-            rng.integers(len(self._scored), size=(count, self.settings.candidates)),
-            np.arange(count),
-        )
+        rows = rng.integers(len(self._scored), size=(count, self.settings.candidates))
         goals = np.concatenate([self._scored[rows], true.goals[:, None]], axis=1)
         seen, places = (
             part.repeat(goals.shape[1], 0) for part in self.sandbox.observe(true.starts)
@@ -96,12 +106,10 @@ class MegaGenerator(FreshGenerator):
         rarest = np.where(in_reach[:, :-1], self._densities[rows], np.inf).argmin(axis=1)
         chosen = np.where(in_reach[:, :-1].any(axis=1), rarest, steps[:, :-1].argmin(axis=1))
         chosen[in_reach[:, -1] & (rng.random(count) < self.true_share)] = -1
-        pursued = goals[tasks, chosen]
+        pursued = goals[np.arange(count), chosen]
         if not self.world.rules.hold:
             # Episodes end one radius short of their goal, so achieved goals alone would shrink.
-            pursued = np.where(
-                chosen[:, None] < 0, pursued, self.world.jitter_goals(pursued, 1, rng)
-            )
+            pursued = np.where(chosen[:, None] < 0, pursued, self._jitter(pursued, 1, rng))
         return Tasks(true.ids, true.starts, pursued)
 
     def watch(self, episodes: Episodes, trajectories: Trajectories) -> None:
@@ -154,24 +162,3 @@ class MegaGenerator(FreshGenerator):
 
     def figures(self) -> dict[str, float]:
         return {"cutoff": self.cutoff, "true_goal_share": self.true_share}
-
-    def snapshot(self) -> Snapshot:
-        return super().snapshot() | {name.lstrip("_"): getattr(self, name) for name in _STATE}
-
-    def restore(self, snapshot: Snapshot) -> None:
-        super().restore(snapshot)
-        for name in _STATE:
-            setattr(self, name, snapshot[name.lstrip("_")])
-
-
-_STATE = (
-    "_achieved",
-    "_seen",
-    "_scored",
-    "_densities",
-    "_touched",
-    "_furthest",
-    "_steps_since_fit",
-    "cutoff",
-    "true_share",
-)

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Snapshot
 from goal_curriculum.core.generator import Seed
 from goal_curriculum.core.labels import Label, Labelled, label_episodes
 from goal_curriculum.core.protocols import TaskSpace
@@ -39,9 +38,21 @@ class OracleSettings(RoundSettings):
 
 
 class OracleGenerator(RoundGenerator):
-    """`sample` draws the candidates, which differ in their `part`."""
+    """Rejection sampling, the oracle of Florensa et al. (2017, 2018).
 
+    It tries candidates on the present policy and keeps those that are sometimes solved.
+
+    Args:
+        sandbox: Runs the trials, and so needs a policy.
+        sample: Draws candidates from `(count, rng)`.
+        part: What differs between them: "starts" or "goals".
+        settings: By default `OracleSettings()`.
+        seed: Of its random stream.
+    """
+
+    settings: OracleSettings
     diagnostics = ("good_candidates",)
+    state_fields = "_tried"
 
     def __init__(
         self,
@@ -52,7 +63,7 @@ class OracleGenerator(RoundGenerator):
         seed: Seed = None,
     ) -> None:
         self.sandbox, self.space, self.sample, self.part = sandbox, sandbox.space, sample, part
-        self.settings = settings = settings or OracleSettings()
+        settings = settings or OracleSettings()
         first, place = self.space.nominal_task(), place_of(self.space, part)
         super().__init__(settings, settings.replayed_tasks, first, place, sandbox, seed)
         self._tried = self._labelled[:0]
@@ -69,9 +80,8 @@ class OracleGenerator(RoundGenerator):
         return good < self.settings.new_tasks and self._pieces < self.settings.max_draws
 
     def start_within(self, steps: int) -> None:
-        if count := min(
-            steps // (self.settings.rollouts * self.space.horizon), self.settings.candidates
-        ):
+        affordable = steps // (self.settings.rollouts * self.space.horizon)
+        if count := min(affordable, self.settings.candidates):
             self._serve(self._try_more(count))
 
     def _try_more(self, count: int) -> Tasks:
@@ -96,10 +106,3 @@ class OracleGenerator(RoundGenerator):
             is_velocity = self.space.at_rest(np.ones_like(starts)) == 0
             starts = np.where(is_velocity, self.rng.uniform(-speed, speed, starts.shape), starts)
         return self._numbered(starts, drawn.goals)
-
-    def snapshot(self) -> Snapshot:
-        return super().snapshot() | {"tried": self._tried.columns()}
-
-    def restore(self, snapshot: Snapshot) -> None:
-        super().restore(snapshot)
-        self._tried = Labelled(**snapshot["tried"])

@@ -21,6 +21,8 @@ from goal_curriculum.core.tasks import Episodes, Part, Tasks
 
 @dataclass(frozen=True, kw_only=True)
 class RoundSettings(Section):
+    """How tasks are labelled and replayed, in the curricula that work in rounds."""
+
     round_steps: int = bounded(100_000, 1, 10**9)
     """Training steps on one list of tasks, before it is labelled and the next one is made."""
     replace: bool = True
@@ -48,9 +50,18 @@ def place_of(space: TaskSpace, part: Part) -> Callable[[Tasks], Floats]:
 
 
 class RoundGenerator(StateGenerator):
-    """Each round's list is new tasks from the subclass, and `replayed` good ones from before.
+    """A base for curricula that work in rounds, as those of Florensa et al. (2017, 2018) do.
 
-    `first` serves until the first round, and whenever a list would be empty.
+    Training draws from one list of tasks for `round_steps`. The tasks are then labelled, the good
+    ones are stored, and the next list is the subclass's `_new_tasks` with some stored ones.
+
+    Args:
+        settings: A `RoundSettings`.
+        replayed: The number of stored tasks in each list.
+        first: Serves until the first round, and whenever a list would be empty.
+        place: Gives the points between which `replay_spacing` is measured.
+        sandbox: Needed for fresh labels.
+        seed: Of its random stream.
     """
 
     state_fields = (
@@ -69,7 +80,7 @@ class RoundGenerator(StateGenerator):
     ) -> None:
         super().__init__(seed)
         require(sandbox or settings.labels == "training", "fresh labels need a sandbox")
-        self._rules, self._replayed, self._first = settings, replayed, first
+        self.settings, self._replayed, self._first = settings, replayed, first
         self._labeller = sandbox if settings.labels == "fresh" else None
         collection = ProgressCollection if settings.replay == "progress" else StateCollection
         self.replay = collection(settings.replay_spacing, place)
@@ -100,7 +111,7 @@ class RoundGenerator(StateGenerator):
         return tasks
 
     def propose(self, count: int) -> Tasks:
-        if self._rules.replace:
+        if self.settings.replace:
             rows = self.rng.integers(len(self._tasks), size=count)
         else:
             rows = (self._served + np.arange(count)) % len(self._tasks)
@@ -124,14 +135,14 @@ class RoundGenerator(StateGenerator):
         return self._figures
 
     def _round_is_over(self) -> bool:
-        return self._round == 0 or self._round_steps >= self._rules.round_steps
+        return self._round == 0 or self._round_steps >= self.settings.round_steps
 
     def planned_steps(self) -> int:
         if not self._round_is_over():
             return 0
         steps = self._most_steps_for_new_tasks()
         if self._labeller and self._round and not self._pieces:
-            steps += len(self._tasks) * self._rules.label_episodes * self._labeller.space.horizon
+            steps += len(self._tasks) * self.settings.label_episodes * self._labeller.space.horizon
         return steps
 
     def is_preparing(self) -> bool:
@@ -151,22 +162,22 @@ class RoundGenerator(StateGenerator):
 
     def _serve(self, new: Tasks) -> None:
         tasks = Tasks.join([new, self.replay.sample(self._replayed, self.rng)]) or self._first
-        self._tasks = tasks if self._rules.replace else tasks[self.rng.permutation(len(tasks))]
+        self._tasks = tasks if self.settings.replace else tasks[self.rng.permutation(len(tasks))]
         self._served = 0
         if self._round == 0:
             self._labelled = _untried(self._tasks)
 
     def _label(self) -> Labelled:
-        rules = self._rules
+        settings = self.settings
         if self._labeller:
-            episodes = self._labeller.rollout(self._tasks, rules.label_episodes, self.rng)
+            episodes = self._labeller.rollout(self._tasks, settings.label_episodes, self.rng)
             self._episodes = Episodes.none()
         else:
             # Failures end later than successes. Labelling a task while one of its episodes is
             # still running would flatter it, so it waits for the next round.
             waits = np.isin(self._episodes.ids, list(self._running))
             episodes, self._episodes = self._episodes[~waits], self._episodes[waits]
-        labelled = label_episodes(episodes, rules.success_band, rules.label_episodes)
+        labelled = label_episodes(episodes, settings.success_band, settings.label_episodes)
         return self._as_proposed(labelled)
 
     def _as_proposed(self, labelled: Labelled) -> Labelled:

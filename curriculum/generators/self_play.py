@@ -10,12 +10,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
+from goal_curriculum.core.arrays import Bools, Floats, Ints
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.generator import Seed
 from goal_curriculum.core.labels import Labelled
 from goal_curriculum.core.learning import Learner, Transitions, policy_inputs
 from goal_curriculum.core.protocols import Sizes, TaskSpace, rules_for
+from goal_curriculum.core.rollouts.rollout import Step
 from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.sections import bounded
 from goal_curriculum.core.tasks import Episodes, Part, Tasks
@@ -84,9 +85,21 @@ class AlicesTurn(NamedTuple):
 
 
 class SelfPlayGenerator(RoundGenerator):
-    """`alice` is a learner whose policy has `alice_sizes`. Bob is the sandbox's policy."""
+    """Asymmetric self-play (Sukhbaatar et al. 2017): a second policy, Alice, sets the tasks.
 
+    She is rewarded for tasks that take Bob, the policy in training, longer than they took her.
+
+    Args:
+        sandbox: Runs her episodes and Bob's trials. Bob is its policy.
+        alice: A learner whose policy has `alice_sizes`.
+        part: What she chooses: "starts" or "goals".
+        settings: By default `SelfPlaySettings()`.
+        seed: Of its random stream.
+    """
+
+    settings: SelfPlaySettings
     diagnostics = ("alice_time", "bob_time", "alice_reward")
+    state_fields = "alice handed=_offered"
 
     def __init__(
         self,
@@ -97,33 +110,32 @@ class SelfPlayGenerator(RoundGenerator):
         seed: Seed = None,
     ) -> None:
         self.sandbox, self.space, self.alice, self.part = sandbox, sandbox.space, alice, part
-        self.settings = settings = settings or SelfPlaySettings()
-        self._home = self.space.solved_task() if part == "starts" else self.space.nominal_task()
+        settings = settings or SelfPlaySettings()
+        self._root = self.space.solved_task() if part == "starts" else self.space.nominal_task()
         place = place_of(self.space, part)
-        super().__init__(settings, settings.replayed_tasks, self._home, place, sandbox, seed)
+        super().__init__(settings, settings.replayed_tasks, self._root, place, sandbox, seed)
         self._shared_steps = settings.shared_horizons * self.space.horizon
         require(
             settings.alice_episodes * self._shared_steps <= MAX_ALICE_BATCH,
             f"alice_episodes × shared_horizons × the horizon is over {MAX_ALICE_BATCH:,} steps",
         )
-        self._handed = Tasks.none()
+        self._offered = Tasks.none()
         sandbox.charge("alice", 0)  # So that the first row of progress has the column.
 
     def _most_steps_for_new_tasks(self) -> int:
         return self.settings.alice_episodes * (self._shared_steps + MIN_BOB_STEPS)
 
     def _new_tasks(self, labelled: Labelled | None) -> Tasks:
-        earlier = [self._handed] if self._pieces else []
-        self._handed = Tasks.join([*earlier, self._play(self.settings.alice_episodes)])
-        return self._handed[self.rng.permutation(len(self._handed))[: self.settings.new_tasks]]
+        earlier = [self._offered] if self._pieces else []
+        self._offered = Tasks.join([*earlier, self._play(self.settings.alice_episodes)])
+        return self._offered[self.rng.permutation(len(self._offered))[: self.settings.new_tasks]]
 
     def _wants_more(self) -> bool:
         return self._pieces < self.settings.alice_updates
 
     def start_within(self, steps: int) -> None:
-        if count := min(
-            steps // (self._shared_steps + MIN_BOB_STEPS), self.settings.alice_episodes
-        ):
+        affordable = steps // (self._shared_steps + MIN_BOB_STEPS)
+        if count := min(affordable, self.settings.alice_episodes):
             self._serve(self._play(count))
 
     def _play(self, count: int) -> Tasks:
@@ -153,55 +165,41 @@ class SelfPlayGenerator(RoundGenerator):
 
     def _tasks_at(self, states: Floats) -> Tasks:
         if self.part == "goals":
-            return self._numbered(self._home.starts, self.space.achieved_goals(states))
+            return self._numbered(self._root.starts, self.space.achieved_goals(states))
         starts = states if self.settings.keep_velocity else self.space.at_rest(states)
-        return self._numbered(starts, self._home.goals)
+        return self._numbered(starts, self._root.goals)
 
     def _alices_turn(self, count: int) -> AlicesTurn:
-        simulators, goals = self.sandbox.walkers(count), self._home.goals.repeat(count, axis=0)
-        simulators.set_state(self._home.starts)
-        inputs = policy_inputs(*simulators.observe(), goals)
+        shape, tasks = (self._shared_steps, count), self._root[np.zeros(count, dtype=int)]
+        actions = np.zeros((*shape, alice_sizes(self.space.sizes).action), dtype=np.float32)
+        ended, left_out = np.zeros(shape, dtype=bool), np.ones(shape, dtype=bool)
         lengths, sound = np.zeros(count, dtype=np.int64), np.ones(count, dtype=bool)
-        rows = np.arange(count)
-        steps: list[Transitions] = []
-        while len(rows):
-            actions = self.alice.policy.act(inputs, self.rng)
-            _, failed, diverged = simulators.step(actions[rows, :-1], rows)
-            self.sandbox.charge("alice", len(rows), int(diverged.sum()))
-            sound[rows] = ~(failed | diverged) & self.space.valid_starts(simulators.get_state(rows))
-            lengths[rows] += 1
-            stops = np.tanh(actions[rows, -1]) > self.settings.stop_threshold
-            going = sound[rows] & ~stops & (lengths[rows] < self._shared_steps)
-            next_inputs = policy_inputs(*simulators.observe(), goals)
-            ended, left_out = np.zeros(count, dtype=bool), np.ones(count, dtype=bool)
-            ended[rows], left_out[rows] = ~going & ~diverged, diverged
-            clock, unpaid = np.full(count, len(steps)), np.zeros(count)
-            steps.append(
-                Transitions(
-                    inputs,
-                    actions,
-                    unpaid,
-                    next_inputs,
-                    ended,
-                    left_out,
-                    left_out,
-                    clock,
-                    unpaid.copy(),
-                    ended,
-                    actions[:, :0],
-                )
-            )
-            inputs, rows = next_inputs, rows[going]
-        batch = Transitions(*map(np.stack, zip(*steps, strict=True)))
-        return AlicesTurn(batch, lengths, simulators.get_state(), sound)
+        ends = tasks.starts.copy()
+        seen: list[Floats] = []
+        """For each time, [before or after the step, episode, input]."""
 
-    def snapshot(self) -> Snapshot:
-        return super().snapshot() | {
-            "alice": self.alice.snapshot(),
-            "handed": self._handed.columns(),
-        }
+        def act(time: int, rows: Ints, inputs: Floats) -> Floats:
+            if time == len(seen):
+                seen.append(np.zeros((2, count, inputs.shape[1]), dtype=np.float32))
+            seen[time][0, rows] = inputs
+            # Ended episodes draw too, so that one's actions do not depend on when the others end.
+            actions[time, rows] = self.alice.policy.act(seen[time][0], self.rng)[rows]
+            return actions[time, rows, :-1]
 
-    def restore(self, snapshot: Snapshot) -> None:
-        super().restore(snapshot)
-        self.alice.restore(snapshot["alice"])
-        self._handed = Tasks(**snapshot["handed"])
+        def is_over(step: Step) -> Bools:
+            time, rows, diverged = step.time, step.rows, step.effects.diverged
+            seen[time][1, rows[~diverged]] = policy_inputs(*step.after, step.goals)[~diverged]
+            ends[rows], lengths[rows] = step.states(), time + 1
+            sound[rows] = ~(step.effects.failed | diverged) & self.space.valid_starts(ends[rows])
+            stops = np.tanh(actions[time, rows, -1]) > self.settings.stop_threshold
+            over = ~sound[rows] | stops | (time + 1 == self._shared_steps)
+            ended[time, rows], left_out[time, rows] = over & ~diverged, diverged
+            return over
+
+        self.sandbox.simulate(tasks, act, self._shared_steps, is_over, "alice")
+        inputs, next_inputs = np.stack(seen, axis=1)
+        actions, ended, left_out = (each[: len(seen)] for each in (actions, ended, left_out))
+        rewards, times = np.zeros(ended.shape), np.indices(ended.shape)[0]
+        steps = inputs, actions, rewards, next_inputs, ended, left_out, left_out, times
+        batch = Transitions(*steps, rewards.copy(), ended, actions[..., :0])
+        return AlicesTurn(batch, lengths, ends, sound)

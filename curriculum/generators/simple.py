@@ -6,19 +6,23 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from goal_curriculum.core.arrays import Ints, Snapshot
+from goal_curriculum.core.arrays import Ints
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.files.task_lists import MAX_LIST_LENGTH
 from goal_curriculum.core.generator import Seed, StateGenerator
 from goal_curriculum.core.protocols import Bounds
 from goal_curriculum.core.tasks import Tasks
-from goal_curriculum.generators.parts.sampling import corners_of, uniform_in
+from goal_curriculum.generators.parts.sampling import corners_of, uniform_in, weighted_rows
 
 Sampler = Callable[[int, np.random.Generator], Tasks]
 
 
 class FixedGenerator(StateGenerator):
-    """The same task every time."""
+    """The same task for every episode: no curriculum at all.
+
+    Args:
+        task: One row of `Tasks`.
+    """
 
     def __init__(self, task: Tasks) -> None:
         super().__init__(seed=0)
@@ -30,7 +34,12 @@ class FixedGenerator(StateGenerator):
 
 
 def box(starts: Bounds | None = None, goals: Bounds | None = None) -> Sampler:
-    """A sampler that is uniform between (low, high) corners. A part left out is the env's own."""
+    """A sampler for `UniformGenerator` that is uniform in a box.
+
+    Args:
+        starts: The (low, high) corners for starts. Leave it out to let the environment choose.
+        goals: The same for goals.
+    """
     corners = {
         part: corners_of(bounds)
         for part, bounds in (("starts", starts), ("goals", goals))
@@ -48,6 +57,8 @@ def box(starts: Bounds | None = None, goals: Bounds | None = None) -> Sampler:
 class FreshGenerator(StateGenerator):
     """A base for generators that play each task once. It numbers what `_draw` gives."""
 
+    state_fields = "_drawn"
+
     def __init__(self, seed: Seed = None) -> None:
         super().__init__(seed)
         self._drawn = 0
@@ -60,16 +71,14 @@ class FreshGenerator(StateGenerator):
         self._drawn += count
         return Tasks(np.arange(self._drawn - count, self._drawn), tasks.starts, tasks.goals)
 
-    def snapshot(self) -> Snapshot:
-        return super().snapshot() | {"drawn": self._drawn}
-
-    def restore(self, snapshot: Snapshot) -> None:
-        super().restore(snapshot)
-        self._drawn = snapshot["drawn"]
-
 
 class UniformGenerator(FreshGenerator):
-    """A fresh draw from `sample` for every episode: the baseline that a curriculum must beat."""
+    """A fresh draw for every episode: the baseline that a curriculum must beat.
+
+    Args:
+        sample: Gives tasks from `(count, rng)`, as `box(...)` and a world's `sample_tasks` do.
+        seed: Of its random stream.
+    """
 
     def __init__(self, sample: Sampler, seed: Seed = None) -> None:
         super().__init__(seed)
@@ -80,11 +89,17 @@ class UniformGenerator(FreshGenerator):
 
 
 class ListGenerator(StateGenerator):
-    """Draws from a list in proportion to `weights`.
+    """Draws from a fixed list of tasks.
 
-    Without replacement, each task of positive weight comes once per pass, the heavier ones
-    tending to come first; then a new pass begins.
+    Args:
+        tasks: The list.
+        weights: Tasks are drawn in proportion to these. By default evenly.
+        replace: Draw with replacement. Without, each task of positive weight comes once per pass,
+            the heavier ones tending to come first; then a new pass begins.
+        seed: Of its random stream.
     """
+
+    state_fields = "_queue"
 
     def __init__(
         self,
@@ -113,20 +128,8 @@ class ListGenerator(StateGenerator):
         if self.replace:
             return self.tasks[weighted_rows(self._cumulative, count, self.rng)]
         while len(self._queue) < count:
-            # A race of exponential clocks is a weighted draw without replacement.
+            # Sorting by exponential arrival times is a weighted draw without replacement.
             arrivals = self.rng.exponential(size=len(self.tasks)) / self._weights
             self._queue = np.concatenate([self._queue, np.argsort(arrivals)])
         rows, self._queue = self._queue[:count], self._queue[count:]
         return self.tasks[rows]
-
-    def snapshot(self) -> Snapshot:
-        return super().snapshot() | {"queue": self._queue}
-
-    def restore(self, snapshot: Snapshot) -> None:
-        super().restore(snapshot)
-        self._queue = snapshot["queue"]
-
-
-def weighted_rows(cumulative_weights: np.ndarray, count: int, rng: np.random.Generator) -> Ints:
-    """Draw rows with replacement, in time that grows with the logarithm of their number."""
-    return np.searchsorted(cumulative_weights, cumulative_weights[-1] * rng.random(count), "right")

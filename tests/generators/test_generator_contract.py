@@ -17,7 +17,12 @@ QUICK = {
     "brownian": {"round_steps": 2000, "pool_size": 400, "new_starts": 20, "escape_horizons": 1},
     "goal-gan": {"round_steps": 2000, "new_tasks": 10, "gan_iterations": 3},
     "oracle": {"round_steps": 2000, "new_tasks": 4, "candidates": 6},
-    "self-play": {"round_steps": 2000, "alice_episodes": 6, "alice_updates": 2},
+    "self-play": {
+        "round_steps": 2000,
+        "alice_episodes": 6,
+        "alice_updates": 2,
+        "shared_horizons": 1,
+    },
     "tscl": {"round_steps": 2000, "drawn_tasks": 5, "window": 2},
     "sagg-riac": {"region_size": 40},
     "hgg": {"cycle_tasks": 30, "pool_size": 40},

@@ -12,6 +12,7 @@ import torch
 
 import goal_curriculum as gc
 from goal_curriculum import generators
+from goal_curriculum.core.files.snapshots import load_snapshot, save_snapshot
 from goal_curriculum.core.labels import label_rates
 from goal_curriculum.experiments.building.assembly import own_generator
 from goal_curriculum.experiments.building.registry import GENERATORS
@@ -77,6 +78,59 @@ def test_the_examples_goals_are_labelled_one_by_one_although_their_ids_repeat(
     labelled = generator.labelled()
     assert len(np.unique(labelled.goals, axis=0)) == len(labelled) == 90
     assert labelled.shares() == {"hard": 2 / 3, "easy": 1 / 3, "good": 0, "untried": 0}
+
+
+class Declared(gc.StateGenerator):
+    state_fields = "reach visits by_outcome played"
+    reach = 0.5
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.visits, self.by_outcome, self.played = np.zeros(3), {}, gc.StateCollection(0.01)
+
+    def propose(self, count):
+        return gc.Tasks.of(goals=self.rng.uniform(0, self.reach + self.visits[0], (count, 2)))
+
+    def update(self, episodes):
+        self.reach += 0.1
+        self.visits[0] += 1
+        self.by_outcome["solved"] = episodes.goals
+        self.played.append(episodes.tasks)
+
+
+class ByHand(Declared):
+    bonus = 0
+
+    def update(self, episodes):
+        self.bonus += 1
+        self.reach += self.bonus
+        super().update(episodes)
+
+    def snapshot(self):
+        return super().snapshot() | {"bonus": self.bonus}
+
+    def restore(self, snapshot):
+        super().restore(snapshot)
+        self.bonus = snapshot["bonus"]
+
+
+@pytest.mark.parametrize("kind", [Declared, ByHand])
+def test_a_users_generator_resumes_from_a_file(kind):
+    def play(generator):
+        generator.update(gc.Episodes.on(generator.propose(5), True, 10, 0.0))
+        return generator.snapshot()
+
+    original, resumed = kind(seed=0), kind(seed=1)
+    snapshot, expected = play(original), play(original)
+    save_snapshot(Path("generator.npz"), snapshot)
+    resumed.restore(load_snapshot(Path("generator.npz")))
+    np.testing.assert_equal(resumed.by_outcome, snapshot["by_outcome"])
+    np.testing.assert_equal(play(resumed), expected)
+
+
+def test_state_fields_as_a_tuple_are_refused_before_any_training():
+    with pytest.raises(TypeError, match=r"Wrong\.state_fields must be one string"):
+        type("Wrong", (Declared,), {"state_fields": ("reach",)})
 
 
 def test_a_task_that_is_proposed_again_is_still_one_task():

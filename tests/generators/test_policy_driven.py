@@ -7,7 +7,7 @@ from goal_curriculum import Episodes, GoalRules, Sandbox, make_world
 from goal_curriculum.envs import PointNdSettings
 from goal_curriculum.experiments.building import builders
 from goal_curriculum.generators.oracle import OracleSettings
-from goal_curriculum.generators.self_play import SelfPlaySettings, alice_rewards
+from goal_curriculum.generators.self_play import SelfPlayGenerator, SelfPlaySettings, alice_rewards
 
 
 class Bob:
@@ -108,6 +108,32 @@ def test_alice_earns_nothing_and_sets_no_task_where_she_strays(u_maze, idle, mon
     assert strayed.sum() > 5
     assert batches[0].terminated[strayed].all()
     assert not batches[0].rewards[strayed].any()
+
+
+def test_alice_keeps_to_the_cap_on_copies_and_tells_the_simulators_her_goal(u_maze, idle):
+    made, told = [], []
+
+    class Capped:
+        side_by_side = 4
+
+        def __getattr__(self, name):
+            return getattr(u_maze, name)
+
+        def walkers(self, count):
+            made.append(count)
+            simulators = u_maze.simulators(count)
+            simulators.set_goals = lambda goals, rows: told.extend(goals.tolist())
+            return simulators
+
+    settings = SelfPlaySettings(alice_episodes=10, stop_threshold=0.9)
+    alice, batches = builders.self_play(Sandbox(u_maze, idle), settings, 0).alice, []
+    alice.update = batches.append
+    sandbox = Sandbox(Capped(), idle)
+    SelfPlayGenerator(sandbox, alice, "starts", settings, 0).prepare()
+    assert made == [4, 4, 2]
+    assert told == [[0, 4]] * 10
+    assert batches[0].terminated.sum(axis=0).tolist() == [1] * 10
+    assert sandbox.steps["alice"] == (~batches[0].diverged).sum()
 
 
 def test_the_oracle_keeps_the_goals_that_are_solved_sometimes_and_pays_for_its_trials(plane):

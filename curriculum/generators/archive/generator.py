@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Floats, Ints, Snapshot, Table, is_inside
+from goal_curriculum.core.arrays import Floats, Ints, Snapshot
 from goal_curriculum.core.generator import Seed, StateGenerator
 from goal_curriculum.core.labels import Labelled, label_rates
 from goal_curriculum.core.protocols import Bounds, TaskSpace
@@ -20,8 +20,15 @@ from goal_curriculum.core.rollouts.sandbox import Sandbox, random_actor
 from goal_curriculum.core.sections import Section, bounded
 from goal_curriculum.core.tasks import Episodes, Tasks
 from goal_curriculum.generators.parts.cell_index import CellIndex
-from goal_curriculum.generators.parts.sampling import corners_of
-from goal_curriculum.generators.simple import weighted_rows
+from goal_curriculum.generators.parts.random_walks import WalkBudget
+from goal_curriculum.generators.parts.sampling import weighted_rows
+from goal_curriculum.generators.parts.state_space import StateSpace
+from goal_curriculum.generators.parts.success_rates import (
+    SuccessCounts,
+    pooled,
+    smoothed_rates,
+    with_rehearsal,
+)
 
 MAX_CELLS = 100_000
 PRIOR_EPISODES = 0.04
@@ -61,7 +68,7 @@ class ArchiveSettings(Section):
 
 
 @dataclass(frozen=True, eq=False)
-class Cells(Table):
+class Cells(SuccessCounts):
     """A row for each cell that holds a state. The row number is the id of its tasks."""
 
     keys: Ints
@@ -69,9 +76,6 @@ class Cells(Table):
     """[cell, slot, state], written in turn."""
     stored: Ints
     """States ever written."""
-    successes: Floats
-    trials: Floats
-    """Like `successes`, a count in which older episodes weigh less."""
     departures: Floats
     """Walks that began here."""
 
@@ -84,13 +88,8 @@ def pooled_rates(successes: Floats, trials: Floats, neighbours: Ints, pooling: f
     A policy often fails abruptly: one cell is always solved and the next one never. Only pooled
     do such cells show as the edge that they are. With no evidence at all, p = ½.
     """
-    first, second = np.ascontiguousarray(neighbours.T)
-
-    def pool(counts: Floats) -> Floats:
-        borrowed = np.bincount(first, counts[second], len(counts))
-        return counts + pooling * (borrowed + np.bincount(second, counts[first], len(counts)))
-
-    return (pool(successes) + PRIOR_EPISODES / 2) / (pool(trials) + PRIOR_EPISODES)
+    successes, trials = (pooled(counts, neighbours, pooling) for counts in (successes, trials))
+    return smoothed_rates(successes, trials, PRIOR_EPISODES)
 
 
 def practice_shares(rates: Floats, focus: float, rehearsal: float) -> Floats:
@@ -101,8 +100,7 @@ def practice_shares(rates: Floats, focus: float, rehearsal: float) -> Floats:
     p (1 − p) is the variance of the outcome: a policy gradient needs both successes and failures
     from a start to learn anything there.
     """
-    weights = (rates * (1 - rates)) ** focus
-    return (1 - rehearsal) * weights / weights.sum() + rehearsal / len(rates)
+    return with_rehearsal((rates * (1 - rates)) ** focus, rehearsal)
 
 
 def departure_weights(successes: Floats, trials: Floats, departures: Floats) -> Floats:
@@ -114,7 +112,19 @@ def departure_weights(successes: Floats, trials: Floats, departures: Floats) -> 
 
 
 class ArchiveGenerator(StateGenerator):
-    """Chooses starts; or, given `goal_bounds`, goals within that box."""
+    """Starts or goals from a grid of cells, each with a few states and a success rate.
+
+    It is the reverse curriculum of Florensa et al. (2017) with a memory of every cell that its
+    random walks have found. `FrontierGenerator` does the same with no cell size to choose.
+
+    Args:
+        sandbox: Where it walks.
+        settings: By default `ArchiveSettings()`.
+        seed: Of its random stream.
+        goal_bounds: The (low, high) corners of a box. With them it chooses goals, else starts.
+    """
+
+    state_fields = "cells walk_credit=_budget.credit _cumulative _changes"
 
     def __init__(
         self,
@@ -126,27 +136,21 @@ class ArchiveGenerator(StateGenerator):
         super().__init__(seed)
         self.sandbox, self.space = sandbox, sandbox.space
         self.settings = settings or ArchiveSettings()
-        self._goal_box = None if goal_bounds is None else corners_of(goal_bounds)
-        self._root = self.space.solved_task() if goal_bounds is None else self.space.nominal_task()
-        self._walk_cost = self.settings.walks * self.settings.walk_steps
-        self._walk_credit = float(self._walk_cost)
+        self._states = StateSpace(self.space, goal_bounds)
+        self._root = self._states.root
+        cost = self.settings.walks * self.settings.walk_steps
+        self._budget = WalkBudget(cost, carry=cost / 2)
         self._set_cells(self._blank_cells(self._keys(self._root.starts)))
         self._reweigh()
         self._store(self._root.starts)
 
     def propose(self, count: int) -> Tasks:
         rows = weighted_rows(self._cumulative, count, self.rng)
-        tasks = self._tasks(rows, self._states_in(rows))
-        if self._goal_box is not None and self.settings.goal_noise:
+        tasks = self._states.tasks(rows, self._states_in(rows))
+        if self._states.goal_box is not None and self.settings.goal_noise:
             noisy = self.rng.normal(tasks.goals, self.settings.goal_noise)
-            tasks.goals[:] = noisy.clip(*self._goal_box)
+            tasks.goals[:] = noisy.clip(*self._states.goal_box)
         return tasks
-
-    def _tasks(self, rows: Ints, states: Floats) -> Tasks:
-        root = self._root[np.zeros(len(rows), dtype=int)]
-        if self._goal_box is None:
-            return Tasks(rows, states, root.goals)
-        return Tasks(rows, root.starts, self.space.achieved_goals(states))
 
     def _states_in(self, rows: Ints) -> Floats:
         filled = np.minimum(self.cells.stored[rows], self.settings.states_per_cell)
@@ -154,11 +158,9 @@ class ArchiveGenerator(StateGenerator):
         return self.cells.states[rows, slots]
 
     def update(self, episodes: Episodes) -> None:
-        cells, kept = self.cells, 1 - 1 / self.settings.memory
         for row, success in zip(episodes.ids.tolist(), episodes.success.tolist(), strict=True):
-            cells.successes[row] = kept * cells.successes[row] + success
-            cells.trials[row] = kept * cells.trials[row] + 1
-        self._walk_credit += self.settings.walk_share * int(episodes.lengths.sum())
+            self.cells.record(row, success, self.settings.memory)
+        self._budget.credit += self.settings.walk_share * int(episodes.lengths.sum())
         self._count_changes(len(episodes))
 
     def _count_changes(self, count: int) -> None:
@@ -175,15 +177,14 @@ class ArchiveGenerator(StateGenerator):
         self._changes = 0
 
     def planned_steps(self) -> int:
-        return self._walk_cost if self._walk_credit >= self._walk_cost else 0
+        return self._budget.planned_steps()
 
     def prepare(self) -> None:
         """Walk to new states, when enough training has passed since the last walks."""
         if not self.planned_steps():
             return
         settings, cells = self.settings, self.cells
-        # Credit does not pile up: episodes that time out together would cause a burst of walks.
-        self._walk_credit = min(self._walk_credit - self._walk_cost, self._walk_cost / 2)
+        self._budget.spend()
         weights = departure_weights(cells.successes, cells.trials, cells.departures)
         rows = weighted_rows(np.cumsum(weights), settings.walks, self.rng)
         np.add.at(cells.departures, rows, 1)
@@ -191,35 +192,33 @@ class ArchiveGenerator(StateGenerator):
         actor = random_actor(shape, self.rng, settings.hold_steps)
         origins = Tasks.of(self._states_in(rows), self._root.goals)
         states = self.sandbox.walk(origins, settings.walk_steps, actor)
-        states = states[self.space.valid_starts(states)]
-        if self._goal_box is not None:
-            states = states[is_inside(self.space.achieved_goals(states), self._goal_box)]
+        states = states[self._states.usable(states)]
         if not settings.keep_velocity:
             states = self.space.at_rest(states)
         self._store(states)
 
     def _keys(self, states: Floats) -> Ints:
-        locate = self.space.locate if self._goal_box is None else self.space.achieved_goals
-        return np.rint(locate(states) / self.settings.cell_size).astype(np.int64)
+        return np.rint(self._states.locate(states) / self.settings.cell_size).astype(np.int64)
 
     def _blank_cells(self, keys: Ints) -> Cells:
         count = len(keys)
         states = np.zeros((count, self.settings.states_per_cell, self._root.starts.shape[1]))
-        return Cells(keys, states, np.zeros(count, dtype=np.int64), *np.zeros((3, count)))
+        successes, trials, departures = np.zeros((3, count))
+        return Cells(successes, trials, keys, states, np.zeros(count, dtype=np.int64), departures)
 
     def _set_cells(self, cells: Cells) -> None:
-        self.cells = self._room = cells
+        self.cells = self._allocated = cells
         self._index = CellIndex(cells.keys.shape[1])
         self._index.add(self._index.hashes(cells.keys))
 
     def _add_cells(self, keys: Ints) -> None:
         """The cells are the first rows of a table that doubles, so they are seldom copied."""
         old, new = len(self.cells), len(self.cells) + len(keys)
-        if new > len(self._room):
+        if new > len(self._allocated):
             spare = np.zeros((min(2 * new, MAX_CELLS) - old, keys.shape[1]), dtype=np.int64)
-            self._room = Cells.join([self.cells, self._blank_cells(spare)])
-        self._room.keys[old:new] = keys
-        self.cells = self._room[:new]
+            self._allocated = Cells.join([self.cells, self._blank_cells(spare)])
+        self._allocated.keys[old:new] = keys
+        self.cells = self._allocated[:new]
         self._index.add(self._index.hashes(keys))
 
     def _store(self, states: Floats) -> None:
@@ -242,17 +241,9 @@ class ArchiveGenerator(StateGenerator):
         """Each cell's newest state, with the cell's recent success rate."""
         cells, rows = self.cells, np.arange(len(self.cells))
         newest = cells.states[rows, (cells.stored - 1) % self.settings.states_per_cell]
-        rates = cells.successes / np.where(cells.trials > 0, cells.trials, np.nan)
-        return label_rates(self._tasks(rows, newest), rates)
-
-    def snapshot(self) -> Snapshot:
-        cells = self.cells.copy().columns()
-        weighing = {"cumulative": self._cumulative, "changes": self._changes}
-        return super().snapshot() | {"cells": cells, "walk_credit": self._walk_credit} | weighing
+        return label_rates(self._states.tasks(rows, newest), cells.observed_rates())
 
     def restore(self, snapshot: Snapshot) -> None:
         super().restore(snapshot)
-        self._set_cells(Cells(**snapshot["cells"]).copy())
-        self._walk_credit = snapshot["walk_credit"]
-        self._cumulative, self._changes = snapshot["cumulative"], snapshot["changes"]
+        self._set_cells(self.cells)
         self._count_changes(0)

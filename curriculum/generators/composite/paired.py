@@ -1,140 +1,113 @@
 """One generator for the starts and another for the goals."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot, evenly_spread
+from goal_curriculum.core.arrays import Floats, Ints, Snapshot, evenly_spread
 from goal_curriculum.core.generator import StateGenerator
-from goal_curriculum.core.labels import Labelled
-from goal_curriculum.core.rollouts.trajectories import Trajectories
-from goal_curriculum.core.tasks import Episodes, Part, Running, Tasks
+from goal_curriculum.core.tasks import Part, Tasks
+from goal_curriculum.generators.composite.base import CompositeGenerator, Route
 
 SHOWN_GOALS = 500
 
 
-class PairedGenerator(StateGenerator):
-    """Each hears of every episode as one on its own task, whatever the other one chose."""
+class _Pair(CompositeGenerator):
+    """Every task is made of one proposal from each of two generators.
 
-    def __init__(self, starts: StateGenerator, goals: StateGenerator) -> None:
-        super().__init__(seed=0)
+    Only the second reviews running episodes. The first would measure their progress towards its own
+    goal, which the second has replaced, and so would end the wrong ones.
+    """
+
+    state_fields = (
+        "-rng -_recent start_generator=starts goal_generator=goals _drawn _running_ids "
+        "_running_starts _running_goals"
+    )
+
+    def __init__(
+        self, starts: StateGenerator, goals: StateGenerator, shown: StateGenerator
+    ) -> None:
+        super().__init__([starts, goals], seed=0, shown=[shown], reviewers=[goals])
         self.starts, self.goals = starts, goals
-        self.diagnostics = (*starts.diagnostics, *(f"goals_{name}" for name in goals.diagnostics))
-        self.watches = starts.watches or goals.watches
         self._drawn = 0
         self._running_ids = np.empty(0, dtype=np.int64)
-        self._running = [Tasks.none(), Tasks.none()]
-        """The tasks that the two generators gave to the episodes of `_running_ids`."""
-
-    def planned_steps(self) -> int:
-        return self.starts.planned_steps() + self.goals.planned_steps()
-
-    def prepare(self) -> None:
-        self.starts.prepare()
-        self.goals.prepare()
-
-    def is_preparing(self) -> bool:
-        return self.starts.is_preparing() or self.goals.is_preparing()
-
-    def start_within(self, steps: int) -> None:
-        self.starts.start_within(steps // 2)
-        self.goals.start_within(steps // 2)
+        self._running_starts = self._running_goals = Tasks.none()
+        """What each generator proposed for the episodes of `_running_ids`."""
 
     def propose(self, count: int) -> Tasks:
-        halves = self.starts.propose(count), self.goals.propose(count)
+        of_starts, of_goals = self.starts.propose(count), self.goals.propose(count)
         ids = self._drawn + np.arange(count)
         self._drawn += count
         self._running_ids = np.concatenate([self._running_ids, ids])
-        self._running = [Tasks.join(pair) for pair in zip(self._running, halves, strict=True)]
-        return Tasks(ids, *self._combined(*halves))
+        self._running_starts = Tasks.join([self._running_starts, of_starts])
+        self._running_goals = Tasks.join([self._running_goals, of_goals])
+        return Tasks(ids, *self._combined(of_starts, of_goals))
 
     def _combined(self, of_starts: Tasks, of_goals: Tasks) -> tuple[Floats, Floats]:
         return of_starts.starts, of_goals.goals
 
-    def update(self, episodes: Episodes) -> None:
-        rows = np.searchsorted(self._running_ids, episodes.ids)
-        outcome = episodes.success, episodes.lengths, episodes.returns, episodes.ends
-        for generator, tasks in zip((self.starts, self.goals), self._running, strict=True):
-            generator.update(Episodes.on(tasks[rows], *outcome))
-        self._forget(episodes.ids)
-
-    def withdraw(self, ids: Ints) -> None:
+    def _routes(self, ids: Ints) -> list[Route]:
         rows = np.searchsorted(self._running_ids, ids)
-        for generator, tasks in zip((self.starts, self.goals), self._running, strict=True):
-            generator.withdraw(tasks.ids[rows])
-        self._forget(ids)
+        proposed = self._running_starts[rows], self._running_goals[rows]
+        return [
+            Route(member, slice(None), tasks.ids, tasks)
+            for member, tasks in zip(self.members, proposed, strict=True)
+        ]
 
     def _forget(self, ids: Ints) -> None:
         going = ~np.isin(self._running_ids, ids)
         self._running_ids = self._running_ids[going]
-        self._running = [tasks[going] for tasks in self._running]
+        self._running_starts = self._running_starts[going]
+        self._running_goals = self._running_goals[going]
 
-    def watch(self, episodes: Episodes, trajectories: Trajectories) -> None:
-        self.starts.watch(episodes, trajectories)
-        self.goals.watch(episodes, trajectories)
 
-    def labelled(self) -> Labelled:
-        """The start generator's tasks. The goals are among the `details`."""
-        return self.starts.labelled()
+class PairedGenerator(_Pair):
+    """Takes each task's start from one generator and its goal from another.
+
+    Both receive every episode's result. The start generator credits it to the start that it
+    proposed, and the goal generator to its goal. `labelled` gives the start generator's tasks; the
+    goal generator's are among the `details`, and the names of its figures begin with `goals_`.
+
+    Args:
+        starts: Chooses the starts. It is not shown running episodes.
+        goals: Chooses the goals.
+    """
+
+    def __init__(self, starts: StateGenerator, goals: StateGenerator) -> None:
+        super().__init__(starts, goals, shown=starts)
+        self.diagnostics += tuple(f"goals_{name}" for name in goals.diagnostics)
 
     def figures(self) -> dict[str, float]:
         of_goals = {f"goals_{name}": value for name, value in self.goals.figures().items()}
-        return self.starts.figures() | of_goals
+        return super().figures() | of_goals
 
     def details(self) -> Snapshot:
         labelled = self.goals.labelled()
         shown = labelled[evenly_spread(len(labelled), SHOWN_GOALS)]
         goals = {"paired_goals": {"places": shown.goals, "labels": shown.labels}}
-        return self.goals.details() | self.starts.details() | goals
-
-    def snapshot(self) -> Snapshot:
-        return {
-            "start_generator": self.starts.snapshot(),
-            "goal_generator": self.goals.snapshot(),
-            "drawn": self._drawn,
-            "running_ids": self._running_ids,
-            "running_starts": self._running[0].columns(),
-            "running_goals": self._running[1].columns(),
-        }
-
-    def restore(self, snapshot: Snapshot) -> None:
-        self.starts.restore(snapshot["start_generator"])
-        self.goals.restore(snapshot["goal_generator"])
-        self._drawn, self._running_ids = snapshot["drawn"], snapshot["running_ids"]
-        self._running = [Tasks(**snapshot[name]) for name in ("running_starts", "running_goals")]
+        return self.goals.details() | super().details() | goals
 
 
-class FromOwnStarts(PairedGenerator):
-    """A goal generator in a task that draws its own starts. Only the goals are of interest."""
+class FilledIn(_Pair):
+    """Completes a generator's tasks from the environment's own distribution.
 
-    def __init__(self, starts: StateGenerator, goals: StateGenerator) -> None:
-        super().__init__(starts, goals)
-        self.diagnostics, self.reviews = goals.diagnostics, goals.reviews
+    Args:
+        fallback: Draws whole tasks as the environment does.
+        chooser: The generator that counts, and that the report shows.
+        parts: What `chooser` may give. All else, and what it leaves empty, is `fallback`'s.
+    """
 
-    def review(self, running: Running) -> Bools:
-        own_ids = self._running[1].ids[np.searchsorted(self._running_ids, running.ids)]
-        return self.goals.review(replace(running, ids=own_ids))
-
-    def labelled(self) -> Labelled:
-        return self.goals.labelled()
-
-    def details(self) -> Snapshot:
-        return self.goals.details()
-
-    def figures(self) -> dict[str, float]:
-        return self.goals.figures()
-
-
-class FilledIn(FromOwnStarts):
-    """`chooser` may give the `parts`. All else comes from the task's own draws."""
-
-    def __init__(self, own: StateGenerator, chooser: StateGenerator, parts: Sequence[Part]) -> None:
-        super().__init__(own, chooser)
+    def __init__(
+        self, fallback: StateGenerator, chooser: StateGenerator, parts: Sequence[Part] = ("goals",)
+    ) -> None:
+        super().__init__(fallback, chooser, shown=chooser)
         self._parts = parts
 
-    def _combined(self, own: Tasks, chosen: Tasks) -> tuple[Floats, Floats]:
+    def _combined(self, drawn: Tasks, chosen: Tasks) -> tuple[Floats, Floats]:
         return (
-            chosen.starts if chosen.starts.size and "starts" in self._parts else own.starts,
-            chosen.goals if chosen.goals.size and "goals" in self._parts else own.goals,
+            chosen.starts if chosen.starts.size and "starts" in self._parts else drawn.starts,
+            chosen.goals if chosen.goals.size and "goals" in self._parts else drawn.goals,
         )
+
+
+FromOwnStarts = FilledIn

@@ -7,8 +7,8 @@ import numpy as np
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot, Table
 from goal_curriculum.core.tasks import Episodes
 
-LEG = 1.5
-"""In patiences: the way towards the goal that proves an episode."""
+PROOF = 1.5
+"""An episode is proven by coming this many times `patience` steps nearer to the goal."""
 WHOLE_EVERY = 8
 """One episode in this many still runs to the goal, which keeps all estimates tied to it."""
 
@@ -18,7 +18,7 @@ class Visits(Table):
     """Where running episodes have been seen, and when."""
 
     ids: Ints
-    clock: Ints
+    steps: Ints
     places: Floats
 
 
@@ -33,7 +33,7 @@ class _Progress:
 class EarlyTruncation:
     """An episode makes progress when it reaches a place with fewer steps to go than any before.
 
-    It has stalled after `patience` steps without. It is proven once it has come a leg nearer,
+    It has stalled after `patience` steps without. It is proven once it has come much nearer,
     since the rest of its way is known to be solved.
     """
 
@@ -47,7 +47,7 @@ class EarlyTruncation:
         self._seen.append(seen)
         ends = []
         for task, now, left in zip(
-            seen.ids.tolist(), seen.clock.tolist(), steps_to_go.tolist(), strict=True
+            seen.ids.tolist(), seen.steps.tolist(), steps_to_go.tolist(), strict=True
         ):
             progress = self._progress.get(task) or self._progress.setdefault(task, _Progress())
             if left < progress.best:
@@ -57,9 +57,9 @@ class EarlyTruncation:
         return np.array(ends, dtype=bool)
 
     def _is_proven(self, task: int, progress: _Progress) -> bool:
-        return task % WHOLE_EVERY != 0 and progress.best + LEG * self.patience < progress.first
+        return task % WHOLE_EVERY != 0 and progress.best + PROOF * self.patience < progress.first
 
-    def ways(self, episodes: Episodes) -> Floats:
+    def steps_to_goal(self, episodes: Episodes) -> Floats:
         """The steps from each start to the goal. Infinite unless it was solved or proven."""
         totals: Floats = np.where(episodes.success, episodes.lengths, np.inf)
         for row, task in enumerate(episodes.ids.tolist()):
@@ -71,9 +71,9 @@ class EarlyTruncation:
     def close(self, episodes: Episodes) -> tuple[Bools, Floats, Floats]:
         """Forget these episodes. Returns which were solved or proven; where those were seen; and
         the steps that they had to go from there."""
-        totals = self.ways(episodes)
+        totals = self.steps_to_goal(episodes)
         seen, order = self.forget(episodes.ids), np.argsort(episodes.ids)
-        left = totals[order[np.searchsorted(episodes.ids[order], seen.ids)]] - seen.clock
+        left = totals[order[np.searchsorted(episodes.ids[order], seen.ids)]] - seen.steps
         return np.isfinite(totals), seen.places[np.isfinite(left)], left[np.isfinite(left)]
 
     def forget(self, ids: Ints) -> Visits:
@@ -86,13 +86,14 @@ class EarlyTruncation:
         return seen[is_over]
 
     def snapshot(self) -> Snapshot:
+        seen = Visits.join(self._seen)
         return {
             "watched": list(self._progress),
             "progress": np.array([astuple(each) for each in self._progress.values()], dtype=float),
-            "seen": Visits.join(self._seen).columns(),
+            "seen": {"ids": seen.ids, "clock": seen.steps, "places": seen.places},
         }
 
     def restore(self, snapshot: Snapshot) -> None:
-        self._seen = [Visits(**snapshot["seen"])]
+        self._seen = [Visits(*(snapshot["seen"][key] for key in ("ids", "clock", "places")))]
         rows = zip(snapshot["watched"], snapshot["progress"].tolist(), strict=True)
         self._progress = {task: _Progress(*row) for task, row in rows}

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot, is_inside
+from goal_curriculum.core.arrays import Bools, Floats, Ints, is_inside
 from goal_curriculum.core.generator import Seed
 from goal_curriculum.core.labels import Labelled, label_rates
 from goal_curriculum.core.protocols import Bounds, TaskSpace
@@ -17,15 +17,17 @@ from goal_curriculum.core.sections import Section, bounded
 from goal_curriculum.core.tasks import Episodes, Running, Tasks
 from goal_curriculum.generators.frontier.early_truncation import EarlyTruncation, Visits
 from goal_curriculum.generators.parts.random_walks import WALKS, RandomWalks
-from goal_curriculum.generators.parts.sampling import corners_of, uniform_in_ball
+from goal_curriculum.generators.parts.sampling import uniform_in_ball, weighted_rows
 from goal_curriculum.generators.parts.state_buffer import StateBuffer, StoredStates
-from goal_curriculum.generators.simple import FreshGenerator, weighted_rows
+from goal_curriculum.generators.parts.state_space import StateSpace
+from goal_curriculum.generators.parts.success_rates import smoothed_rates, with_rehearsal
+from goal_curriculum.generators.simple import FreshGenerator
 
 MEMORY = 4
-"""Episodes over which a landmark's record forgets."""
+"""Episodes over which a stored state's success rate forgets."""
 PRIOR_EPISODES = 0.01
 MOST_UNSOLVED = 0.4
-"""While more of the atlas than this is unsolved, it grows only beside solved landmarks."""
+"""While more of the buffer than this is unsolved, it grows only beside solved states."""
 YOUNG_BUFFER = 100
 DRAWN_AHEAD = 32
 
@@ -39,7 +41,8 @@ class FrontierSettings(Section):
     neighbours: int = bounded(16, 1, 1000)
     """Stored states that each episode's outcome counts for."""
     spread: int = bounded(128, 1, 1000)
-    """A draw moves on to one of this many nearest states, so practice runs ahead of the record."""
+    """A drawn state is replaced by its k-th nearest neighbour, with k log-uniform up to this. That
+    puts some practice just beyond the measured frontier."""
     rehearsal: float = bounded(0.2, 0, 1)
     """Share of episodes spread evenly over all states, mastered and hopeless ones included."""
     walk_share: float = bounded(0.3, 0, 1000)
@@ -51,11 +54,6 @@ class FrontierSettings(Section):
     and a half times as far on a solved way. 0 lets every episode run."""
 
 
-def success_rates(successes: Floats, trials: Floats) -> Floats:
-    """p = (s + ε/2) / (n + ε). An untried state has p = ½, and one failure takes it near 0."""
-    return (successes + PRIOR_EPISODES / 2) / (trials + PRIOR_EPISODES)
-
-
 def start_weights(rates: Floats) -> Floats:
     """p (1 − p)²: the outcome's variance, leaning to the hard side. A start that is too hard costs
     few steps, and one that is solved leads over easier ground anyway."""
@@ -64,7 +62,7 @@ def start_weights(rates: Floats) -> Floats:
 
 def goal_weights(rates: Floats, steps: Floats, trials: Floats) -> Floats:
     """p (1 − p) / length: the variance per step, since a goal that is too hard costs a whole
-    episode. A landmark's length is (steps + m / 2) / (n + ½), for the mean length m of all."""
+    episode. A state's length is (steps + m / 2) / (n + ½), for the mean length m of all."""
     mean_length = (steps.sum() + 1) / (trials.sum() + PRIOR_EPISODES)
     return rates * (1 - rates) * (trials + 0.5) / (steps + mean_length / 2)
 
@@ -75,9 +73,21 @@ def departure_weights(successes: Floats, trials: Floats, walked: Floats) -> Floa
 
 
 class FrontierGenerator(FreshGenerator):
-    """Chooses starts; or, given `goal_bounds`, goals within that box."""
+    """The default curriculum: starts or goals at the edge of the policy's skill.
+
+    It extends the reverse curriculum of Florensa et al. (2017). Random walks and the policy's own
+    episodes fill a buffer of evenly spaced states. Each state has a success rate, pooled with its
+    neighbours', and practice goes where that is middling. Episodes that stall are truncated early.
+
+    Args:
+        sandbox: Where it walks.
+        settings: By default `FrontierSettings()`.
+        seed: Of its random stream.
+        goal_bounds: The (low, high) corners of a box. With them it chooses goals, else starts.
+    """
 
     diagnostics = ("states", "spacing")
+    state_fields = "atlas=buffer scouts=_walks pacer=_truncation _passed _ahead"
 
     def __init__(
         self,
@@ -89,19 +99,17 @@ class FrontierGenerator(FreshGenerator):
         super().__init__(seed)
         self.sandbox, self.space = sandbox, sandbox.space
         self.settings = settings = settings or FrontierSettings()
-        for_starts, space = goal_bounds is None, self.space
-        self._goal_box = None if goal_bounds is None else corners_of(goal_bounds)
-        self._root = space.solved_task() if for_starts else space.nominal_task()
-        self._locate = space.locate if for_starts else space.achieved_goals
+        space, self._states = self.space, StateSpace(self.space, goal_bounds)
+        self._root, self._locate = self._states.root, self._states.locate
         root = StoredStates.unknown(self._root.starts, self._locate(self._root.starts))
         self.buffer = StateBuffer(root, space.goal_radius, settings.capacity)
         self._walks = RandomWalks(space.horizon, settings.walk_share)
         self._truncation = EarlyTruncation(settings.patience)
-        self._paces = for_starts and 0 < settings.patience < space.horizon
-        self.reviews = self._paces or settings.own_states
-        self._passed = [self._root.starts[:0]]
-        """States of the policy's episodes since the last update."""
+        self._truncates = self._states.for_starts and 0 < settings.patience < space.horizon
+        self.reviews = self._truncates or settings.own_states
+        self._passed = self._root.starts[:0]
         self._ahead = self._root[:0]
+        """Tasks drawn in advance, since one draw of many costs little more than a draw of one."""
 
     def _draw(self, count: int) -> Tasks:
         if len(self._ahead) < count:
@@ -110,73 +118,68 @@ class FrontierGenerator(FreshGenerator):
         return tasks
 
     def _chosen_rows(self, count: int) -> Ints:
-        marks, settings = self.buffer.marks, self.settings
-        rates = success_rates(marks.successes, marks.trials)
-        if self._goal_box is None:
+        stored, settings = self.buffer.stored, self.settings
+        rates = smoothed_rates(stored.successes, stored.trials, PRIOR_EPISODES)
+        if self._states.for_starts:
             weights = start_weights(rates)
         else:
-            weights = goal_weights(rates, marks.steps, marks.trials)
-        shares = (1 - settings.rehearsal) * weights / weights.sum() + settings.rehearsal / len(
-            rates
-        )
+            weights = goal_weights(rates, stored.steps, stored.trials)
+        shares = with_rehearsal(weights, settings.rehearsal)
         rows = weighted_rows(np.cumsum(shares), count, self.rng)
         spread = self._few(settings.spread, 4)
         ranks = (spread ** self.rng.random(count)).astype(int) - 1  # Even on a logarithmic scale.
-        return self.buffer.nearest(marks.places[rows], spread)[np.arange(count), ranks]
+        return self.buffer.nearest(stored.places[rows], spread)[np.arange(count), ranks]
 
     def _few(self, count: int, divisor: int) -> int:
-        """A neighbourhood must stay a small part of a young atlas."""
+        """A neighbourhood must stay a small part of a young buffer."""
         return max(1, min(count, len(self.buffer) // divisor))
 
     def _tasks(self, rows: Ints) -> Tasks:
-        marks, root = self.buffer.marks, self._root[np.zeros(len(rows), dtype=int)]
-        if self._goal_box is None:
-            return Tasks(rows, marks.states[rows], root.goals)
-        return Tasks(rows, root.starts, marks.places[rows])
+        stored = self.buffer.stored
+        return self._states.tasks(rows, stored.states[rows], stored.places[rows])
 
     def review(self, running: Running) -> Bools:
         if self.settings.own_states:
-            self._passed.append(running.states[self.rng.random(len(running)) < 0.5])
-        if not self._paces:
+            self._passed_parts.append(running.states[self.rng.random(len(running)) < 0.5])
+        if not self._truncates:
             return super().review(running)
         places = self._locate(running.states)
-        steps_to_go = self.buffer.marks.steps_to_go[self.buffer.nearest(places)[:, 0]]
-        return self._truncation.should_end(Visits(running.ids, running.clock, places), steps_to_go)
+        steps_to_go = self.buffer.stored.steps_to_go[self.buffer.nearest(places)[:, 0]]
+        return self._truncation.should_end(Visits(running.ids, running.steps, places), steps_to_go)
 
     def update(self, episodes: Episodes) -> None:
         if len(episodes):
             self._record(episodes)
             self._walks.earn(int(episodes.lengths.sum()))
-        passed, self._passed = np.vstack(self._passed), [self._root.starts[:0]]
+        passed, self._passed = self._passed, self._root.starts[:0]
         if len(passed):
             self.adopt(passed)
         self._ahead = self._root[:0]
 
     def adopt(self, states: Floats) -> None:
         """Keep those of these states that are of use and have room."""
-        self._keep(states[self._usable(states)])
+        self._keep(states[self._states.usable(states)])
 
     def counts_as_solved(self, episodes: Episodes) -> Bools:
-        """Also those that it ended early as proven. Ask before `update`."""
-        return np.isfinite(self._truncation.ways(episodes))
+        """Which episodes succeeded, or were truncated as proven. Ask before `update`."""
+        return np.isfinite(self._truncation.steps_to_goal(episodes))
 
     def _record(self, episodes: Episodes) -> None:
-        """Count each outcome for the landmarks around its task."""
-        marks, kept = self.buffer.marks, 1 - 1 / MEMORY
+        """Count each outcome for the stored states around its task."""
+        stored = self.buffer.stored
         solved, passed, steps_left = self._truncation.close(episodes)
-        places = self._locate(episodes.starts) if self._goal_box is None else episodes.goals
+        places = self._locate(episodes.starts) if self._states.for_starts else episodes.goals
         for rows, success, length in zip(
             self._around(places), solved, episodes.lengths, strict=True
         ):
-            marks.successes[rows] = kept * marks.successes[rows] + success
-            marks.trials[rows] = kept * marks.trials[rows] + 1
-            marks.steps[rows] = kept * marks.steps[rows] + length
+            stored.record(rows, success, MEMORY)
+            stored.steps[rows] = (1 - 1 / MEMORY) * stored.steps[rows] + length
         if len(passed):
             around = self._around(passed)
             rows, which, visits = np.unique(around.ravel(), return_inverse=True, return_counts=True)
             new = np.bincount(which, steps_left.repeat(around.shape[1])) / visits
-            old = np.where(np.isfinite(marks.steps_to_go[rows]), marks.steps_to_go[rows], new)
-            marks.steps_to_go[rows] = old + (new - old) / MEMORY
+            old = np.where(np.isfinite(stored.steps_to_go[rows]), stored.steps_to_go[rows], new)
+            stored.steps_to_go[rows] = old + (new - old) / MEMORY
 
     def _around(self, places: Floats) -> Ints:
         return self.buffer.nearest(places, self._few(self.settings.neighbours, 8))
@@ -185,49 +188,47 @@ class FrontierGenerator(FreshGenerator):
         self._truncation.forget(ids)
 
     def planned_steps(self) -> int:
-        return self._walks.planned_steps()
+        return self._walks.budget.planned_steps()
 
     def prepare(self) -> None:
         """Walk to new states, once training has earned the steps."""
         if not self.planned_steps():
             return
-        buffer, marks = self.buffer, self.buffer.marks
-        weights = departure_weights(marks.successes, marks.trials, marks.walked)
+        buffer, stored = self.buffer, self.buffer.stored
+        weights = departure_weights(stored.successes, stored.trials, stored.walked)
         rows = weighted_rows(np.cumsum(weights), WALKS, self.rng)
-        actor, kinds = self._walks.set_out(self.space.sizes.action, self.rng)
-        origins = Tasks.of(marks.states[rows], self._root.goals)
+        actor, kinds = self._walks.begin(self.space.sizes.action, self.rng)
+        origins = Tasks.of(stored.states[rows], self._root.goals)
         states, walks = self.sandbox.traced_walk(origins, self._walks.steps, actor)
-        np.add.at(marks.walked, buffer.nearest(marks.places[rows], min(4, len(buffer))), 1)
-        usable = self._usable(states)
+        np.add.at(stored.walked, buffer.nearest(stored.places[rows], min(4, len(buffer))), 1)
+        usable = self._states.usable(states)
         states, walks = states[usable], walks[usable]
-        np.add.at(marks.walked, buffer.nearest(self._locate(states[::5])), 0.5)
-        if self._goal_box is None:
+        np.add.at(stored.walked, buffer.nearest(self._locate(states[::5])), 0.5)
+        if self._states.for_starts:
             fresh = self.space.at_rest(self.rng.permutation(states))
             buffer.renew(fresh, self._locate(fresh))
         found = np.bincount(walks[self._keep(states)], minlength=WALKS)
         self._walks.report(kinds, found)
-        if found.sum() < WALKS / 2 and self._may_grow(marks):
+        if found.sum() < WALKS / 2 and self._may_grow(stored):
             buffer.refine()
         self._ahead = self._root[:0]
 
-    def _usable(self, states: Floats) -> Bools:
-        valid = self.space.valid_starts(states)
-        if self._goal_box is None:
-            return valid
-        return valid & is_inside(self.space.achieved_goals(states), self._goal_box)
-
-    def _may_grow(self, marks: StoredStates) -> bool:
+    def _may_grow(self, stored: StoredStates) -> bool:
         """Otherwise hopeless places would crowd out the edge, and coarsen it."""
-        return len(marks) <= YOUNG_BUFFER or marks.solved_lately.mean() > 1 - MOST_UNSOLVED
+        return len(stored) <= YOUNG_BUFFER or stored.solved_lately.mean() > 1 - MOST_UNSOLVED
 
     def _keep(self, states: Floats) -> Ints:
-        """Offer states to the atlas, at rest as real starts are. Returns the rows that it took."""
-        states, marks, rows = self.space.at_rest(states), self.buffer.marks, np.arange(len(states))
+        """Offer states to the buffer, at rest as real starts are. Returns the rows that it took."""
+        states, stored, rows = (
+            self.space.at_rest(states),
+            self.buffer.stored,
+            np.arange(len(states)),
+        )
         places = self._locate(states)
-        if self._goal_box is not None:
-            places = self._reached_from(places, self._goal_box)
-        if not self._may_grow(marks):
-            rows = rows[marks.solved_lately[self.buffer.nearest(places)[:, 0]]]
+        if self._states.goal_box is not None:
+            places = self._reached_from(places, self._states.goal_box)
+        if not self._may_grow(stored):
+            rows = rows[stored.solved_lately[self.buffer.nearest(places)[:, 0]]]
         return rows[self.buffer.add(states[rows], places[rows], self.rng)]
 
     def _reached_from(self, places: Floats, box: Floats) -> Floats:
@@ -238,25 +239,17 @@ class FrontierGenerator(FreshGenerator):
         return np.where(is_fit[:, None], goals, places)
 
     def labelled(self) -> Labelled:
-        marks = self.buffer.marks
-        rates = marks.successes / np.where(marks.trials > 0, marks.trials, np.nan)
-        return label_rates(self._tasks(np.arange(len(marks))), rates)
+        tasks = self._tasks(np.arange(len(self.buffer)))
+        return label_rates(tasks, self.buffer.stored.observed_rates())
 
     def figures(self) -> dict[str, float]:
         return {"states": len(self.buffer), "spacing": self.buffer.spacing}
 
-    def snapshot(self) -> Snapshot:
-        return super().snapshot() | {
-            "atlas": self.buffer.snapshot(),
-            "scouts": self._walks.snapshot(),
-            "pacer": self._truncation.snapshot(),
-            "passed": np.vstack(self._passed),
-            "ahead": self._ahead.columns(),
-        }
+    @property
+    def _passed(self) -> Floats:
+        """States of the policy's episodes since the last update."""
+        return np.vstack(self._passed_parts)
 
-    def restore(self, snapshot: Snapshot) -> None:
-        super().restore(snapshot)
-        self.buffer.restore(snapshot["atlas"])
-        self._walks.restore(snapshot["scouts"])
-        self._truncation.restore(snapshot["pacer"])
-        self._passed, self._ahead = [snapshot["passed"]], Tasks(**snapshot["ahead"])
+    @_passed.setter
+    def _passed(self, states: Floats) -> None:
+        self._passed_parts = [states]

@@ -6,13 +6,13 @@ replaced by the point of that trajectory which is nearest to it, less what the c
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import scipy
 
-from goal_curriculum.core.arrays import Floats, Ints, Snapshot
-from goal_curriculum.core.errors import require, require_between
+from goal_curriculum.core.arrays import Floats, Ints
+from goal_curriculum.core.errors import require
 from goal_curriculum.core.generator import Seed
 from goal_curriculum.core.learning import policy_inputs
 from goal_curriculum.core.protocols import World
@@ -41,42 +41,34 @@ class HggSettings(Section):
 
     cycle_tasks: int = bounded(50, 1, 500)
     """K, the tasks that are matched at once."""
-    pool_size: int = 1000
+    pool_size: int = bounded(1000, 1, 5000)
     """The latest trajectories that are kept, of those that moved the achieved goal."""
     start_weight: float = bounded(3.0, 0, 1000)
     """c, the weight of the distance between a trajectory's start and the task's."""
     boldness: float = bounded(5.0, 1e-3, 1e6)
-    """L. A goal that the critic thinks hopeless counts as further away, by the task's span / L."""
+    """HGG's Lipschitz constant L. A goal that the critic thinks hopeless counts as further away, by
+    the longest distance from a start to its goal, divided by L."""
     lead: float = bounded(0.0, 0, 20)
     """Move each chosen goal on towards the true one, by up to this many success radii. Without it,
     the first goals lie where the object starts, and doing nothing achieves them."""
     noise_scale: float = bounded(1.0, 0, 1000)
-    """Scales the task's own noise on the chosen goals."""
+    """Scales the environment's own noise on the chosen goals."""
     distance: Literal["auto", "euclidean", "graph"] = "auto"
     """To the true goal: straight, or the shortest way round the obstacles. auto is the latter if
-    the task has any."""
+    the environment has any."""
     stop_share: float = bounded(0.0, 0, 1)
     """Use the true goals for good, once this share of a cycle's lie among them. 0 is never."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_between(self.cycle_tasks, 5000, self, "pool_size")
-
-
-class Choice(NamedTuple):
-    """The cost of each [trajectory, task], and the point of the trajectory that has it."""
-
-    costs: Floats
-    points: Ints
-
-    @classmethod
-    def cheapest(cls, costs: Floats) -> "Choice":
-        """From costs of [trajectory, point, task]."""
-        return cls(costs.min(axis=1), costs.argmin(axis=1))
+        require(
+            self.pool_size >= self.cycle_tasks,
+            f"pool_size must be at least cycle_tasks, {self.cycle_tasks}, got {self.pool_size}",
+        )
 
 
 def goal_costs(distances: Floats, difficulties: Floats, span: float, boldness: float) -> Floats:
-    """hᵢₜⱼ = d(mᵢₜ, ĝⱼ) + difficultyᵢₜ · D / L, for the task's span D.
+    """hᵢₜⱼ = d(mᵢₜ, ĝⱼ) + difficultyᵢₜ · D / L, where D is the longest true task's distance.
 
     With rewards of −1 and 0 the difficulty is −V (1 − γ), which gives the published formula.
     """
@@ -106,10 +98,20 @@ def match(costs: Floats, pool_size: int) -> Ints:
 
 
 class HggGenerator(FreshGenerator):
-    """The sandbox supplies the critic. `distance` replaces the one that the settings name."""
+    """Hindsight goal generation (Ren et al. 2019): achieved goals that lie near the true ones.
+
+    Each cycle matches true tasks with past trajectories, and takes each goal from its trajectory.
+
+    Args:
+        sandbox: Supplies the environment and the critic.
+        settings: By default `HggSettings()`.
+        seed: Of its random stream.
+        distance: Gives [point, goal] from rows of each. It replaces the one that the settings name.
+    """
 
     watches: Detail | None = "goals"
     diagnostics = ("goal_gap",)
+    state_fields = "pool _queue _cycles _stopped _figures"
     default_settings = HggSettings()
     """A cycle looks closely at no more trajectories than this pool holds."""
 
@@ -122,19 +124,22 @@ class HggGenerator(FreshGenerator):
     ) -> None:
         super().__init__(seed)
         self.sandbox, self.world = sandbox, sandbox.space
+        self._goal_space = self.world.goal_space
         self.settings = settings or self.default_settings
         self.distance = distance or self._named_distance()
         tasks = self.world.sample_tasks(SPAN_TASKS, np.random.default_rng(0))
         spans = self.distance(self.world.achieved_goals(tasks.starts), tasks.goals).diagonal()
         self.span = float(spans[np.isfinite(spans)].max(initial=0.0))
         self._least_move = min(MIN_MOVE, self.world.goal_radius / 5)
-        self._pool_parts = [blank_trajectories(self.world, self.watches or "goals", 0)]
+        self.pool = blank_trajectories(self.world, self.watches or "goals", 0)
         self._queue, self._cycles, self._stopped = Tasks.none(), 0, False
         self._figures: dict[str, float] = {}
 
     def _named_distance(self) -> Distance:
-        name, obstacles = self.settings.distance, self.world.obstacles
-        require(obstacles or name != "graph", "distance = graph needs a task with obstacles")
+        name, obstacles = self.settings.distance, self._goal_space.obstacles
+        require(
+            obstacles or name != "graph", "distance = graph needs an environment with obstacles"
+        )
         return (
             GraphDistance(obstacles)
             if obstacles and name != "euclidean"
@@ -151,6 +156,10 @@ class HggGenerator(FreshGenerator):
         if len(self._pool_parts) > 1:
             self._pool_parts = [Trajectories.join(self._pool_parts)[-self.settings.pool_size :]]
         return self._pool_parts[0]
+
+    @pool.setter
+    def pool(self, trajectories: Trajectories) -> None:
+        self._pool_parts = [trajectories]
 
     def prepare(self) -> None:
         if len(self._queue) == 0:
@@ -171,7 +180,7 @@ class HggGenerator(FreshGenerator):
             return true
         tasks = self._matched(self._screened(true), true) if len(self.pool) else true
         goals = self._led_on(tasks.goals, true.goals) if settings.lead else tasks.goals
-        goals = self.world.jitter_goals(goals, settings.noise_scale, self.rng)
+        goals = self._goal_space.jitter(goals, settings.noise_scale, self.rng)
         if not self.world.rules.hold:
             # A goal that its start achieves ends the episode at once, and so never renews the pool.
             places = self.world.achieved_goals(tasks.starts)
@@ -186,12 +195,12 @@ class HggGenerator(FreshGenerator):
     def _led_on(self, goals: Floats, true_goals: Floats) -> Floats:
         """Each goal after some steps down the distance to its true goal: the straight step, or
         where something is in its way, the best of a few others."""
-        world, obstacles, own = self.world, self.world.obstacles, np.arange(len(goals))
+        world, obstacles, own = self.world, self._goal_space.obstacles, np.arange(len(goals))
         # Too short to pass through a wall, but long enough for a lattice to tell ways apart.
         length = max(world.goal_radius / 2, obstacles.spacing if obstacles else 0)
         steps = self.rng.uniform(0, self.settings.lead * world.goal_radius / length, len(goals))
         for step in range(int(np.ceil(steps.max()))):
-            around = world.jitter_goals(goals.repeat(LEAD_DIRECTIONS, axis=0), 1.0, self.rng)
+            around = self._goal_space.jitter(goals.repeat(LEAD_DIRECTIONS, axis=0), 1.0, self.rng)
             ways = around.reshape(len(goals), LEAD_DIRECTIONS, -1) - goals[:, None]
             aims = np.hstack([true_goals[:, None], goals[:, None] + UNREACHABLE * ways])
             options = stepped(goals[:, None], aims, length)
@@ -246,19 +255,3 @@ class HggGenerator(FreshGenerator):
 
     def figures(self) -> dict[str, float]:
         return self._figures
-
-    def snapshot(self) -> Snapshot:
-        return super().snapshot() | {
-            "pool": self.pool.columns(),
-            "queue": self._queue.columns(),
-            "cycles": self._cycles,
-            "stopped": self._stopped,
-            "figures": self._figures,
-        }
-
-    def restore(self, snapshot: Snapshot) -> None:
-        super().restore(snapshot)
-        self._pool_parts = [Trajectories(**snapshot["pool"])]
-        self._queue = Tasks(**snapshot["queue"])
-        self._cycles, self._stopped = snapshot["cycles"], snapshot["stopped"]
-        self._figures = snapshot["figures"]

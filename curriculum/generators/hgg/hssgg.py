@@ -13,7 +13,7 @@ from goal_curriculum.core.arrays import Floats
 from goal_curriculum.core.rollouts.trajectories import Detail, Trajectories
 from goal_curriculum.core.sections import bounded
 from goal_curriculum.core.tasks import Tasks
-from goal_curriculum.generators.hgg.generator import Choice, HggGenerator, HggSettings
+from goal_curriculum.generators.hgg.generator import HggGenerator, HggSettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +46,16 @@ def start_costs(
 
 
 class HssggGenerator(HggGenerator):
-    """Starts are whole simulator states, the object's pose and all velocities included."""
+    """HGG (Ren et al. 2019) that takes the start from the matched trajectory too.
+
+    Starts are whole simulator states, the object's pose and all velocities included.
+
+    Args:
+        sandbox: Supplies the environment and the critic.
+        settings: By default `HssggSettings()`.
+        seed: Of its random stream.
+        distance: As for `HggGenerator`.
+    """
 
     watches: Detail | None = "states"
     default_settings = HssggSettings()
@@ -60,8 +69,6 @@ class HssggGenerator(HggGenerator):
         observations, _ = self.sandbox.observe(true.starts)
         beta, still = settings.beta * left, self._least_move / 10
         costs = start_costs(pool.observations, pool.achieved, observations, beta, still)
-        best = Choice.cheapest(costs)
-        chosen, goals = self._assign(pool, true, best.costs)
-        return Tasks(
-            true.ids, pool.states[chosen, best.points[chosen, np.arange(len(true))]], goals
-        )
+        chosen, goals = self._assign(pool, true, costs.min(axis=1))
+        points = costs[chosen, :, np.arange(len(true))].argmin(axis=1)
+        return Tasks(true.ids, pool.states[chosen, points], goals)

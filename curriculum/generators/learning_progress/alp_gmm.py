@@ -11,8 +11,8 @@ from goal_curriculum.core.protocols import Bounds
 from goal_curriculum.core.sections import Section, bounded
 from goal_curriculum.core.tasks import Episodes, Tasks
 from goal_curriculum.generators.learning_progress.mixtures import Mixture, fit_mixture
-from goal_curriculum.generators.parts.sampling import corners_of, uniform_in
-from goal_curriculum.generators.simple import FreshGenerator, weighted_rows
+from goal_curriculum.generators.parts.sampling import corners_of, uniform_in, weighted_rows
+from goal_curriculum.generators.simple import FreshGenerator
 
 MAX_HISTORY = 50_000
 
@@ -48,6 +48,19 @@ def absolute_progress(history: Floats, new: Floats) -> Floats:
 
 
 class AlpGmmGenerator(FreshGenerator):
+    """ALP-GMM (Portelas et al. 2019): goals from clusters of high absolute learning progress.
+
+    A Gaussian mixture is fitted to recent goals and the change in return at each. A component is
+    drawn in proportion to its mean change, and a goal from that component.
+
+    Args:
+        goal_bounds: The (low, high) corners of the box of goals.
+        settings: By default `AlpGmmSettings()`.
+        seed: Of its random stream.
+    """
+
+    state_fields = "_history _pending mixture"
+
     def __init__(
         self, goal_bounds: Bounds, settings: AlpGmmSettings | None = None, seed: Seed = None
     ) -> None:
@@ -88,12 +101,3 @@ class AlpGmmGenerator(FreshGenerator):
 
     def details(self) -> Snapshot:
         return {"mixture": {"means": self.mixture.means, "covariances": self.mixture.covariances}}
-
-    def snapshot(self) -> Snapshot:
-        held = {"history": self._history, "pending": self._pending}
-        return super().snapshot() | held | {"mixture": self.mixture.columns()}
-
-    def restore(self, snapshot: Snapshot) -> None:
-        super().restore(snapshot)
-        self._history, self._pending = snapshot["history"], snapshot["pending"]
-        self.mixture = Mixture(**snapshot["mixture"])

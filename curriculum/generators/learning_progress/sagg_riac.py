@@ -14,8 +14,8 @@ from goal_curriculum.core.generator import Seed
 from goal_curriculum.core.protocols import Bounds
 from goal_curriculum.core.sections import Section, bounded
 from goal_curriculum.core.tasks import Episodes, Tasks
-from goal_curriculum.generators.parts.sampling import corners_of, uniform_in
-from goal_curriculum.generators.simple import FreshGenerator, weighted_rows
+from goal_curriculum.generators.parts.sampling import corners_of, uniform_in, weighted_rows
+from goal_curriculum.generators.simple import FreshGenerator
 
 MAX_REGIONS = 512
 CUTS_TRIED = 50
@@ -57,6 +57,16 @@ def interest(competences: Floats, window: int) -> float:
 
 
 class SaggRiacGenerator(FreshGenerator):
+    """SAGG-RIAC (Baranes and Oudeyer 2013): goals from the regions where success is changing.
+
+    Args:
+        goal_bounds: The (low, high) corners of the box of goals.
+        settings: By default `SaggRiacSettings()`.
+        seed: Of its random stream.
+    """
+
+    state_fields = "corners=regions interests"
+
     def __init__(
         self, goal_bounds: Bounds, settings: SaggRiacSettings | None = None, seed: Seed = None
     ) -> None:
@@ -136,10 +146,8 @@ class SaggRiacGenerator(FreshGenerator):
 
     def snapshot(self) -> Snapshot:
         counts = [len(outcomes) for outcomes in self._outcomes]
-        held = {"outcomes": np.vstack(self._outcomes), "counts": counts}
-        return super().snapshot() | self.details()["regions"] | held
+        return super().snapshot() | {"outcomes": np.vstack(self._outcomes), "counts": counts}
 
     def restore(self, snapshot: Snapshot) -> None:
         super().restore(snapshot)
-        self.regions, self.interests = snapshot["corners"].copy(), snapshot["interests"].copy()
         self._outcomes = np.split(snapshot["outcomes"], np.cumsum(snapshot["counts"])[:-1])

@@ -16,7 +16,7 @@ from goal_curriculum.core.generator import Seed, StateGenerator
 from goal_curriculum.core.labels import Labelled, label_rates
 from goal_curriculum.core.sections import Section, bounded
 from goal_curriculum.core.tasks import Episodes, Tasks
-from goal_curriculum.generators.simple import weighted_rows
+from goal_curriculum.generators.parts.sampling import weighted_rows
 
 MAX_TASKS = 256
 UNKNOWN_PROGRESS = 1.0
@@ -87,6 +87,18 @@ class Records(Table):
 
 
 class TsclGenerator(StateGenerator):
+    """Teacher-student curriculum learning (Matiisen et al. 2017) over a fixed list of tasks.
+
+    The teacher favours the task whose success rate is changing fastest.
+
+    Args:
+        tasks: The list, of up to 256. They are numbered anew from 0.
+        settings: By default `TsclSettings()`.
+        seed: Of its random stream.
+    """
+
+    state_fields = "records _round steps_in_round=_round_steps"
+
     def __init__(
         self, tasks: Tasks, settings: TsclSettings | None = None, seed: Seed = None
     ) -> None:
@@ -164,12 +176,3 @@ class TsclGenerator(StateGenerator):
     def details(self) -> Snapshot:
         scores = self.records.scores[:, -1].copy()
         return {"teacher": {"probabilities": self.probabilities(), "scores": scores}}
-
-    def snapshot(self) -> Snapshot:
-        clock = {"round": self._round, "steps_in_round": self._round_steps}
-        return super().snapshot() | clock | {"records": self.records.copy().columns()}
-
-    def restore(self, snapshot: Snapshot) -> None:
-        super().restore(snapshot)
-        self.records = Records(**snapshot["records"]).copy()
-        self._round, self._round_steps = snapshot["round"], snapshot["steps_in_round"]

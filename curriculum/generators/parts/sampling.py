@@ -1,10 +1,15 @@
-"""Boxes in which starts or goals are sought, as arrays [least or greatest, coordinate]."""
+"""Random draws from weights, balls and boxes. A box is [least or greatest, coordinate]."""
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Floats
+from goal_curriculum.core.arrays import Floats, Ints
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.protocols import Bounds
+
+
+def weighted_rows(cumulative_weights: Floats, count: int, rng: np.random.Generator) -> Ints:
+    """Draw rows with replacement, in time that grows with the logarithm of their number."""
+    return np.searchsorted(cumulative_weights, cumulative_weights[-1] * rng.random(count), "right")
 
 
 def corners_of(bounds: Bounds) -> Floats:

@@ -5,22 +5,23 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot, Table
+from goal_curriculum.core.arrays import Bools, Floats, Ints
+from goal_curriculum.core.collection import spaced_rows
+from goal_curriculum.core.state import Stateful
+from goal_curriculum.generators.parts.success_rates import SuccessCounts
 
 GROWTH = 1.05
 MOST_AT_ONCE = 128
 
 
 @dataclass(frozen=True, eq=False)
-class StoredStates(Table):
-    """Stored states, and what is known of the tasks around each. Older episodes weigh less."""
+class StoredStates(SuccessCounts):
+    """Stored states, and what is known of the tasks around each."""
 
     states: Floats
     places: Floats
-    successes: Floats
-    trials: Floats
     steps: Floats
-    """What those trials took."""
+    """The steps that its trials took."""
     walked: Floats
     """How often walks have come by."""
     steps_to_go: Floats
@@ -29,39 +30,45 @@ class StoredStates(Table):
     @classmethod
     def unknown(cls, states: Floats, places: Floats) -> "StoredStates":
         successes, trials, steps, walked = np.zeros((4, len(states)))
-        return cls(states, places, successes, trials, steps, walked, np.full(len(states), np.inf))
+        return cls(successes, trials, states, places, steps, walked, np.full(len(states), np.inf))
 
     @property
     def solved_lately(self) -> Bools:
         return self.successes > 0.1
 
 
-def spaced_rows(places: Floats, spacing: float) -> Ints:
-    """Going down the rows, those that have no kept row within `spacing`."""
-    kept = [True] * len(places)
-    pairs = scipy.spatial.KDTree(places).query_pairs(spacing, output_type="ndarray")
-    for earlier, later in pairs[np.argsort(pairs[:, 0])].tolist():
-        kept[later] &= not kept[earlier]
-    return np.flatnonzero(kept)
+class StateBuffer(Stateful):
+    """States that are over `spacing` apart, with a nearest-neighbour index of their places.
 
+    The spacing grows when the buffer is over capacity, and `refine` shrinks it. It is therefore as
+    fine as the extent and the dimension of the known region allow.
 
-class StateBuffer:
-    """No two of its states lie within `spacing`. That grows when it is over capacity, and can be
-    refined, so it is as fine as the extent and the dimension of the known region allow."""
+    Args:
+        root: The first states. Row 0 is never replaced.
+        spacing: The first spacing.
+        capacity: The most states that are kept.
+    """
+
+    state_fields = "landmarks=stored spacing"
 
     def __init__(self, root: StoredStates, spacing: float, capacity: int) -> None:
         self.spacing, self.capacity = spacing, capacity
         self._finest = spacing / 100
-        self._hold(root.copy())
+        self.stored = root.copy()
 
     def __len__(self) -> int:
-        return len(self.marks)
+        return len(self.stored)
 
-    def _hold(self, marks: StoredStates) -> None:
-        self.marks, self._tree = marks, scipy.spatial.KDTree(marks.places, balanced_tree=False)
+    @property
+    def stored(self) -> StoredStates:
+        return self._stored
+
+    @stored.setter
+    def stored(self, stored: StoredStates) -> None:
+        self._stored, self._tree = stored, scipy.spatial.KDTree(stored.places, balanced_tree=False)
 
     def nearest(self, places: Floats, count: int = 1) -> Ints:
-        """[place, rank]: the rows of the closest landmarks."""
+        """[place, rank]: the rows of the closest stored states."""
         return self._tree.query(places, np.arange(1, count + 1))[1]
 
     def add(self, states: Floats, places: Floats, rng: np.random.Generator) -> Ints:
@@ -72,28 +79,21 @@ class StateBuffer:
             return rows
         rows = rows[np.argsort(-gaps[rows])]
         rows = rows[spaced_rows(places[rows], self.spacing)]
-        marks = StoredStates.join([self.marks, StoredStates.unknown(states[rows], places[rows])])
-        while len(marks) > self.capacity:
+        stored = StoredStates.join([self.stored, StoredStates.unknown(states[rows], places[rows])])
+        while len(stored) > self.capacity:
             self.spacing *= GROWTH
-            marks = marks[spaced_rows(marks.places, self.spacing)]
-        self._hold(marks)
+            stored = stored[spaced_rows(stored.places, self.spacing)]
+        self.stored = stored
         return rows
 
     def renew(self, states: Floats, places: Floats) -> None:
-        """A state within the spacing of a landmark becomes that landmark's, which keeps its place
-        and record. A policy could otherwise learn the stored states by heart. The root stays."""
+        """A state within the spacing of a stored one replaces it, and inherits its place and its
+        counts. A policy could otherwise overfit to the stored states. The root stays."""
         gaps, rows = self._tree.query(places, distance_upper_bound=self.spacing)
         is_near = np.isfinite(gaps) & (rows > 0)
-        self.marks.states[rows[is_near]] = states[is_near]
+        self.stored.states[rows[is_near]] = states[is_near]
 
     def refine(self) -> None:
-        """Make room between the landmarks, if there is capacity to fill it."""
+        """Make room between the stored states, if there is capacity to fill it."""
         if len(self) < self.capacity / 2:
             self.spacing = max(0.9 * self.spacing, self._finest)
-
-    def snapshot(self) -> Snapshot:
-        return {"landmarks": self.marks.copy().columns(), "spacing": self.spacing}
-
-    def restore(self, snapshot: Snapshot) -> None:
-        self.spacing = snapshot["spacing"]
-        self._hold(StoredStates(**snapshot["landmarks"]).copy())

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
 
 from goal_curriculum import Episodes, FrontierGenerator, FrontierSettings, Sandbox, Tasks
+from goal_curriculum.core.collection import spaced_rows
 from goal_curriculum.core.rollouts.collector import BatchedGoalStartExploration
 from goal_curriculum.core.rules import RewardSettings
 from goal_curriculum.core.tasks import Running
@@ -16,12 +17,15 @@ from goal_curriculum.generators.frontier import generator as frontier
 from goal_curriculum.generators.frontier.early_truncation import EarlyTruncation, Visits
 from goal_curriculum.generators.parts.random_walks import HOLDS, RandomWalks
 from goal_curriculum.generators.parts.sampling import uniform_in_ball
-from goal_curriculum.generators.parts.state_buffer import StateBuffer, StoredStates, spaced_rows
+from goal_curriculum.generators.parts.state_buffer import StateBuffer, StoredStates
+from goal_curriculum.generators.parts.success_rates import smoothed_rates
 from goal_curriculum.generators.simple import FixedGenerator
 
 
 def test_the_weights_by_hand():
-    rates = frontier.success_rates(np.array([0, 0, 1.0]), np.array([0, 0.99, 1.99]))
+    rates = smoothed_rates(
+        np.array([0, 0, 1.0]), np.array([0, 0.99, 1.99]), frontier.PRIOR_EPISODES
+    )
     np.testing.assert_allclose(rates, [0.5, 0.005, 0.5025])
     np.testing.assert_allclose(frontier.start_weights(np.array([0.5, 1])), [0.125, 0])
     # The mean length is 100, so the lengths are (49 + 50) / 1.49 and (150 + 50) / 1.5.
@@ -35,21 +39,21 @@ def test_spacing_keeps_a_point_whose_only_neighbour_was_dropped():
 
 
 @given(st.integers(1, 8), st.sampled_from([1e-3, 1, 1e3]))
-def test_an_atlas_fits_any_extent_and_dimension(dimensions, extent):
+def test_a_state_buffer_fits_any_extent_and_dimension(dimensions, extent):
     rng, origin = np.random.default_rng(0), np.zeros((1, dimensions))
     buffer = StateBuffer(StoredStates.unknown(origin, origin), extent / 1000, capacity=50)
     for _ in range(3):
         places = rng.uniform(-extent, extent, (200, dimensions))
         buffer.add(places, places, rng)
     assert 25 <= len(buffer) <= 50
-    assert pdist(buffer.marks.places).min() > buffer.spacing
-    assert not buffer.marks.places[0].any(), "the root stays"
+    assert pdist(buffer.stored.places).min() > buffer.spacing
+    assert not buffer.stored.places[0].any(), "the root stays"
 
 
-def test_scouts_favour_the_hold_that_finds_most_and_rest_when_none_does():
+def test_walks_favour_the_hold_that_finds_most_and_rest_when_none_does():
     walks, rng = RandomWalks(horizon=200, share=0.5), np.random.default_rng(0)
     for _ in range(20):
-        _, kinds = walks.set_out(2, rng)
+        _, kinds = walks.begin(2, rng)
         walks.report(kinds, 5 * (HOLDS[kinds] == 27))
     assert np.mean(HOLDS[kinds] == 27) > 0.6
 
@@ -57,8 +61,8 @@ def test_scouts_favour_the_hold_that_finds_most_and_rest_when_none_does():
         walks, rounds = RandomWalks(horizon=200, share=0.5), 0
         for _ in range(400):
             walks.earn(1600)
-            if walks.planned_steps():
-                walks.report(walks.set_out(2, rng)[1], np.full(16, found))
+            if walks.budget.planned_steps():
+                walks.report(walks.begin(2, rng)[1], np.full(16, found))
                 rounds += 1
         return rounds
 
@@ -66,14 +70,14 @@ def test_scouts_favour_the_hold_that_finds_most_and_rest_when_none_does():
     assert rounds_earned(0) < 20
 
 
-def test_the_pacer_ends_stalled_and_proven_episodes_and_lets_some_run_whole():
+def test_early_truncation_ends_stalled_and_proven_episodes_and_lets_some_run_whole():
     truncation, ids, ended_at = EarlyTruncation(patience=20), np.array([1, 2, 3, 8]), {}
-    for clock in range(10, 100, 10):
+    for step in range(10, 100, 10):
         # Lost in the unknown; stuck after 20 steps; and two that get on well.
-        to_go = np.array([np.inf, max(200 - clock, 180), 200 - clock, 200 - clock])
+        to_go = np.array([np.inf, max(200 - step, 180), 200 - step, 200 - step])
         on = np.flatnonzero(~np.isin(ids, list(ended_at)))
-        ends = truncation.should_end(Visits(ids, np.full(4, clock), ids[:, None])[on], to_go[on])
-        ended_at |= dict.fromkeys(ids[on][ends].tolist(), clock)
+        ends = truncation.should_end(Visits(ids, np.full(4, step), ids[:, None])[on], to_go[on])
+        ended_at |= dict.fromkeys(ids[on][ends].tolist(), step)
     assert ended_at == {1: 30, 2: 50, 3: 50}
     tasks = Tasks(ids, np.zeros((4, 1)), np.zeros((4, 1)))
     solved, places, left = truncation.close(Episodes.on(tasks, ids == 8, [30, 50, 50, 95], 0))
@@ -137,13 +141,13 @@ def test_the_curricula_of_several_goals_walk_in_turn(u_maze, idle):
     assert all(member.sandbox.steps["walks"] for member in members)
 
 
-def test_a_nearby_state_renews_a_landmark_but_not_its_place_or_the_root():
+def test_a_nearby_state_renews_a_stored_one_but_not_its_place_or_the_root():
     places = np.array([[0.0], [1.0], [2.0]])
     buffer = StateBuffer(StoredStates.unknown(places.copy(), places), spacing=0.3, capacity=16)
     offered = np.array([[0.1], [1.2], [2.4]])
     buffer.renew(offered, offered)
-    assert buffer.marks.states.ravel().tolist() == [0, 1.2, 2]
-    assert buffer.marks.places.ravel().tolist() == [0, 1, 2]
+    assert buffer.stored.states.ravel().tolist() == [0, 1.2, 2]
+    assert buffer.stored.places.ravel().tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize("dimensions", [1, 2, 6])
