@@ -11,9 +11,12 @@ from goal_curriculum.core.learning import Critic
 from goal_curriculum.core.rollouts.trajectories import blank_trajectories
 from goal_curriculum.experiments.building.compatibility import choosing
 from goal_curriculum.experiments.building.registry import GENERATORS
+from goal_curriculum.generators import goal_gan
 
+HORIZON = 30
 NEAR_IS_EASY = Critic(lambda inputs: np.exp(-np.abs(inputs[:, -2:]).sum(axis=1)), (0, 1), 0.98)
 QUICK = {
+    "archive": {"walks": 12, "walk_steps": 40},
     "brownian": {"round_steps": 2000, "pool_size": 400, "new_starts": 20, "escape_horizons": 1},
     "goal-gan": {"round_steps": 2000, "new_tasks": 10, "gan_iterations": 3},
     "oracle": {"round_steps": 2000, "new_tasks": 4, "candidates": 6},
@@ -50,13 +53,15 @@ CASES = [
 
 
 @pytest.fixture(params=CASES, ids=lambda case: "-".join([*case[:2], *case[2]]))
-def build(request, u_maze, homing):
+def build(request, u_maze, homing, monkeypatch):
     part, name, changes = request.param
-    entry = GENERATORS[name]
+    entry, world = GENERATORS[name], u_maze.varying(part)
+    world.horizon = HORIZON
+    monkeypatch.setattr(goal_gan, "FIRST_GOALS", 300)
     np.savez("shown.npz", states=np.linspace([4, 4, 0, 0], [0, 4, 0, 0], 30))
 
     def generator_and_sandbox(seed):
-        sandbox = Sandbox(u_maze.varying(part), homing, NEAR_IS_EASY)
+        sandbox = Sandbox(world, homing, NEAR_IS_EASY)
         settings = entry.settings(**QUICK.get(name, {}) | changes)
         return entry.build(sandbox, settings, seed), sandbox
 
@@ -77,7 +82,7 @@ def play(generator, sandbox, success_rate, rounds):
         if generator.watches:  # Along the first corridor, each at a speed of its own.
             paths = blank_trajectories(sandbox.space, generator.watches, 62)
             for column in paths.columns().values():
-                column[..., 0] = np.outer(success * np.arange(62) / 1550, range(column.shape[1]))
+                column[..., 0] = np.outer(success * np.arange(62) / 465, range(column.shape[1]))
             generator.watch(episodes, paths)
         yield tasks
 

@@ -45,6 +45,7 @@ def radii(goals):
     return np.linalg.norm(goals, axis=1)
 
 
+@pytest.mark.slow
 def test_the_gan_moves_to_the_good_band_and_follows_it():
     settings = GoalGanSettings(replayed_tasks=0, goal_noise=0.3, gan_iterations=100)
     generator = GoalGanGenerator(BOX, settings, seed=0)
@@ -57,6 +58,7 @@ def test_the_gan_moves_to_the_good_band_and_follows_it():
         assert (abs(distances - skill) < 0.75).mean() > 0.55  # Of the box, 0.19 and 0.33 are.
 
 
+@pytest.mark.slow
 def test_a_gan_with_no_good_goal_returns_to_where_the_policy_goes(idle, u_maze):
     settings = GoalGanSettings(goal_noise=0.3, gan_iterations=100)
     generator = GoalGanGenerator(BOX, settings, 0, Sandbox(u_maze, idle))

@@ -37,6 +37,7 @@ def rounds(generator, count):
     return tasks
 
 
+@pytest.mark.slow
 def test_alices_tasks_grow_harder_as_bob_improves(plane):
     bob = Bob(skill=0.5)
     keen = {

@@ -45,6 +45,7 @@ def practise(generator, skill, rounds):
     ],
     ids=["archive", "brownian"],
 )
+@pytest.mark.slow
 def test_starts_follow_the_edge_of_skill_without_seeing_the_test_distribution(build):
     world = make_world("point-maze")
     world.sample_tasks = world.test_tasks = world.starts_from_columns = None

@@ -94,6 +94,7 @@ def played(world, policy, generator, iterations, reward=None):
         yield exploration.collect(policy, np.random.default_rng(0), 64)
 
 
+@pytest.mark.slow
 def test_it_finds_the_edge_of_what_a_policy_can_do_and_practises_there(u_maze, homing):
     generator = FrontierGenerator(Sandbox(u_maze), FrontierSettings(patience=0), seed=0)
     list(played(u_maze, homing, generator, 60))

@@ -155,6 +155,7 @@ def test_the_density_agrees_with_scipys_but_for_a_constant():
     assert [true_goal_share(kl, -3) for kl in (0, 4, 7)] == [1, 1, 0.25]
 
 
+@pytest.mark.slow
 def test_mega_pursues_the_rarest_goals_in_reach_and_reaches_further_as_it_succeeds(u_maze):
     critic = SURE._replace(values=lambda inputs: -3 * np.abs(inputs[:, -2:]).sum(axis=1))
     generator = MegaGenerator(Sandbox(u_maze.varying("goals"), critic=critic), MegaSettings(), 0)
