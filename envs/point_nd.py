@@ -92,7 +92,7 @@ class PointNd(BaseWorld):
         return self._tasks_to(0.9 * self.slab)
 
     def sample_tasks(self, count: int, rng: np.random.Generator) -> Tasks:
-        """From the whole box: finding the slab is the point of this task."""
+        """From the whole box: finding the slab is the challenge."""
         return self._tasks_to(rng.uniform(-RANGE, RANGE, (count, len(self.slab))))
 
     def test_tasks(self) -> Tasks:
@@ -128,7 +128,5 @@ class PointNd(BaseWorld):
             walls=[(-RANGE, -RANGE, -side, RANGE), (side, -RANGE, RANGE, RANGE)],
             goal=(0.0, 0.0),
             goal_radius=self.goal_radius,
-            test_spacing=0.0,
-            planar_actions=False,
             axes=self.goal_columns,
         )

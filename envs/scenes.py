@@ -1,4 +1,4 @@
-"""A picture for a task that brings none: the plane in which its tasks differ most."""
+"""A picture for an environment that brings none: the plane in which its tasks differ most."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -38,8 +38,6 @@ def scene_of(
         walls=[tuple(wall) for wall in walls],
         goal=tuple(mark.tolist()),
         goal_radius=radius,
-        test_spacing=0.0,
-        planar_actions=False,
         axes=tuple(names[i] for i in [*drawn, *(i for i in range(len(names)) if i not in drawn)]),
         drawn=tuple(drawn) if len(names) > 2 else (),
     )

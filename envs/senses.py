@@ -1,7 +1,7 @@
 """What the policy sees of any environment: less than its state, a camera's image, or a history."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -210,12 +210,6 @@ class SensedWorld(World):
 
     def feasible_goals(self, goals: Floats) -> Bools:
         return self.bare.feasible_goals(goals)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._bare, name)
-
-    def work_done(self, observations: Floats, achieved: Floats) -> float:
-        return self.goal_space.work_done(observations, achieved)
 
 
 def with_senses(world: World, settings: SenseSettings) -> World:

@@ -21,7 +21,7 @@ class ObservationSpec:
     image: int = 0
     """The side of a frame's square image in pixels, or 0."""
     sees_achieved: bool = True
-    """Rules and curricula always get both goals, but a task may keep them from the policy."""
+    """Rules and curricula always get both goals, but the policy may be kept from them."""
     goal_steps: int = 0
     """If not 0, the desired goal is seen only as a `goal_cue` in each frame."""
     grid: int = 0
@@ -43,9 +43,9 @@ class ObservationSpec:
         return self.history > 1 or self.past_actions
 
 
-def goal_cue(goals: Floats, clock: Ints, goal_steps: int) -> Floats:
+def goal_cue(goals: Floats, episode_steps: Ints, goal_steps: int) -> Floats:
     """The goal and a 1 during an episode's first steps, and then zeros."""
-    is_shown = clock[:, None] < goal_steps
+    is_shown = episode_steps[:, None] < goal_steps
     return np.hstack([goals * is_shown, is_shown])
 
 
@@ -69,28 +69,26 @@ class History:
     A frame is an observation, and in a stack also the achieved goal if the policy sees that.
     """
 
-    def __init__(self, observation_spec: ObservationSpec, count: int) -> None:
-        self._observation_spec, self._count = observation_spec, count
-        self.frames: Floats = np.zeros((count, observation_spec.history, 0), dtype=np.float32)
+    def __init__(self, spec: ObservationSpec, count: int) -> None:
+        self._spec, self._count = spec, count
+        self.frames: Floats = np.zeros((count, spec.history, 0), dtype=np.float32)
 
     def clear(self, rows: Rows) -> None:
         self.frames[rows] = 0.0
 
     def push(self, rows: Rows, observations: Floats, achieved: Floats, actions: Floats) -> None:
-        observation_spec, parts = self._observation_spec, [observations]
-        parts += [achieved] * (observation_spec.history > 1 and observation_spec.sees_achieved)
-        parts += [np.clip(actions, -1, 1)] * observation_spec.past_actions
+        spec, parts = self._spec, [observations]
+        parts += [achieved] * (spec.history > 1 and spec.sees_achieved)
+        parts += [np.clip(actions, -1, 1)] * spec.past_actions
         frames = np.concatenate(parts, axis=1, dtype=np.float32)
         if self.frames.size == 0:
-            self.frames = np.zeros(
-                (self._count, observation_spec.history, frames.shape[1]), np.float32
-            )
-        stack, pixels = self.frames[rows], observation_spec.image**2
+            self.frames = np.zeros((self._count, spec.history, frames.shape[1]), np.float32)
+        stack, pixels = self.frames[rows], spec.image**2
         is_new = ~stack[:, -1, :pixels].any(axis=1)
         stack[is_new, :, :pixels] = frames[is_new, None, :pixels]
         self.frames[rows] = np.concatenate([stack[:, 1:], frames[:, None]], axis=1)
 
     def stacked(self, rows: Rows) -> Floats:
         """The pixels of all frames, then all their other values."""
-        parts = np.split(self.frames[rows], [self._observation_spec.image**2], axis=2)
+        parts = np.split(self.frames[rows], [self._spec.image**2], axis=2)
         return np.hstack([part.reshape(len(part), part.shape[1] * part.shape[2]) for part in parts])

@@ -24,7 +24,7 @@ class RewardSettings(Section):
     inner_weight: float = bounded(0.0, 0, 10**6)
     """Weight of the env's own reward."""
     only_feasible: bool = True
-    """A goal that the task calls infeasible, such as one inside a wall, is never reached."""
+    """A goal that the environment calls infeasible, such as one inside a wall, is never reached."""
     terminate_at_goal: bool = True
     """End the episode when the goal is reached."""
 
@@ -42,23 +42,31 @@ class Verdict(NamedTuple):
 
 @dataclass(frozen=True)
 class GoalRules:
-    """Reward settings bound to a goal space. Its functions take goals along the last axis."""
+    """What reaching a goal means and pays: the sparse indicator reward of Florensa et al. (2017).
+
+    Its functions take goals along the last axis.
+
+    Args:
+        radius: A goal is reached within this distance.
+        settings: The reward's weights, and whether the goal ends the episode.
+        feasible: Says which goals can be reached at all.
+        distance: Your own distance between achieved and desired goals, in place of the metric.
+        hold: The goal must be held, as in the Fetch tasks: reaching it ends nothing, every step
+            away from it costs the goal's weight, and success is read at the last step.
+        reaches: Your own test on achieved and desired goals, in place of the radius.
+        has_added_reward: The learner gets a further reward, of unknown size.
+        pays_while_held: With `hold`, steps at the goal pay instead of the others costing, so that
+            an episode gains nothing by failing early.
+    """
 
     radius: float
     settings: RewardSettings = field(default_factory=RewardSettings)
     feasible: Callable[[Floats], Bools] | None = None
     distance: Callable[[Floats, Floats], Floats] | None = None
-    """A distance of your own between achieved and desired goals, used instead of the metric."""
     hold: bool = False
-    """The goal must be held, as in the Fetch tasks: reaching it ends nothing, every step away
-    from it costs the goal's weight, and success is read at the last step."""
     reaches: Callable[[Floats, Floats], Bools] | None = None
-    """A test of your own on achieved and desired goals, used instead of the radius."""
     has_added_reward: bool = False
-    """The learner gets a further reward, of unknown size."""
     pays_while_held: bool = False
-    """With `hold`, steps at the goal pay instead of the others costing, so that an episode gains
-    nothing by failing early."""
 
     def __post_init__(self) -> None:
         require(self.radius > 0, f"radius must be positive, got {self.radius}")
@@ -79,7 +87,7 @@ class GoalRules:
 
         With `hold` only failing terminates, and if steps are charged the first term is
         w_goal · (reached − 1).
-        `reached` is the env's own word on a step that it really took.
+        `reached` is the environment's own success test, on a step that it really took.
         """
         settings, gap = self.settings, np.subtract(achieved, desired)
         if self.distance is not None:

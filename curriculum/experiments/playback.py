@@ -26,7 +26,7 @@ from goal_curriculum.experiments.progress import progress_bar
 from goal_curriculum.experiments.settings.saved import settings_of_run
 
 if TYPE_CHECKING:
-    from goal_curriculum.envs.rendering.video import Clip, Stage
+    from goal_curriculum.envs.rendering.video import Clip, SceneView
 
 MAX_EPISODES = 100
 
@@ -46,7 +46,7 @@ def play_run(
         require(out.parent.is_dir(), f"{out.parent}: no such folder")
         choose_offscreen_opengl()
     try:
-        from goal_curriculum.envs.rendering.video import Stage  # MuJoCo loads its OpenGL here.
+        from goal_curriculum.envs.rendering.video import SceneView  # MuJoCo loads its OpenGL here.
     except (AttributeError, OSError, RuntimeError) as error:
         raise _no_opengl(error) from None
 
@@ -54,11 +54,11 @@ def play_run(
     world = world_for(settings_of_run(folder.settings, {"env": env}))
     require(world.visuals.model() is not None, "only envs with a MuJoCo adapter can be filmed")
     clips = record(world, saved_policy(folder.policy, world), episodes)
-    stage = Stage(world)
+    view = SceneView(world)
     if out:
-        _write_video(stage, clips, out)
+        _write_video(view, clips, out)
     else:
-        stage.show(clips)
+        view.show(clips)
     return out
 
 
@@ -74,11 +74,11 @@ def record(world: World, policy: Policy, episodes: int) -> list["Clip"]:
     return clips
 
 
-def _write_video(stage: "Stage", clips: list["Clip"], out: Path) -> None:
+def _write_video(view: "SceneView", clips: list["Clip"], out: Path) -> None:
     from goal_curriculum.envs.rendering.video import FRAME_RATE
 
     try:
-        renderer = stage.renderer()
+        renderer = view.renderer()
     except Exception as error:  # Each OpenGL back end fails with errors of its own.
         raise _no_opengl(error) from None
     with (
@@ -86,7 +86,7 @@ def _write_video(stage: "Stage", clips: list["Clip"], out: Path) -> None:
         replacing_path(out) as partial,
         imageio.get_writer(partial, fps=FRAME_RATE) as writer,
     ):
-        for frame in progress_bar(iterable=stage.frames(renderer, clips), unit=" frames"):
+        for frame in progress_bar(iterable=view.frames(renderer, clips), unit=" frames"):
             writer.append_data(frame)
 
 

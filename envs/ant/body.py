@@ -54,9 +54,9 @@ def is_healthy(heights: Floats) -> Bools:
     return (heights >= HEALTHY_HEIGHT[0]) & (heights <= HEALTHY_HEIGHT[1])
 
 
-class AntSimulators(MujocoSimulators):
+class AntSimulators(MujocoSimulators["Ant"]):
     def __init__(self, ant: "Ant", count: int) -> None:
-        super().__init__(ant.model, count, ant.threads, ant.substeps)
+        super().__init__(ant, count)
         self._masses = Masses.of(ant.model)
 
     def observe(self, rows: Rows = ALL) -> tuple[Floats, Floats]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Bools, Floats
+from goal_curriculum.core.arrays import Floats
 from goal_curriculum.core.files.scene import Scene
 from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.envs.ant.body import Ant
@@ -36,17 +36,12 @@ class FreeAnt(Ant):
         ticks = np.arange(0.5 - RANGE, RANGE)
         return self._tasks_to(np.stack(np.meshgrid(ticks, ticks), axis=-1).reshape(-1, 2))
 
-    def has_room(self, values: Floats) -> Bools:
-        return np.ones(len(values), dtype=bool)
-
     def scene(self) -> Scene:
         edge = RANGE + 1
         return Scene(
             varies=self.varies,
             bounds=(-edge, -edge, edge, edge),
-            walls=[],
             goal=(0.0, 0.0),
             goal_radius=self.goal_radius,
             test_spacing=1.0,
-            planar_actions=False,
         )

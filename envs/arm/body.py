@@ -7,9 +7,9 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
-from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows
+from goal_curriculum.core.arrays import Bools, Floats, Rows
 from goal_curriculum.core.files.scene import Box, Scene, SideView
-from goal_curriculum.core.protocols import ALL, Sizes, StepEffects
+from goal_curriculum.core.protocols import ALL, Sizes
 from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.envs.arm.kinematics import Chain
 from goal_curriculum.envs.physics.bodies import MujocoWorld, model_spec
@@ -26,9 +26,9 @@ JOINT_WEIGHTS = (4.0, 4.0, 0.7, 1.5, 0.7, 0.7, 0.7)
 STATES = Path(__file__).parent / "states"
 
 
-def arm_with(task: str) -> mujoco.MjModel:
+def arm_with(tool: str) -> mujoco.MjModel:
     """The arm with the body `tool` of that model in its hand, before the body `fixture`."""
-    arm, parts = model_spec("arm/arm"), model_spec(f"arm/{task}")
+    arm, parts = model_spec("arm/arm"), model_spec(f"arm/{tool}")
     for geom in parts.body("tool").geoms:
         geom.conaffinity, geom.rgba = 0, [0.85, 0.55, 0.1, 1]
     for geom in parts.body("fixture").geoms:
@@ -38,19 +38,11 @@ def arm_with(task: str) -> mujoco.MjModel:
     return arm.compile()
 
 
-class ArmSimulators(MujocoSimulators):
-    def __init__(self, arm: "Arm", count: int) -> None:
-        super().__init__(arm.model, count, arm.threads, arm.substeps)
-        self._arm = arm
-
+class ArmSimulators(MujocoSimulators["Arm"]):
     def observe(self, rows: Rows = ALL) -> tuple[Floats, Floats]:
         states = self.get_state(rows)
-        achieved = self._arm.achieved_goals(states)
+        achieved = self.world.achieved_goals(states)
         return np.hstack([states, achieved]), achieved
-
-    def step(self, actions: Floats, rows: Ints | slice = ALL) -> StepEffects:
-        diverged = self.advance(actions, rows)
-        return StepEffects.uneventful(diverged)
 
 
 class Arm(MujocoWorld):
@@ -64,7 +56,6 @@ class Arm(MujocoWorld):
     subject: str
     """The first site, in words."""
     goal: Floats
-    goal_columns: tuple[str, ...]
     solved_pose: tuple[float, ...]
     work_centre: tuple[float, float, float]
     """The kill radius is measured from here to the first site."""
@@ -203,8 +194,6 @@ class Arm(MujocoWorld):
             ),
             goal=tuple(self.goal[:3].tolist()),
             goal_radius=self.goal_radius,
-            test_spacing=0.0,
-            planar_actions=False,
             axes=("x", "y", "z"),
             subject=self.subject,
             test_parts={name: len(self._poses(name)) for name in ("engaged", "free")},

@@ -81,14 +81,19 @@ class GoalsInPositions(MujocoStates):
 
 
 class MujocoGoalEnv(GoalsInPositions):
-    """Makes a goal env of any Gymnasium `MujocoEnv`. `coordinates` index its `qpos`.
+    """Makes a goal env of any Gymnasium `MujocoEnv`, with all that curricula need.
 
-    Each reset draws a goal from `goal_bounds`; equal corners give one goal. By default they are
-    the joints' ranges, and the radius is a twentieth of the box's mean side. Reaching the goal
-    pays 1 and ends the episode. The env's own reward is dropped, and its endings are failures.
+    Reaching the goal pays 1 and ends the episode. The env's own reward is dropped, and its endings
+    are failures. A hinge that turns freely is at its goal after any number of turns, unless the
+    bounds reach a whole turn.
 
-    A hinge that turns freely is at its goal after any number of turns, unless the bounds reach a
-    whole turn. `task_version` 1 poses the task as release 0.5 did.
+    Args:
+        env: A `MujocoEnv` that has no goals of its own.
+        coordinates: The indices into its `qpos` that are the goal.
+        goal_bounds: The two corners of the box from which each reset draws a goal. Equal corners
+            give one goal. By default, the joints' ranges.
+        goal_radius: How near counts as reached. By default, a twentieth of the box's mean side.
+        task_version: 1 poses the task as release 0.5 did.
     """
 
     def __init__(

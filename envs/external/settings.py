@@ -1,4 +1,4 @@
-"""The settings of the tasks that users bring: a Gymnasium env, or an MJCF model."""
+"""The settings of the environments that users bring: a Gymnasium env, or an MJCF model."""
 
 import json
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""A user's Gymnasium goal env as a task. Its own seeded `reset` gives the test set."""
+"""A user's Gymnasium goal env as a `World`. Its own seeded `reset` gives the test set."""
 
 import copy
 from collections.abc import Iterable
@@ -19,9 +19,10 @@ from goal_curriculum.core.tasks import Part, Tasks
 from goal_curriculum.core.wrappers.reset import as_flags, attribute
 from goal_curriculum.core.wrappers.space_adapter import bounds_of, spaces_of
 from goal_curriculum.envs.base import BaseWorld
-from goal_curriculum.envs.external.checks import require_finite, run_checks
+from goal_curriculum.envs.external.checks import run_checks
 from goal_curriculum.envs.external.copies import MAX_COPIES, TEST_SEEDS, Copies
 from goal_curriculum.envs.external.model_files import model_among
+from goal_curriculum.envs.external.probing import require_finite
 from goal_curriculum.envs.external.rewards import batched_rewards, goal_limits
 from goal_curriculum.envs.external.settings import EnvSettings, source_of
 from goal_curriculum.envs.external.simulators import EnvSimulators

@@ -111,9 +111,6 @@ class GridMaze(BaseWorld):
         return Scene(
             varies="goals",
             bounds=(0.0, 0.0, self.side - 1.0, self.side - 1.0),
-            walls=[],
             goal=(1.0, 1.0),
             goal_radius=self.goal_radius,
-            test_spacing=0.0,
-            planar_actions=False,
         )

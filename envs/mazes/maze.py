@@ -58,9 +58,9 @@ class Maze(Walker):
         self.horizon = self.steps_per_move * (3 * int(moves.max()) + 2) // 3
 
     def varying(self, part: Part) -> Self:
-        twin = copy.copy(self)
-        twin.varies = part
-        return twin
+        other = copy.copy(self)
+        other.varies = part
+        return other
 
     @abstractmethod
     def _sample_starts(self, count: int, rng: np.random.Generator) -> Floats:

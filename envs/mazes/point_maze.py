@@ -23,14 +23,8 @@ def blocked_axes(grid: Grid, before: Floats, after: Floats) -> Bools:
     return np.where(hits_first, first, crosses & ~first & grid.is_wall(after)[:, None])
 
 
-class PointSimulators(MujocoSimulators):
-    LEAST_PER_THREAD = 64
-    """Waking a thread takes longer than stepping fewer balls than this."""
-
-    def __init__(self, maze: "PointMaze", count: int) -> None:
-        threads = min(maze.threads, max(1, count // self.LEAST_PER_THREAD))
-        super().__init__(maze.model, count, threads, maze.substeps)
-        self._grid = maze.grid
+class PointSimulators(MujocoSimulators["PointMaze"]):
+    least_per_thread = 64
 
     def observe(self, rows: Rows = ALL) -> tuple[Floats, Floats]:
         state = self.get_state(rows)
@@ -50,9 +44,9 @@ class PointSimulators(MujocoSimulators):
         """
         changed_cell = np.floor(before / CELL + 0.5) != np.floor(after / CELL + 0.5)
         may_cut_corner = changed_cell[:, 0] & changed_cell[:, 1]
-        rows = np.flatnonzero(may_cut_corner | self._grid.is_wall(after))
+        rows = np.flatnonzero(may_cut_corner | self.world.grid.is_wall(after))
         if len(rows):
-            blocked = blocked_axes(self._grid, before[rows], after[rows])
+            blocked = blocked_axes(self.world.grid, before[rows], after[rows])
             stopped = rows[blocked.any(axis=1)]
             self.qpos[stopped] = before[stopped]
             self.qvel[rows] *= ~blocked

@@ -1,4 +1,4 @@
-"""A bare MJCF model as a task: from its test starts, get to where its solved keyframe is."""
+"""A bare MJCF model as an environment: from its test starts, get to its solved keyframe."""
 
 import shutil
 import tempfile
@@ -74,22 +74,22 @@ def _index(kind: str, name: str, names: list[str]) -> int:
     return names.index(name)
 
 
-class MjcfSimulators(MujocoSimulators):
+class MjcfSimulators(MujocoSimulators["MjcfWorld"]):
     """A state has the fields that the world's `states` name."""
 
     def __init__(self, world: "MjcfWorld", count: int) -> None:
-        super().__init__(world.model, count, world.threads, world.substeps)
-        self._world, self._blank = world, self.batch.state[0].copy()
+        super().__init__(world, count)
+        self._blank = self.batch.state[0].copy()
         self._parts = [
             (self.batch.bind(name).reshape(count, -1), columns)
             for name, columns in world.states.columns.items()
         ]
 
     def get_state(self, rows: Rows = ALL) -> Floats:
-        return self._world.unwound(np.hstack([part[rows] for part, _ in self._parts]))
+        return self.world.unwound(np.hstack([part[rows] for part, _ in self._parts]))
 
     def set_state(self, states: Floats, rows: Rows = ALL) -> None:
-        require_state_size(states, self._world.states.size)
+        require_state_size(states, self.world.states.size)
         if self.batch.persistent:
             self.batch.reset(np.unique(np.arange(self.batch.nsim)[rows]))
         self.batch.state[rows] = self._blank
@@ -98,11 +98,10 @@ class MjcfSimulators(MujocoSimulators):
 
     def observe(self, rows: Rows = ALL) -> tuple[Floats, Floats]:
         states = self.get_state(rows)
-        return self._world.observations(states), self._world.achieved_goals(states)
+        return self.world.observations(states), self.world.achieved_goals(states)
 
     def step(self, actions: Floats, rows: Ints | slice = ALL) -> StepEffects:
-        diverged = self.advance(spread_over(actions, *self._world.control_range), rows)
-        return StepEffects.uneventful(diverged)
+        return super().step(spread_over(actions, *self.world.control_range), rows)
 
     def snapshot(self) -> Snapshot:
         return {"rows": self.batch.state.copy()}
@@ -119,7 +118,7 @@ class MocapWalkers(MjcfSimulators):
     them. Its states then serve that start."""
 
     def set_state(self, states: Floats, rows: Rows = ALL) -> None:
-        world, numbers = self._world, np.arange(self.batch.nsim)[rows]
+        world, numbers = self.world, np.arange(self.batch.nsim)[rows]
         states = np.array(np.broadcast_to(states, (len(numbers), states.shape[-1])))
         leaving = world.is_solved(states)
         # The rows' order alone would never get to the last of many starts.

@@ -1,4 +1,4 @@
-"""What tasks on a MuJoCo model share."""
+"""What environments on a MuJoCo model share."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 
 from goal_curriculum.core.arrays import Floats
+from goal_curriculum.core.files.scene import View
 from goal_curriculum.envs.base import BaseWorld
 
 ORIGIN = np.zeros(2)
@@ -16,7 +17,7 @@ def model_spec(name: str) -> mujoco.MjSpec:
     return mujoco.MjSpec.from_file(str(Path(__file__).parents[1] / f"{name}.xml"))
 
 
-def whole_view(model: mujoco.MjModel) -> tuple[tuple[float, float, float], float]:
+def whole_view(model: mujoco.MjModel) -> View:
     """The centre and the width of a video that shows all of the model."""
     return tuple(model.stat.center), 0.8 * model.stat.extent
 

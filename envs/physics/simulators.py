@@ -1,16 +1,18 @@
 """What all MuJoCo bodies share: a thread pool of simulations behind array views."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot
-from goal_curriculum.core.protocols import ALL, Simulators
+from goal_curriculum.core.protocols import ALL, Simulators, StepEffects
 from goal_curriculum.envs.base import require_state_size
+from goal_curriculum.envs.physics.bodies import MujocoWorld
 
+Body = TypeVar("Body", bound=MujocoWorld)
 Result = TypeVar("Result")
 
 _SILENT = mujoco.MjLogConfig.get()
@@ -27,13 +29,17 @@ def silently(step: Callable[..., Result], *arguments: Any) -> Result:
         usual.set()
 
 
-class MujocoSimulators(Simulators):
-    """A state is all joint positions, then all velocities. Subclasses observe and step."""
+class MujocoSimulators(Simulators, Generic[Body]):
+    """A state is all joint positions, then all velocities. A subclass says what is observed."""
 
-    def __init__(self, model: mujoco.MjModel, count: int, threads: int, substeps: int) -> None:
+    least_per_thread = 1
+    """Waking a thread takes longer than stepping fewer simulations than this."""
+
+    def __init__(self, world: Body, count: int) -> None:
+        self.world, model = world, world.model
+        threads = min(world.threads, max(1, count // self.least_per_thread), count)
         # A flex with IPC contacts keeps part of its state in an MjData of its own.
-        self.batch = Batch(model, count, min(threads, count), bool(model.flex_ipc.any()))
-        self.substeps = substeps
+        self.batch = Batch(model, count, threads, bool(model.flex_ipc.any()))
         self.qpos, self.qvel, self._ctrl, self._warmstart = map(
             self.batch.bind, ("qpos", "qvel", "ctrl", "qacc_warmstart")
         )
@@ -49,12 +55,17 @@ class MujocoSimulators(Simulators):
         # The solver starts from its last answer, which would let one episode colour the next.
         self._warmstart[rows] = 0.0
 
-    def advance(self, actions: Floats, rows: Ints | slice) -> Bools:
+    def step(self, actions: Floats, rows: Ints | slice = ALL) -> StepEffects:
+        return StepEffects.uneventful(self.advance(actions, rows))
+
+    def advance(self, controls: Floats, rows: Ints | slice) -> Bools:
         """Step the physics, and say which of `rows` diverged. Those hold a finite, unused state."""
-        self._ctrl[rows] = actions  # The model's control ranges clip them.
+        self._ctrl[rows] = controls  # The model's control ranges clip them.
         broken = np.zeros(len(self.qpos), dtype=bool)
         try:
-            silently(self.batch.step, None if isinstance(rows, slice) else rows, self.substeps)
+            silently(
+                self.batch.step, None if isinstance(rows, slice) else rows, self.world.substeps
+            )
         except SimulationError as error:
             broken[error.ids] = True
         # On NaN or huge values MuJoCo resets the simulation and carries on, leaving only a warning.

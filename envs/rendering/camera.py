@@ -14,7 +14,7 @@ from goal_curriculum.core.errors import InputError, require, unknown_name
 from goal_curriculum.core.observation_spec import Bytes
 from goal_curriculum.core.protocols import World
 from goal_curriculum.envs.rendering.opengl import INSTALL_HINT, choose_offscreen_opengl
-from goal_curriculum.envs.rendering.video import Stage
+from goal_curriculum.envs.rendering.video import SceneView
 
 SPARE_SHAPES = 2000
 """For the pieces of tendons, and for flexes and skins."""
@@ -41,8 +41,8 @@ class Camera:
         require(
             world.visuals.model() is not None, "a camera needs an environment with a MuJoCo model"
         )
-        self._stage = stage = Stage(world, "none" if version > 1 else "all")
-        model = stage.model
+        self._view = view = SceneView(world, "none" if version > 1 else "all")
+        model = view.model
         for geom, radius in world.visuals.enlarged:
             model.geom(geom).size[0] = radius
         # Shadows, smoothing and round shapes cost a software renderer most of its time.
@@ -57,7 +57,7 @@ class Camera:
                 names.index(name),
             )
         elif name.lower() == "scene":
-            stage.aim(self._eye)
+            view.aim(self._eye)
         else:
             raise unknown_name("camera", name, ["scene", *filter(None, names)])
         _opengl().make_current()
@@ -71,12 +71,12 @@ class Camera:
 
     def images(self, states: Floats) -> Bytes:
         """[state, y, x, rgb], with the top row first."""
-        model, data, side = self._stage.model, self._stage.data, self._frame.width
+        model, data, side = self._view.model, self._view.data, self._frame.width
         images = np.empty((len(states), side, side, 3), dtype=np.uint8)
         _opengl().make_current()
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
         for state, image in zip(states, images, strict=True):
-            self._stage.pose(state)
+            self._view.pose(state)
             everything = mujoco.mjtCatBit.mjCAT_ALL
             mujoco.mjv_updateScene(
                 model, data, self._options, None, self._eye, everything, self._shapes

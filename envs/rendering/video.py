@@ -60,7 +60,7 @@ def between(model: mujoco.MjModel, first: Floats, second: Floats, share: float) 
     return first + share * gap
 
 
-class Stage:
+class SceneView:
     """An environment's model under a camera that sees its whole scene."""
 
     def __init__(self, world: World, markers: Literal["true", "none", "all"] = "true") -> None:

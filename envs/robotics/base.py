@@ -1,8 +1,7 @@
-"""gymnasium-robotics, mended for MuJoCo 4, and what our tasks on its models share."""
+"""gymnasium-robotics, mended for MuJoCo 4, and what our environments on its models share."""
 
 import contextlib
 import io
-from abc import abstractmethod
 from functools import cached_property
 from typing import Any
 
@@ -26,7 +25,7 @@ TEST_SEED = 2718
 
 
 def mend_gymnasium_robotics() -> None:
-    """Register its envs, and make its Fetch and Hand tasks run.
+    """Register its envs, and make its Fetch and Hand envs run.
 
     In 1.4.2 four functions look for a joint's type, a numpy integer, in a tuple of enum members.
     Since MuJoCo 3.12 it is never found there.
@@ -62,19 +61,11 @@ def step_back(model: mujoco.MjModel, data: mujoco.MjData, state: Floats, steps: 
 
 
 class DrawnWorld(MujocoWorld):
-    """A task whose starts and goals are both drawn at random, the test set once and for all."""
+    """Its starts and goals are both drawn at random, the test set once and for all."""
 
     varies = "goals"
     own_starts_vary = True
-    horizon: int
     holds_goal = True
-    no_goal = "it is out of bounds"
-
-    @abstractmethod
-    def sample_tasks(self, count: int, rng: np.random.Generator) -> Tasks: ...
-
-    @abstractmethod
-    def achieved_goals(self, states: Floats) -> Floats: ...
 
     @property
     def rules(self) -> GoalRules:

@@ -22,17 +22,16 @@ Wall = tuple[tuple[float, float, float], tuple[float, float, float]]
 """A box's centre and half sizes."""
 
 
-class FetchSimulators(MujocoSimulators):
+class FetchSimulators(MujocoSimulators["Fetch"]):
     def __init__(self, fetch: "Fetch", count: int) -> None:
-        super().__init__(fetch.model, count, fetch.threads, fetch.substeps)
-        self._fetch = fetch
+        super().__init__(fetch, count)
         self._driven = fetch.model.jnt_qposadr[fetch.model.actuator_trnid[:, 0]]
         self._mocap_pos, self._mocap_quat = map(self.batch.bind, ("mocap_pos", "mocap_quat"))
         self._observations = np.zeros((count, fetch.sizes.observation))
         self._wrists = np.zeros((count, 7))
 
     def _look(self, rows: Rows) -> None:
-        self._observations[rows], self._wrists[rows] = self._fetch.sense(self.get_state(rows))
+        self._observations[rows], self._wrists[rows] = self.world.sense(self.get_state(rows))
 
     def set_state(self, states: Floats, rows: Rows = ALL) -> None:
         super().set_state(states, rows)
@@ -40,7 +39,7 @@ class FetchSimulators(MujocoSimulators):
 
     def observe(self, rows: Rows = ALL) -> tuple[Floats, Floats]:
         observations = self._observations[rows].copy()
-        return observations, observations[:, self._fetch.achieved_columns].copy()
+        return observations, observations[:, self.world.achieved_columns].copy()
 
     def step(self, actions: Floats, rows: Ints | slice = ALL) -> StepEffects:
         actions, wrists = np.clip(actions, -1, 1), self._wrists[rows]
@@ -48,7 +47,7 @@ class FetchSimulators(MujocoSimulators):
         self._mocap_quat[rows, 0] = wrists[:, 3:] + POINTING_DOWN
         # Locked fingers have no motors.
         diverged = self.advance(self.qpos[rows][:, self._driven] + actions[:, 3:], rows)
-        if self._fetch.locked_fingers:
+        if self.world.locked_fingers:
             self.qpos[rows, FINGERS] = 0.0
         self._look(rows)
         return StepEffects.uneventful(diverged)
@@ -175,8 +174,6 @@ class Fetch(DrawnWorld):
             ),
             goal=tuple(start.round(4).tolist()),
             goal_radius=self.goal_radius,
-            test_spacing=0.0,
-            planar_actions=False,
             axes=self.goal_columns,
             subject="the object" if self.has_object else "the gripper",
         )

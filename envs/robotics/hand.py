@@ -41,28 +41,22 @@ def angle_but_for_spin(achieved: Floats, desired: Floats) -> Floats:
     return angle_between(rotations.euler2quat(angles), desired)
 
 
-class HandSimulators(MujocoSimulators):
-    def __init__(self, hand: "Hand", count: int) -> None:
-        super().__init__(hand.model, count, hand.threads, hand.substeps)
-        self._hand = hand
-
+class HandSimulators(MujocoSimulators["Hand"]):
     def observe(self, rows: Rows = ALL) -> tuple[Floats, Floats]:
-        states, positions = self.get_state(rows), self._hand.model.nq
-        achieved = self._hand.achieved_goals(states)
+        states, positions = self.get_state(rows), self.world.model.nq
+        achieved = self.world.achieved_goals(states)
         last = states[:, JOINTS:positions] if positions > JOINTS else achieved
         return np.hstack([states[:, :JOINTS], states[:, positions:], last]), achieved
 
     def step(self, actions: Floats, rows: Ints | slice = ALL) -> StepEffects:
-        low, high = self._hand.model.actuator_ctrlrange.T
-        diverged = self.advance((high + low) / 2 + (high - low) / 2 * np.clip(actions, -1, 1), rows)
-        return StepEffects.uneventful(diverged)
+        low, high = self.world.model.actuator_ctrlrange.T
+        return super().step((high + low) / 2 + (high - low) / 2 * np.clip(actions, -1, 1), rows)
 
 
 class Hand(DrawnWorld):
     """The observation, the action and the physics are those of the env `gym_id`."""
 
     gym_id: str
-    goal_columns: tuple[str, ...]
     horizon = 100
     step_seconds = 0.04
     goal_noise = 0.0
@@ -89,11 +83,8 @@ class Hand(DrawnWorld):
         return Scene(
             varies=self.varies,
             bounds=(float(low[0]), float(low[1]), float(high[0]), float(high[1])),
-            walls=[],
             goal=tuple(start.round(4).tolist()),
             goal_radius=self.goal_radius,
-            test_spacing=0.0,
-            planar_actions=False,
             axes=(*names, *(name for name in self.goal_columns if name not in names)),
             drawn=drawn,
         )
@@ -106,9 +97,7 @@ class HandReach(Hand):
     own_starts_vary = False
     goal_radius = 0.01
     sizes = Sizes(observation=63, goal=15, action=20)
-    start_columns: tuple[str, ...] = ()
-    goal_columns: tuple[str, ...] = tuple(f"{name}_{axis}" for name in FINGERS for axis in "xyz")
-    no_room = ""
+    goal_columns = tuple(f"{name}_{axis}" for name in FINGERS for axis in "xyz")
 
     def __init__(self, threads: int = 1) -> None:
         super().__init__(threads)
@@ -133,12 +122,6 @@ class HandReach(Hand):
             goals[rows, fingers] = meetings - 0.005 * ways / np.linalg.norm(ways, axis=1)[:, None]
         goals = np.where(rng.random((count, 1)) < 0.1, self._rest_tips, goals.reshape(count, -1))
         return Tasks.of(self.rest_state, goals)
-
-    def starts_from_columns(self, values: Floats) -> Floats:
-        return np.tile(self.rest_state, (len(values), 1))
-
-    def has_room(self, values: Floats) -> Bools:
-        return np.ones(len(values), dtype=bool)
 
     def scene(self) -> Scene:
         return self._scene((12, 13), self._rest_tips[12:14] - 0.1, self._rest_tips[12:14] + 0.1)

@@ -38,10 +38,7 @@ def angles_for(grips: Floats) -> Floats:
     return np.column_stack([np.arctan2(y, x), slope - bend, 2 * bend, -slope - bend])
 
 
-class WheeledArmSimulators(MujocoSimulators):
-    def __init__(self, robot: "WheeledArm", count: int) -> None:
-        super().__init__(robot.model, count, robot.threads, robot.substeps)
-
+class WheeledArmSimulators(MujocoSimulators["WheeledArm"]):
     def observe(self, rows: Rows = ALL) -> tuple[Floats, Floats]:
         states = self.get_state(rows)
         turns = Rotation.from_quat(states[:, 3:7], scalar_first=True).as_matrix()
@@ -56,8 +53,7 @@ class WheeledArmSimulators(MujocoSimulators):
         yaws = np.clip(positions[:, WRIST_YAW] + YAW_PER_STEP * actions[:, 5], -np.pi, np.pi)
         fingers = FINGER_TRAVEL * (actions[:, 6] + 1) / 2
         controls = WHEEL_SPEED * actions[:, :2], angles_for(grips.clip(*GRIP_RANGE)), yaws
-        diverged = self.advance(np.column_stack([*controls, fingers, fingers]), rows)
-        return StepEffects.uneventful(diverged)
+        return super().step(np.column_stack([*controls, fingers, fingers]), rows)
 
 
 class WheeledArm(DrawnWorld):
@@ -116,8 +112,6 @@ class WheeledArm(DrawnWorld):
             ),
             goal=(*FIRST_TABLE.tolist(), CUBE_HEIGHT),
             goal_radius=self.goal_radius,
-            test_spacing=0.0,
-            planar_actions=False,
             axes=self.goal_columns,
             subject="the cube",
         )

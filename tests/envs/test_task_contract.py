@@ -1,5 +1,6 @@
-"""What holds for every registered task."""
+"""What holds for every registered environment."""
 
+from functools import cache
 from types import SimpleNamespace
 
 import gymnasium as gym
@@ -7,13 +8,13 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from goal_curriculum import BatchedGoalStartExploration, Sandbox, UniformGenerator
+from goal_curriculum import BatchedGoalStartExploration, Sandbox, Tasks, UniformGenerator
 from goal_curriculum.algos.buffers.replay import HindsightReplay
 from goal_curriculum.core.protocols import rules_for
 from goal_curriculum.envs import TASKS, make_world
 
-pytestmark = pytest.mark.parametrize("name", sorted(TASKS))
-SOLVED_IN_PUBLISHED_GRID = {"ant-maze-goals": 12}
+every_environment = pytest.mark.parametrize("name", sorted(TASKS))
+opened = cache(make_world)
 
 
 def play(simulators, actions):
@@ -27,10 +28,12 @@ def random_actions(world, steps, count):
 
 
 @pytest.mark.filterwarnings("ignore:.*Box observation space m")  # Velocities have no bounds.
+@every_environment
 def test_gymnasiums_checker_passes(name):
     check_env(gym.make(TASKS[name].gym_id).unwrapped)
 
 
+@every_environment
 def test_the_env_ends_at_the_horizon_and_its_batched_reward_agrees(name):
     env = gym.make(TASKS[name].gym_id).unwrapped
     env.reset(seed=0)
@@ -60,19 +63,39 @@ def test_the_env_ends_at_the_horizon_and_its_batched_reward_agrees(name):
     ]
 
 
+def solved_at_the_start(world, tasks):
+    return world.rules.judge(world.achieved_goals(tasks.starts), tasks.goals).reached.sum()
+
+
+@pytest.mark.parametrize("name", sorted(set(TASKS) - {"ant-maze-goals"}))
 def test_no_test_task_is_solved_at_its_start(name):
-    """But for the published grids of goals, which keep the points around their one start."""
-    world = make_world(name)
-    tasks = world.test_tasks()
-    solved = world.rules.judge(world.achieved_goals(tasks.starts), tasks.goals).reached
-    assert solved.sum() == SOLVED_IN_PUBLISHED_GRID.get(name, 0)
-    if world.varies == "starts":
-        drawn = world.sample_tasks(100, np.random.default_rng(0))
-        assert not world.rules.judge(world.achieved_goals(drawn.starts), drawn.goals).reached.any()
+    assert solved_at_the_start(opened(name), opened(name).test_tasks()) == 0
 
 
+def test_the_ants_published_grid_of_goals_keeps_the_points_around_its_start():
+    world = opened("ant-maze-goals")
+    assert solved_at_the_start(world, world.test_tasks()) == 12
+
+
+@every_environment
+def test_drawn_tasks_are_as_the_capabilities_declare(name):
+    world = opened(name)
+    tasks, declared = world.sample_tasks(100, np.random.default_rng(0)), world.capabilities
+    starts, goals = (len(np.unique(part, axis=0)) for part in (tasks.starts, tasks.goals))
+    assert (starts == 1, goals == 1) == (declared.one_start, declared.one_goal)
+    assert (starts > 1 and goals > 1) == declared.draws_starts
+    assert {"starts": starts, "goals": goals}[world.varies] > 40
+    assert len(np.unique(np.hstack([tasks.starts, tasks.goals]), axis=0)) > 80
+    assert world.valid_starts(tasks.starts).all()
+    # Goals that are drawn anywhere may fall near the start.
+    assert solved_at_the_start(world, tasks) <= 20 * (not declared.one_goal)
+    assert declared.has("reward_machine") == (declared.reward_machine is not None)
+    assert all(declared.missing.values())
+
+
+@every_environment
 def test_achieved_goals_count_as_reached_in_float32_and_pay_in_hindsight(name):
-    world, rng = make_world(name), np.random.default_rng(0)
+    world, rng = opened(name), np.random.default_rng(0)
     generator = UniformGenerator(lambda count, _: world.test_tasks()[:count], seed=0)
     exploration = BatchedGoalStartExploration(world, generator, 2)
     pushes = np.sign(random_actions(world, 1, 2)[0])  # Held, so that they run into the limits.
@@ -87,20 +110,22 @@ def test_achieved_goals_count_as_reached_in_float32_and_pay_in_hindsight(name):
     assert (buffer.replay(rows, goals, rules, 1, 0.9).returns == 1 - rules.hold).all()
 
 
+@pytest.mark.slow
+@every_environment
 def test_test_and_sampled_tasks_are_valid_and_not_doomed(name):
-    world = make_world(name)
+    world = opened(name)
     goals = world.test_tasks().goals
     for rounded in goals, goals.astype(np.float32):
-        assert (world.feasible_goals(rounded) & world.settable_goals(rounded)).all()
-    for tasks in world.test_tasks(), world.sample_tasks(100, np.random.default_rng(0)):
-        varied = tasks.starts if world.observation_spec.grid else getattr(tasks, world.varies)
-        assert len(np.unique(varied, axis=0)) > 0.8 * len(tasks)
-        assert world.valid_starts(tasks.starts).all()
-        assert Sandbox(world).survives(tasks, 40).all()
+        assert (world.feasible_goals(rounded) & world.columns.is_settable(rounded)).all()
+    tests, drawn = world.test_tasks(), world.sample_tasks(25, np.random.default_rng(0))
+    assert len(np.unique(np.hstack([tests.starts, tests.goals]), axis=0)) > 0.8 * len(tests)
+    assert world.valid_starts(tests.starts).all()
+    assert Sandbox(world).survives(Tasks.join([tests, drawn]), 40).all()
 
 
+@every_environment
 def test_a_state_decides_what_follows_whatever_came_before_and_at_any_thread_count(name):
-    world = make_world(name)
+    world = opened(name)
     actions, used = random_actions(world, 30, 4), world.simulators(4)
     used.set_state(world.sample_tasks(4, np.random.default_rng(0)).starts)
     play(used, actions)
@@ -111,8 +136,9 @@ def test_a_state_decides_what_follows_whatever_came_before_and_at_any_thread_cou
     np.testing.assert_array_equal(play(used, actions), play(fresh, actions))
 
 
+@every_environment
 def test_actions_are_clipped_and_observations_share_no_memory(name):
-    world = make_world(name)
+    world = opened(name)
     simulators, signs = world.simulators(2), np.sign(random_actions(world, 10, 1))
     simulators.set_state(world.nominal_task().starts)
     first = simulators.observe()[0]

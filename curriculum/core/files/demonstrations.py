@@ -66,7 +66,7 @@ def read_demonstrations(path: Path, space: World, has_one_goal: bool) -> Demonst
         lengths = _lengths(arrays)
         nominal, sizes = space.nominal_task(), space.sizes
         require(
-            "goals" in arrays or has_one_goal, "this task's goals vary, so it needs the array goals"
+            "goals" in arrays or has_one_goal, "the goals vary here, so it needs the array goals"
         )
         widths = nominal.starts.shape[1], sizes.goal, sizes.action, sizes.observation, sizes.goal
         arrays = {"goals": nominal.goals} | arrays
@@ -78,7 +78,7 @@ def read_demonstrations(path: Path, space: World, has_one_goal: bool) -> Demonst
         goals = columns["goals"]
         is_own = np.linalg.norm(goals - nominal.goals, axis=1) <= 2 * space.goal_radius
         fits = space.columns.is_settable(goals) & (is_own | (not has_one_goal))
-        require(fits.all(), f"goals: that of step {fits.argmin()} is no goal of this task")
+        require(fits.all(), f"goals: that of step {fits.argmin()} is no goal of this environment")
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return Demonstrations(path, lengths, columns)

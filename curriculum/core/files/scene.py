@@ -38,13 +38,13 @@ class Scene:
 
     varies: Part = "starts"
     bounds: Box
-    walls: list[Box]
+    walls: list[Box] = field(default_factory=list)
     goal: tuple[float, ...]
     """What all test tasks share: their goal, or their start if the goals vary."""
     goal_radius: float
-    test_spacing: float
+    test_spacing: float = 0.0
     """The side of the square that one test task stands for in the heat map. 0 draws dots."""
-    planar_actions: bool
+    planar_actions: bool = False
     """An action is a direction in this plane, so it can be drawn as an arrow."""
     axes: tuple[str, ...] = ("x", "y")
     """The names of the goal coordinates. Those that no view shows are projected away."""

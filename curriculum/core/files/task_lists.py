@@ -63,7 +63,7 @@ def read_tasks(world: World, starts: str = "", goals: str = "") -> tuple[Tasks, 
     nominal, columns = world.nominal_task(), world.columns
     start_rows, goal_rows, weights = nominal.starts, nominal.goals, []
     if starts:
-        require(columns.starts, f"{starts}: this task always starts in the same state")
+        require(columns.starts, f"{starts}: this environment always starts in the same state")
         listing = read_listing(Path(starts), columns.starts)
         listing.require_all(columns.has_room(listing.values), columns.no_room)
         start_rows = columns.to_states(listing.values)
@@ -96,7 +96,7 @@ def read_listing(path: Path, columns: tuple[str, ...]) -> Listing:
         unit = units[names.index(name)]
         require(
             name == WEIGHT or unit in OWN_UNITS,
-            f"{path}: line {header_line}: {name} is in {unit}; give it in the task's own units, "
+            f"{path}: line {header_line}: {name} is in {unit}; give it in the model's own units, "
             "such as m or rad, or without a unit",
         )
 

@@ -1,7 +1,8 @@
-"""A reward machine bound to regions of a plane: the rules of a task with stages.
+"""A reward machine bound to regions of a plane: the rules of an environment with stages.
 
-The stages lie side by side, as copies of the plane. An achieved goal is
-(x + stage · width, y, done), so curricula and reports tell stages apart as they do any two places.
+A stage is a state of the machine. The stages lie side by side, as copies of the plane. An achieved
+goal is (x + stage · width, y, done), so curricula and reports tell stages apart as they do any two
+places.
 """
 
 import re

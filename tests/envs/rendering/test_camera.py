@@ -30,7 +30,7 @@ import numpy as np
 from goal_curriculum.envs.rendering.camera import Camera
 from goal_curriculum.envs.external.world import open_env
 from goal_curriculum.envs.mjcf.world import MjcfWorld
-from goal_curriculum.envs.rendering.video import Clip, Stage
+from goal_curriculum.envs.rendering.video import Clip, SceneView
 
 def colours(image):
     "Whether it has pure red, green and blue."
@@ -39,9 +39,9 @@ def colours(image):
     return [bool((is_pure & (image.argmax(axis=2) == c)).any()) for c in range(3)]
 
 def drawn(world, row):
-    task, stage = world.test_tasks()[row : row + 1], Stage(world)
-    with closing(stage.renderer()) as renderer:
-        frame = next(stage.frames(renderer, [Clip(task.starts, 0.1, task.goals[0], False)]))
+    task, view = world.test_tasks()[row : row + 1], SceneView(world)
+    with closing(view.renderer()) as renderer:
+        frame = next(view.frames(renderer, [Clip(task.starts, 0.1, task.goals[0], False)]))
     photo = Camera(world, "scene", 64).images(task.starts)[0]
     assert colours(frame) == colours(photo), (colours(frame), colours(photo))
     return colours(photo)

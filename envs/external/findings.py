@@ -1,0 +1,58 @@
+"""What the checks found out about a user's env."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from goal_curriculum.core.arrays import Floats
+from goal_curriculum.core.protocols import Capabilities, Capability
+from goal_curriculum.core.rules import GoalRules
+
+PROVED_BY: dict[Capability, str] = {
+    "set_goals": "goals",
+    "restore_states": "states",
+    "solved_state": "solved_state",
+}
+ESSENTIAL = ("interface", "time_limit", "seeding", "copies", "options", "success")
+
+Status = Literal["ok", "absent", "failed"]
+
+
+class Finding(NamedTuple):
+    question: str
+    status: Status
+    note: str
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    findings: dict[str, Finding]
+    horizon: int
+    rules: GoalRules | None
+    repeats: float = 1.0
+    """The env's steps in one step of its wrappers."""
+    places: Floats | None = None
+    """The goals that random episodes achieved."""
+    sound_limit: float = np.inf
+    reward_limit: float = np.inf
+    """An observation or a reward as large as its limit comes from a blow-up."""
+    reads_last_step: bool = False
+    """An episode's success is its last step's. Otherwise any step counts, but for a held goal."""
+    reports_last_step_only: bool = False
+    """On earlier steps the env does not say whether it is at its goal."""
+
+    def lack(self, name: str) -> str:
+        """What to mend for that check to pass; empty if it does."""
+        return "" if self.findings[name].status == "ok" else self.findings[name].note
+
+    @property
+    def capabilities(self) -> Capabilities:
+        """As far as the checks can tell them."""
+        notes = {name: self.lack(check) for name, check in PROVED_BY.items()}
+        return Capabilities(missing={name: note for name, note in notes.items() if note})
+
+    @property
+    def obstacle(self) -> str:
+        """What keeps every generator from this env, if anything."""
+        return next((note for name in ESSENTIAL if (note := self.lack(name))), "")

@@ -1,0 +1,179 @@
+"""Playing a user's env, to measure its time limit, its scale and what it does at its goal."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any, Literal
+
+import gymnasium as gym
+import numpy as np
+
+from goal_curriculum.core.arrays import Floats
+from goal_curriculum.core.errors import InputError
+from goal_curriculum.core.protocols import Sizes
+from goal_curriculum.core.rules import GoalRules
+from goal_curriculum.core.wrappers.reset import (
+    ResetWrapper,
+    Step,
+    attribute,
+    clocks_of,
+    horizon_of,
+    is_new_goal,
+    success_in,
+)
+from goal_curriculum.core.wrappers.space_adapter import SpaceAdapter, bounds_of, spaces_of
+from goal_curriculum.envs.external.findings import CheckResult
+from goal_curriculum.envs.external.sources import EnvSource
+
+MAX_HORIZON = 10_000
+SHORT_ROLLOUT = 5
+RESETS = 30
+RANDOM_STEPS = 300
+"""Whole random episodes are played until there are this many steps."""
+BLOW_UP = 1e5
+"""How many times larger than those of random episodes a value must be to count as diverged."""
+
+Ending = Literal["goes on", "sets a new goal", "ends", "tells at the end", "unknown"]
+
+
+def ending_of(episodes: Iterable[list[Step]], sizes: Sizes, rules: GoalRules) -> Ending:
+    """The steps' observations are flat. An env that passes its goal without a word, and then
+    reports success when time runs out, "tells at the end"."""
+    shown: set[Ending] = set()
+    is_silent = has_told = False
+    for steps in episodes:
+        seen, _, terminated, truncated = map(np.array, zip(*(s[:4] for s in steps), strict=True))
+        said = np.array([success_in(step[4]) for step in steps])
+        goals, going = seen[:, sizes.desired], ~(terminated.astype(bool) | truncated.astype(bool))
+        if said.any() and is_new_goal(goals[-1], goals[0]):
+            shown.add("sets a new goal")
+        elif (said & going)[:-1].any():
+            shown.add("goes on")
+        elif said[-1] and not (going[-1] or truncated[-1]):
+            shown.add("ends")
+        is_silent |= (rules.judge(seen[:, sizes.achieved], goals).reached & going & ~said).any()
+        has_told |= said[-1] and truncated[-1]
+    if is_silent and has_told:
+        shown.add("tells at the end")
+    order: tuple[Ending, ...] = "sets a new goal", "goes on", "ends", "tells at the end"
+    return next((ending for ending in order if ending in shown), "unknown")
+
+
+def require_finite(values: Iterable[Floats], seed: int, start: Floats | None = None) -> None:
+    """Of what a reset gave."""
+    if not all(np.isfinite(each).all() for each in values):
+        placed = "" if start is None else f", then set_state({start.round(4).tolist()}),"
+        raise InputError(f"the env's reset(seed={seed}){placed} gave values that are not finite")
+
+
+class Probe:
+    """Plays episodes with flat observations, and notes what they show in `found`."""
+
+    space_adapter: SpaceAdapter
+    sizes: Sizes
+    reset_wrapper: ResetWrapper
+    """The first check sets these three."""
+
+    def __init__(self, source: EnvSource, second: gym.Env | None) -> None:
+        self.source, self.env, self.second = source, source.make(), second
+        self.is_current = source.task_version > 1
+        self.found = CheckResult({}, 0, None)
+        self.episodes: list[list[Step]] = []
+        """Of random actions."""
+
+    def _note(self, **facts: Any) -> None:
+        self.found = replace(self.found, **facts)
+
+    def _passed(self, name: str) -> bool:
+        return self.found.findings[name].status == "ok"
+
+    def _flat(self, observation: Any) -> Floats:
+        return np.concatenate(list(self.space_adapter.flat_observation(observation).values()))
+
+    def _reset(self, seed: int, start: Floats | None = None, goal: Floats | None = None) -> Floats:
+        self.reset_wrapper.start, self.reset_wrapper.goal = start, goal
+        first = self._flat(self.env.reset(seed=seed)[0])
+        require_finite([first], seed, start)
+        return first
+
+    def _play(
+        self,
+        steps: int,
+        seed: int = 0,
+        scale: float = 1.0,
+        before_step: Callable[[Floats], None] = lambda action: None,
+    ) -> list[Step]:
+        """The same random actions each time, until the episode ends."""
+        played: list[Step] = []
+        rng = np.random.default_rng(seed)
+        for action in rng.uniform(-scale, scale, (steps, self.sizes.action)):
+            before_step(action)
+            step = self.env.step(self.space_adapter.env_actions(action))
+            # A wrapper that repeats actions adds up the rewards of several steps.
+            paid = self.reset_wrapper.paid if self.found.repeats > 1 else step[1]
+            played.append((self._flat(step[0]), paid, *step[2:]))
+            if step[2] or step[3]:
+                break
+        return played
+
+    def _counted_horizon(self) -> int | None:
+        """Wrappers above a `TimeLimit` may take several of its steps at once, or some in reset."""
+        self._reset(0)
+        before, steps = clocks_of(self.env), 0
+        for steps in range(1, 4 * SHORT_ROLLOUT):
+            if any(self._play(1, seed=steps)[0][2:4]):
+                break
+            after = clocks_of(self.env)
+            paces = [
+                (now - then) / steps for (then, _), (now, _) in zip(before, after, strict=True)
+            ]
+        if not before or steps == 1 or not all(paces):
+            return horizon_of(self.env)
+        self._note(repeats=max(paces))
+        clocks = zip(before, paces, strict=True)
+        return min(math.ceil((limit - used) / pace) for (used, limit), pace in clocks)
+
+    def _play_episodes(self, length: int, total: int) -> None:
+        episodes = self.episodes
+        while len(episodes) < RESETS and sum(map(len, episodes)) < total:
+            self._reset(len(episodes))
+            episodes.append(self._play(length, seed=len(episodes)))
+
+    def _probed_horizon(self, most: int) -> int:
+        """The length of the longest random episodes, if several were truncated at just that."""
+        self._play_episodes(most, 3 * MAX_HORIZON)
+        ends = [(len(steps), bool(steps[-1][3])) for steps in self.episodes]
+        longest = max(ends)[0]
+        return longest if ends.count((longest, True)) >= 3 else 0
+
+    def _note_sizes(self) -> None:
+        """How large sound values are. Bounds near float32's greatest value stand for none."""
+        steps = [step for episode in self.episodes for step in episode]
+        seen = np.nan_to_num([step[0] for step in steps])
+        sizes = np.abs(seen).max(axis=1), np.abs(np.nan_to_num([float(s[1]) for s in steps]))
+        usual, reward = (max(1.0, float(np.quantile(s, 0.95, method="lower"))) for s in sizes)
+        bounds = np.abs(np.hstack([bounds_of(space) for space in spaces_of(self.env).values()]))
+        limit = max(BLOW_UP * usual, 2 * bounds[bounds < 1e15].max(initial=0))
+        places = seen[sizes[0] < limit, self.sizes.achieved]
+        self._note(sound_limit=limit, reward_limit=BLOW_UP * reward, places=places)
+
+    def _ending(self, rules: GoalRules) -> Ending:
+        """Random actions seldom succeed, so the goal is put in their way, or the start on it."""
+        episodes = list(self.episodes)
+        for steps in 1, SHORT_ROLLOUT, self.found.horizon:
+            if self._passed("goals"):
+                self._reset(1)
+                goal = self._play(steps)[-1][0][self.sizes.achieved]
+                self._reset(1, goal=goal)
+                episodes.append(self._play(min(steps + 2, self.found.horizon)))
+            elif self._passed("solved_state"):
+                episodes.append(self._stay_solved(min(steps + 2, self.found.horizon)))
+            if (ending := ending_of(episodes, self.sizes, rules)) != "unknown":
+                break
+        return ending
+
+    def _stay_solved(self, steps: int) -> list[Step]:
+        self._reset(1)
+        solved = np.array(attribute(self.env, "solved_state")())
+        set_state = attribute(self.env, "set_state")
+        return self._play(steps, scale=1e-3, before_step=lambda _: set_state(solved.copy()))

@@ -1,0 +1,91 @@
+"""The settings of the built-in environments."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from goal_curriculum.core.errors import require
+from goal_curriculum.core.sections import Section, bounded
+from goal_curriculum.envs.mazes.maze_file import GENERATED, MAX_SIDE, MAZE_NAMES
+
+
+@dataclass(frozen=True, kw_only=True)
+class MazeSettings(Section):
+    """Which maze the body is in."""
+
+    maze: str = field(default="u", metadata={"copy_as": "maze.txt", "names": MAZE_NAMES})
+    """spiral, u, rooms, generated, or a text file: # wall, . free, O origin, G goal."""
+    maze_size: int = bounded(15, 5, MAX_SIDE)
+    """Cells along each side of a generated maze, its border included. An odd number."""
+    maze_seed: int = bounded(0, 0, 2**63 - 1)
+    """Which generated maze it is."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.maze_size % 2, f"maze_size must be odd, got {self.maze_size}")
+        require(
+            self.maze.lower() == GENERATED or (self.maze_size, self.maze_seed) == (15, 0),
+            f"maze_size and maze_seed have no effect here; they need --maze {GENERATED}",
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class StageSettings(MazeSettings):
+    """The maze, and the reward machine that says in which order to visit its regions."""
+
+    machine: str = field(default="visit", metadata={"copy_as": "machine.txt", "names": ("visit",)})
+    """A reward machine's text file, or visit: a, then b, then c, and never x."""
+    regions: str = "a(8, 0) b(0, 8) c(8, 8) x(4, 4, 1.2)"
+    """Where each of its propositions is true: name(x, y) or name(x, y, radius)."""
+    shaping: float = bounded(0.0, 0, 0.999)
+    """Reward progress through the machine, by potentials with this discount, such as 0.9."""
+    horizon: int = bounded(0, 0, 100_000)
+    """Steps per episode. 0 allows a way across the maze for each edge that must be taken."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class GridSettings(Section):
+    """The random grids."""
+
+    grid_size: int = bounded(10, 4, 32)
+    """Cells along each side, the border included."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArmSettings(Section):
+    """How often the arm is controlled."""
+
+    action_repeat: int = 10
+    """Physics steps of 0.01 s per action. An episode lasts 5 s, so this must divide 500."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(
+            self.action_repeat >= 1 and 500 % self.action_repeat == 0,
+            f"action_repeat must divide 500, as 1, 5 and 10 do; got {self.action_repeat}",
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PointNdSettings(Section):
+    """The space that the point moves in."""
+
+    dimensions: int = bounded(6, 2, 6)
+    """From 2 to 6. Each one more makes the feasible part of the goal box 17 times smaller."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class VariantSettings(Section):
+    """Where the starts and goals are drawn."""
+
+    variant: Literal["vanilla", "fixobj", "interval"] = "interval"
+    """As in gymnasium-robotics; with the object's start narrowed; or with the goals narrowed too,
+    and far from the starts."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.variant in ("vanilla", "fixobj", "interval"), f"no variant {self.variant!r}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoSettings(Section):
+    """This environment has no settings."""
