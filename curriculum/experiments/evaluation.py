@@ -33,7 +33,7 @@ def evaluate_run(
     )
     return {
         "success": float(episodes.success.mean()),
-        **({} if starts or goals else world.scene().success_by_part(episodes.success)),
+        **({} if starts or goals else world.visuals.scene().success_by_part(episodes.success)),
         "tasks": len(episodes),
         "solved": episodes.success.tolist(),
         "lengths": episodes.lengths.tolist(),

@@ -42,7 +42,7 @@ class RunLogger(Stateful):
         self, world: World, generator: StateGenerator, diagnostics: tuple[str, ...] = ()
     ) -> None:
         self._world, self._generator, self._diagnostics = world, generator, diagnostics
-        self._scene = world.scene()
+        self._scene = world.visuals.scene()
         self.rows = 0
         self.last_row: ProgressRow = {}
         self._evaluation_steps, self._evaluation_seconds = 0, 0.0

@@ -12,7 +12,6 @@ from pathlib import Path
 from goal_curriculum.core.errors import InputError, require
 from goal_curriculum.core.protocols import World
 from goal_curriculum.core.run_folder import RunFolder
-from goal_curriculum.envs.external.world import is_own_env
 from goal_curriculum.experiments.distributed.cluster import connected
 from goal_curriculum.experiments.experiment import Experiment
 from goal_curriculum.experiments.loop import stop_requests, train_to_budget
@@ -63,9 +62,9 @@ def _free_folder(run: RunSettings) -> RunFolder:
 
 def _describe(folder: RunFolder, world: World) -> None:
     """Write what lets the report and the policy do without the simulator."""
-    folder.write_scene(world.scene())
-    if is_own_env(world):
-        folder.write_spaces(world.space_adapter)
+    folder.write_scene(world.visuals.scene())
+    if adapter := world.capabilities.space_adapter:
+        folder.write_spaces(adapter)
 
 
 def resume_run(

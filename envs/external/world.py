@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self, TypeGuard
+from typing import Any, Self
 
 import numpy as np
 from scipy.spatial.distance import pdist
@@ -13,7 +13,7 @@ from goal_curriculum.core.arrays import Bools, Floats, is_inside
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.files.scene import Scene
 from goal_curriculum.core.observation_spec import ObservationSpec
-from goal_curriculum.core.protocols import Capabilities, Obstacles, World
+from goal_curriculum.core.protocols import Capabilities, Obstacles
 from goal_curriculum.core.rules import GoalRules
 from goal_curriculum.core.tasks import Part, Tasks
 from goal_curriculum.core.wrappers.reset import as_flags, attribute
@@ -252,8 +252,3 @@ class EnvWorld(BaseWorld):
         return scene_of(
             self._box, self.axes, self.varies, shared[0], self.goal_radius, self.obstacles
         )
-
-
-def is_own_env(world: World) -> TypeGuard[EnvWorld]:
-    """Whatever senses it is seen through."""
-    return isinstance(world.bare, EnvWorld)

@@ -71,7 +71,7 @@ def test_the_ways_to_save_them_give_the_same(u_maze, arrays):
             {"states": np.where(STATES[7, 0] == STATES, np.inf, STATES)},
             "states: row 7 is not finite",
         ),
-        ({"goals": [4, 0]}, "goals: that of step 0 is no goal of this task"),
+        ({"goals": [4, 0]}, "goals: that of step 0 is no goal of this environment"),
         ({"States": STATES}, "two arrays are named states"),
     ],
 )

@@ -162,10 +162,6 @@ class Sandbox(Stateful, Generic[Space]):
         simulate_policy(self.space, self.policy, origins, rng, steps, ends)
         return np.concatenate(visits.states)
 
-    def walkers(self, count: int) -> Simulators:
-        """Simulators for a generator's own walks, whose steps it must `charge`."""
-        return self._walk_dynamics.simulators(count)
-
     def walk(self, origins: Tasks, steps: int, actor: Actor, kill_radius: float = np.inf) -> Floats:
         """The states visited after leaving each origin.
 

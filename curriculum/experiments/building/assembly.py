@@ -16,7 +16,7 @@ from goal_curriculum.experiments.building.compatibility import chosen_part, requ
 from goal_curriculum.experiments.building.cores import physics_threads
 from goal_curriculum.experiments.building.registry import GENERATORS
 from goal_curriculum.experiments.settings.resolution import Settings
-from goal_curriculum.generators.composite.paired import FilledIn, FromOwnStarts, PairedGenerator
+from goal_curriculum.generators.composite.paired import FilledIn, PairedGenerator
 from goal_curriculum.generators.composite.several import SeveralGenerators
 from goal_curriculum.generators.simple import UniformGenerator
 
@@ -89,5 +89,5 @@ def build_generator(
         )
     generator = entry.build(sandbox, settings.generator, seed)
     if world.capabilities.draws_starts and not entry.draws_tasks:
-        return FromOwnStarts(UniformGenerator(world.sample_tasks, seed.spawn(1)[0]), generator)
+        return FilledIn(UniformGenerator(world.sample_tasks, seed.spawn(1)[0]), generator)
     return generator

@@ -108,6 +108,3 @@ class FilledIn(_Pair):
             chosen.starts if chosen.starts.size and "starts" in self._parts else drawn.starts,
             chosen.goals if chosen.goals.size and "goals" in self._parts else drawn.goals,
         )
-
-
-FromOwnStarts = FilledIn

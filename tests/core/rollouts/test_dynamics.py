@@ -79,6 +79,7 @@ def test_a_plain_object_serves_walks_trials_and_training_and_resumes():
     trials = sandbox.rollout(gc.Tasks.of([[1.0], [8.0]], [0.0]), 1, rng)
     assert (trials.success.tolist(), trials.lengths.tolist()) == ([True, False], [2, 10])
     exploration = gc.BatchedGoalStartExploration(wire, gc.ArchiveGenerator(sandbox, seed=0), 4)
+    exploration.generator.prepare()
     assert exploration.collect(Leftwards(), rng, 25)[1].success.any()
     assert sandbox.steps["walks"] > 0
     other = gc.BatchedGoalStartExploration(wire, gc.FixedGenerator(wire.nominal_task()), 4)
