@@ -70,7 +70,7 @@ def test_an_env_from_any_function_trains_evaluates_and_resumes_exactly(lines, ki
 
 def test_different_lambdas_are_recorded_as_different_envs(lines):
     def name(goal):
-        return gc.train(lambda: lines.make(goals=(goal,)), **OF_ENV).settings["env"]["env"]
+        return gc.train(lambda: lines.make(goals=(goal, goal)), **OF_ENV).settings["env"]["env"]
 
     assert name(3) == name(3) != name(4)
 

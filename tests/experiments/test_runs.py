@@ -18,11 +18,14 @@ import torch
 from goal_curriculum import load_policy
 from goal_curriculum.algos.on_policy.trpo import Trpo
 from goal_curriculum.core.files.snapshots import load_snapshot
+from goal_curriculum.core.rollouts.rollout import rollout
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.envs.physics.simulators import MujocoSimulators
+from goal_curriculum.experiments import saving
 from goal_curriculum.experiments.building.learners import LEARNERS
 from goal_curriculum.experiments.building.registry import GENERATORS
 from goal_curriculum.experiments.cli.commands import main
+from goal_curriculum.experiments.experiment import Experiment
 from goal_curriculum.experiments.settings.resolution import load_settings
 from goal_curriculum.experiments.settings.sources import PRESETS
 
@@ -56,6 +59,16 @@ def tiny_maze(scratch_folder):
 
 
 @pytest.fixture
+def brief_tests(monkeypatch):
+    """Test episodes of three steps, where their outcome is not what is checked."""
+
+    def brief(world, policy, tasks, **options):
+        return rollout(world, policy, tasks, limits=np.full(len(tasks), 3), **options)
+
+    monkeypatch.setattr(saving, "rollout", brief)
+
+
+@pytest.fixture
 def succeed(cli):
     def call(*words):
         result = cli(*words)
@@ -82,6 +95,7 @@ def everything_in(path):
     return timeless(files | text | {"result": folder.read_result()})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "choice",
     [
@@ -157,15 +171,16 @@ def everything_in(path):
     ],
     ids=lambda choice: "-".join(str(word).strip("-") for word in choice),
 )
-def test_resuming_gives_the_same_run_as_never_stopping(succeed, choice):
+def test_resuming_gives_the_same_run_as_never_stopping(succeed, brief_tests, choice):
     first, total = (14_000, 18_000) if "goal-gan" in choice else (6_300, 12_000)
     np.savez(
         "shown.npz", states=np.linspace([0, 0, 0, 0], [2, 0, 0, 0], 30), actions=np.ones((30, 2))
     )
     if {"ddpg", "hrm"} & set(choice):
         choice = *choice, "--updates-per-step", 0.01, "--minibatch", 16, "--buffer-steps", 5000
-    succeed(*SMALL, *choice, "--steps", total, "--out", "whole")
-    succeed(*SMALL, *choice, "--steps", first, "--out", "parts")
+    flags = *SMALL, "--simulations", 32, "--batch-steps", 1024, "--threads", 1, *choice
+    succeed(*flags, "--steps", total, "--out", "whole")
+    succeed(*flags, "--steps", first, "--out", "parts")
     for name in "maze.txt", "shown.npz":  # The run has its own copies.
         Path(name).unlink()
     shutil.move("parts", "moved")
@@ -173,8 +188,9 @@ def test_resuming_gives_the_same_run_as_never_stopping(succeed, choice):
     np.testing.assert_equal(everything_in("moved"), everything_in("whole"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["arm-key", "point-nd"])
-def test_the_other_simulators_resume_exactly_too(succeed, task):
+def test_the_other_simulators_resume_exactly_too(succeed, brief_tests, task):
     flags = (
         "run",
         task,
@@ -193,6 +209,7 @@ def test_the_other_simulators_resume_exactly_too(succeed, task):
     np.testing.assert_equal(everything_in("parts"), everything_in("whole"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "generator"),
     [
@@ -202,7 +219,7 @@ def test_the_other_simulators_resume_exactly_too(succeed, task):
         ("wheeled-arm", "mega"),
     ],
 )
-def test_the_robots_resume_exactly(succeed, monkeypatch, task, generator):
+def test_the_robots_resume_exactly(succeed, brief_tests, monkeypatch, task, generator):
     monkeypatch.setattr("goal_curriculum.envs.robotics.base.TEST_TASKS", 4)
     monkeypatch.setattr("goal_curriculum.generators.hgg.generator.SPAN_TASKS", 4)
     flags = "run", task, "--generator", generator, "--simulations", 2, "--batch-steps", 130
@@ -275,11 +292,12 @@ def test_every_simulated_step_is_counted_and_the_budget_holds(succeed, monkeypat
 
 @pytest.mark.slow
 @pytest.mark.parametrize("preset", PRESETS)
-def test_every_preset_trains(succeed, monkeypatch, preset):
+def test_every_preset_trains(succeed, brief_tests, monkeypatch, preset):
     monkeypatch.setattr("goal_curriculum.envs.robotics.base.TEST_TASKS", 8)
     monkeypatch.setattr("goal_curriculum.generators.hgg.generator.SPAN_TASKS", 8)
-    run = load_settings(preset).run
-    budget = "--steps", 44_000, "--batch-steps", 8000
+    run = (settings := load_settings(preset)).run
+    steps = min(Experiment(settings).generator.planned_steps() + 2100, 44_000)
+    budget = "--steps", steps, "--batch-steps", 1024, "--threads", 1
     if run.learner == "ddpg":
         budget = "--steps", 600, "--simulations", 2, "--batch-steps", 200, "--warmup-steps", 500
     if run.learner == "ppo":
@@ -318,6 +336,7 @@ def test_the_last_batches_can_be_interrupted(cli, succeed, monkeypatch):
     np.testing.assert_equal(everything_in("parts"), everything_in("whole"))
 
 
+@pytest.mark.slow
 def test_the_arms_two_test_parts_are_reported_apart_and_together(succeed):
     out = succeed("run", "arm-ring", "--steps", 30_000, "--out", "run").out
     result, scores = (
@@ -334,7 +353,7 @@ def test_the_arms_two_test_parts_are_reported_apart_and_together(succeed):
 
 @pytest.mark.slow
 def test_the_default_learns_the_u(succeed):
-    succeed("run", "--maze", "u", "--steps", 1_500_000, "--out", "run")
+    succeed("run", "--maze", "u", "--steps", 600_000, "--out", "run")
     rows = RunFolder("run").read_progress()
     assert rows[0]["success"] < 0.1
     assert rows[-1]["success"] > 0.75
@@ -380,7 +399,7 @@ def test_a_loaded_policy_is_not_scrambled_by_a_goal_that_it_never_saw_vary(train
     np.testing.assert_allclose(actions[0], actions[1], atol=1e-6)
 
 
-def test_body_overrides_a_file_that_names_no_task(succeed):
+def test_body_overrides_a_file_that_names_no_task(succeed, brief_tests):
     Path("run.toml").write_text("steps = 64\nsimulations = 8")
     succeed("run", "run.toml", "--body", "ant", "--maze", "maze.txt")
     assert Path("runs/ant-maze-archive-seed0/report.html").exists()
