@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 from goal_curriculum.core.files.snapshots import save_snapshot
 from goal_curriculum.core.rollouts.rollout import rollout
@@ -26,9 +27,9 @@ OnSave = Callable[[], None] | None
 """Called whenever the checkpoint and the report have been written."""
 
 
-def save_checkpoint(experiment: Experiment, logger: RunLogger, folder: RunFolder) -> None:
+def save_checkpoint(experiment: Experiment, logger: RunLogger, path: Path) -> None:
     parts = {"experiment": experiment.snapshot(), "journal": logger.snapshot()}
-    save_snapshot(folder.checkpoint, parts)
+    save_snapshot(path, parts)
 
 
 class RunSaver:
@@ -46,6 +47,7 @@ class RunSaver:
         self._rows_to_keep: int | None = logger.rows
         self._unwritten: deque[tuple[ProgressRow, Frame]] = deque()
         self._tensorboard: TensorBoardWriter | None = None
+        self._held_checkpoint = folder.path / ".held.partial.npz"
         self._save_at = 0.0
 
     @property
@@ -76,11 +78,11 @@ class RunSaver:
             self._save_at = began + max(SAVE_SECONDS, (time.monotonic() - began) / SAVE_SHARE)
 
     def save_checkpoint(self) -> None:
-        """A checkpoint counts on the rows before it, so there is none while rows are held back."""
+        """A checkpoint counts on the rows before it, so it is held back with them."""
         if self._may_replace:
             self._write_rows()
-        if not self._unwritten:
-            save_checkpoint(self.experiment, self.logger, self._folder)
+        path = self._held_checkpoint if self._unwritten else self._folder.checkpoint
+        save_checkpoint(self.experiment, self.logger, path)
 
     @property
     def _may_replace(self) -> bool:
@@ -117,7 +119,10 @@ class RunSaver:
             row, _ = self._unwritten.popleft()
             if self._tensorboard:
                 self._tensorboard.add(row)
+        if self._held_checkpoint.exists():
+            self._held_checkpoint.replace(self._folder.checkpoint)
 
     def close(self) -> None:
+        self._held_checkpoint.unlink(missing_ok=True)
         if self._tensorboard:
             self._tensorboard.close()

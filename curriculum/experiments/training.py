@@ -47,7 +47,7 @@ def start_run(
             with folder.set_up() as first:
                 copy_inputs(first, settings)
                 _describe(first, experiment.world)
-                save_checkpoint(experiment, logger, first)
+                save_checkpoint(experiment, logger, first.checkpoint)
                 experiment.policy.save(first.policy)
                 first.write_result(logger.result("running"))
             train_to_budget(RunSaver(experiment, logger, folder, on_save), stop)
