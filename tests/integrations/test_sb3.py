@@ -29,6 +29,7 @@ def test_each_episode_has_its_own_task_and_is_credited_to_it_once(lines, kind):
     assert len({number for number, *_ in played}) == len(played)
 
 
+@pytest.mark.slow
 def test_ppo_saves_the_curriculum_with_the_model_and_its_report_goes_on(lines):
     def made():
         curriculum = gc.Curriculum(lines.make, "archive", settings=FEW_TESTS, out="run")
@@ -52,6 +53,7 @@ def test_ppo_saves_the_curriculum_with_the_model_and_its_report_goes_on(lines):
     assert (len(steps), steps[-1]) == (6, 1200)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", [PPO, SAC, DQN])
 def test_the_callback_lends_the_critic_to_hgg(lines, algorithm):
     import grid_env

@@ -20,7 +20,7 @@ WRITTEN_LAST = "progress.csv", "policy.npz", "checkpoint.npz", "report.html", "r
 
 
 class FolderDiff(NamedTuple):
-    """How a run folder has changed since the last parcel."""
+    """How a run folder has changed since the last diff."""
 
     written: Files
     removed: list[str]
@@ -56,28 +56,28 @@ def resume_entry(folder: RunFolder, address: str = "", on_save: OnSave = None) -
     return resume_run(folder.path, env=env, generator=generator, address=address, on_save=on_save)
 
 
-def train_away(files: Files, code: Code, resumes: bool) -> Iterator[FolderDiff]:
+def train_remotely(files: Files, code: Code, resumes: bool) -> Iterator[FolderDiff]:
     """Start a run from its packed settings, or resume it from its folder's contents, and give a
-    parcel after each checkpoint."""
+    diff after each checkpoint."""
     code.install()
     with tempfile.TemporaryDirectory() as scratch:
         place, diffs = Path(scratch, "run"), queue.Queue[FolderDiff | BaseException | None](1)
         settings = unpacked(files, place if resumes else Path(scratch, "inputs"))
-        shipped = stamps_of(place)
+        synced = stamps_of(place)
 
-        def ship() -> None:
-            nonlocal shipped
-            before, shipped = shipped, stamps_of(place)
-            changed = [name for name in shipped if shipped[name] != before.get(name)]
+        def sync() -> None:
+            nonlocal synced
+            before, synced = synced, stamps_of(place)
+            changed = [name for name in synced if synced[name] != before.get(name)]
             written = {name: (place / name).read_bytes() for name in changed}
-            diffs.put(FolderDiff(written, [name for name in before if name not in shipped]))
+            diffs.put(FolderDiff(written, [name for name in before if name not in synced]))
 
         def train() -> None:
             try:
                 if resumes:
-                    resume_entry(RunFolder(place), on_save=ship)
+                    resume_entry(RunFolder(place), on_save=sync)
                 else:
-                    start_run(settings, place, on_save=ship)
+                    start_run(settings, place, on_save=sync)
                 diffs.put(None)
             except BaseException as error:
                 diffs.put(error)

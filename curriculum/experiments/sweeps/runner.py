@@ -18,7 +18,7 @@ from goal_curriculum.experiments.distributed.cluster import connected
 from goal_curriculum.experiments.distributed.sent_code import code_of, names_in
 from goal_curriculum.experiments.settings.run_inputs import copy_inputs, packed, write_settings
 from goal_curriculum.experiments.settings.sources import flat_table, read_table
-from goal_curriculum.experiments.sweeps.folder_sync import contents_of, resume_entry, train_away
+from goal_curriculum.experiments.sweeps.folder_sync import contents_of, resume_entry, train_remotely
 from goal_curriculum.experiments.sweeps.sweep_files import GridEntry
 from goal_curriculum.experiments.training import start_run
 from goal_curriculum.reports.groups import NOT_STARTED
@@ -57,7 +57,7 @@ def _forget_no_start(folder: RunFolder) -> None:
         record.parent.rmdir()
 
 
-def _mark(folder: RunFolder, status: str, **more: str) -> None:
+def _record_status(folder: RunFolder, status: str, **more: str) -> None:
     """Say how a run ended, for a worker that could not."""
     with suppress(InputError, OSError):  # It may have no result yet, or no test to report.
         if (result := folder.read_result())["status"] != "finished":
@@ -150,7 +150,7 @@ class Sweep:
             return
         running: dict[Any, _Job] = {}
         with connected(address, cpus) as ray:
-            self._ray, self._task = ray, ray.remote(train_away)
+            self._ray, self._task = ray, ray.remote(train_remotely)
             try:
                 while waiting or running:
                     # Only what can start is sent, since a run to resume brings its checkpoint.
@@ -163,7 +163,7 @@ class Sweep:
             finally:
                 for stream, job in running.items():
                     ray.cancel(stream, force=True)
-                    _mark(job.folder, "interrupted")
+                    _record_status(job.folder, "interrupted")
                     job.lock.release()
 
     def _has_work(self, job: _Job) -> bool:
@@ -206,7 +206,7 @@ class Sweep:
         return {task.remote(files, code, resumes): job}
 
     def _receive(self, job: _Job, stream: Any, waiting: deque[_Job]) -> bool:
-        """Take the stream's next parcel. False if it has ended."""
+        """Take the stream's next diff. False if it has ended."""
         errors = self._ray.exceptions
         try:
             self._ray.get(next(stream)).apply(job.folder)
@@ -227,7 +227,7 @@ class Sweep:
         return False
 
     def _fail(self, job: _Job, reason: str) -> None:
-        _mark(job.folder, "failed", error=reason)
+        _record_status(job.folder, "failed", error=reason)
         self._end(job, reason)
 
     def _end(self, job: _Job, failure: str = "") -> None:

@@ -17,7 +17,7 @@ import pytest
 from goal_curriculum.algos.on_policy.minibatches import Minibatches
 from goal_curriculum.core.errors import InputError
 from goal_curriculum.core.run_folder import RunFolder
-from goal_curriculum.experiments import cluster as cluster_module
+from goal_curriculum.experiments.distributed import cluster as cluster_module
 from goal_curriculum.experiments.distributed.cluster import connected, private_instance
 from goal_curriculum.experiments.experiment import Experiment
 from goal_curriculum.experiments.settings.resolution import load_settings
@@ -26,7 +26,15 @@ from goal_curriculum.experiments.sweeps import runner as sweeps
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("ray")]
 
 SMALL = {"maze": "u", "simulations": 16, "batch_steps": 1024}
-GRID = 'preset = "point-maze"\nmaze = "mine.txt"\nsimulations = 16\nbatch_steps = 1024\n'
+GRID = """
+preset = "point-maze"
+maze = "mine.txt"
+generator = "gated.py:Gated"
+simulations = 16
+batch_steps = 1024
+steps = 20_000
+evaluate_every = 100
+"""
 MAZE = "#####\n#O..#\n###.#\n#G..#\n#####\n"
 
 
@@ -51,21 +59,36 @@ def cluster():
     nodes.shutdown()
 
 
-def test_rollout_workers_credit_each_task_once_and_survive_a_death(cluster):
+@pytest.fixture
+def gate():
+    """The runs of `GRID` stand still, just after a checkpoint, until this file is removed."""
+    Path("mine.txt").write_text(MAZE)
+    shutil.copy(Path(__file__).parents[2] / "user_code/gated.py", "gated.py")
+    (closed := Path("closed").absolute()).touch()
+    yield closed
+    closed.unlink(missing_ok=True)
+    sys.modules.pop("gated", None)
+
+
+def assert_memories_are_those_acted_on(policy, batch):
+    memories = Minibatches(policy, batch).whole()[1].detach().numpy()
+    goes_on = batch.episode_step[1:] > 0
+    assert batch.memories[1:][goes_on].any()
+    np.testing.assert_allclose(batch.memories[1:][goes_on], memories[:-1][goes_on], atol=1e-5)
+
+
+def test_rollout_workers_credit_each_task_once_report_memories_and_survive_a_death(cluster):
     with connected(cluster.address) as ray:
         flags = SMALL | {"workers": 2, "generator": "frontier", "patience": 20}
+        flags |= {"learner": "ppo", "recurrence": "lstm", "lstm_units": 4}
         experiment = Experiment(load_settings("point-maze", flags))
-        generator, remote, dealt, settled = (
-            experiment.generator,
-            experiment.exploration,
-            Counter(),
-            Counter(),
-        )
+        generator, remote = experiment.generator, experiment.exploration
+        issued, settled = Counter(), Counter()
         propose, update, withdraw = generator.propose, generator.update, generator.withdraw
 
         def counted_propose(count):
             tasks = propose(count)
-            dealt.update(tasks.ids.tolist())
+            issued.update(tasks.ids.tolist())
             return tasks
 
         generator.propose = counted_propose
@@ -79,6 +102,8 @@ def test_rollout_workers_credit_each_task_once_and_survive_a_death(cluster):
                 ray.kill(victim)
             batch, episodes = remote.collect(experiment.learner.explorer, rng, 64)
             assert batch.rewards.shape == (64, 16)
+            if iteration == 0:
+                assert_memories_are_those_acted_on(experiment.trained, batch)
             goes_on = ~(batch.terminated | batch.truncated)[:-1]
             np.testing.assert_array_equal(
                 batch.next_inputs[:-1][goes_on], batch.inputs[1:][goes_on]
@@ -88,20 +113,8 @@ def test_rollout_workers_credit_each_task_once_and_survive_a_death(cluster):
             ends += episodes.lengths[~episodes.success].tolist()
         assert remote.slots[1].actor != victim
         assert len(lost) and all(settled[task] == 1 for task in lost.tolist())
-        assert dealt == settled + Counter(remote.snapshot()["dealt"].tolist())
+        assert issued == settled + Counter(remote.snapshot()["dealt"].tolist())
         assert min(ends) < experiment.world.horizon, "the curriculum ends stalled episodes"
-
-
-def test_workers_hand_back_the_memory_that_their_policy_acted_on(cluster):
-    flags = SMALL | {"workers": 2, "learner": "ppo", "recurrence": "lstm", "lstm_units": 4}
-    with connected(cluster.address):
-        experiment = Experiment(load_settings("point-maze", flags | {"generator": "uniform"}))
-        explorer, rng = experiment.learner.explorer, np.random.default_rng(0)
-        batch, _ = experiment.exploration.collect(explorer, rng, 32)
-    memories = Minibatches(experiment.trained, batch).whole()[1].detach().numpy()
-    goes_on = batch.episode_step[1:] > 0
-    assert batch.memories[1:][goes_on].any()
-    np.testing.assert_allclose(batch.memories[1:][goes_on], memories[:-1][goes_on], atol=1e-5)
 
 
 def test_an_off_policy_run_on_workers_goes_on_without_them(cli, cluster):
@@ -190,10 +203,9 @@ def test_a_dead_address_and_another_release_of_ray_are_refused(monkeypatch):
         pass
 
 
-def test_a_sweep_survives_the_loss_of_a_node_and_a_run_that_fails(cli, cluster):
-    Path("mine.txt").write_text(MAZE)
+def test_a_sweep_survives_the_loss_of_a_node_and_a_run_that_fails(cli, cluster, gate):
     grids = "[[grid]]\nseed = [0, 1]\n[[grid]]\ngenerator = 'goal-gan'\n"
-    Path("g.toml").write_text(GRID + "steps = 300_000\nevaluate_every = 100\n" + grids)
+    Path("g.toml").write_text(GRID + grids)
     results, killed = Path("runs/g").absolute(), []
 
     def kill_when_both_have_a_checkpoint():
@@ -204,6 +216,7 @@ def test_a_sweep_survives_the_loss_of_a_node_and_a_run_that_fails(cli, cluster):
             RunFolder(path.parent).read_result() for path in results.glob("*/result.json")
         )
         cluster.second.kill_all_processes(check_alive=False, allow_graceful=False, wait=True)
+        gate.unlink()
 
     killer = threading.Thread(target=kill_when_both_have_a_checkpoint)
     killer.start()
@@ -215,7 +228,7 @@ def test_a_sweep_survives_the_loss_of_a_node_and_a_run_that_fails(cli, cluster):
     assert "goal-gan chooses goals" in result.err
     assert "goal-gan chooses goals" in (results / "comparison.html").read_text("utf-8")
 
-    for index, folder in enumerate(sorted(results.glob("*frontier*"))):
+    for index, folder in enumerate(sorted(results.glob("*gated*"))):
         assert cli("sweep", "g.toml", "--index", index, "--out", "alone").status == 0
         assert (folder / "maze.txt").read_text() == MAZE
         assert (folder / "policy.npz").read_bytes() == Path(
@@ -229,10 +242,10 @@ def test_a_sweep_survives_the_loss_of_a_node_and_a_run_that_fails(cli, cluster):
     assert before == {path: path.stat().st_mtime_ns for path in before}
 
 
-def test_a_local_sweep_can_be_stopped_and_started_again():
-    Path("mine.txt").write_text(MAZE)
-    Path("g.toml").write_text(GRID + "steps = 100_000\nevaluate_every = 100\n")
-    command = [sys.executable, "-m", "goal_curriculum", "sweep", "g.toml", "--cpus", "1"]
+def test_a_local_sweep_can_be_stopped_and_started_again(cli, gate):
+    Path("g.toml").write_text(GRID)
+    words = "sweep", "g.toml", "--cpus", "1"
+    command = [sys.executable, "-m", "goal_curriculum", *words]
     first = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
     while not list(Path("runs/g").glob("*/result.json")) and first.poll() is None:
         time.sleep(0.05)
@@ -240,7 +253,9 @@ def test_a_local_sweep_can_be_stopped_and_started_again():
     assert "Stopped" in first.communicate(timeout=100)[1]
     (folder,) = map(RunFolder, Path("runs/g").glob("*/"))
     assert not folder.read_result()["finished"]
-    second = subprocess.run(command, capture_output=True, text=True, timeout=200, check=True)
+    gate.unlink()
+    second = cli(*words)
+    assert second.status == 0, second.err
     assert folder.read_result()["finished"]
-    assert "| point-maze | frontier |" in second.stdout
+    assert "| point-maze | gated.py:Gated |" in second.out
     assert folder.path.name in folder.report.read_text()

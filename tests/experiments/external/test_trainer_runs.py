@@ -100,6 +100,7 @@ def test_a_kill_during_set_up_leaves_a_folder_that_the_program_takes_again(
     assert [row["success"] for row in gc.RunFolder.open("run").read_progress()] == [1]
 
 
+@pytest.mark.slow
 def test_an_envs_identity_is_what_it_is_and_not_how_it_was_made(lines):
     def identity(env, **options):
         (curriculum := made(env, out := f"run{len(list(Path().iterdir()))}", **options)).evaluate(
@@ -128,6 +129,7 @@ def test_an_envs_identity_is_what_it_is_and_not_how_it_was_made(lines):
     assert len({same, *map(identity, others)}) == 6
 
 
+@pytest.mark.slow
 def test_a_comparison_pools_seeds_but_neither_other_envs_nor_copies(lines, cli):
     for out, goal, seed in ("a", 4, 0), ("b", 4, 1), ("c", 5, 0):
         curriculum = made(partial(lines.make, goals=(goal, goal)), f"runs/{out}", seed=seed)
@@ -139,6 +141,7 @@ def test_a_comparison_pools_seeds_but_neither_other_envs_nor_copies(lines, cli):
     assert sorted(row.split("|")[-2].strip() for row in rows) == ["0.00", "1.00, 1.00"]
 
 
+@pytest.mark.slow
 def test_a_trainer_is_told_by_its_hyperparameters_and_wrappers_but_not_its_seed(lines):
     def trainer(out, wrapper=lambda env: env, **options):
         curriculum = made(lines.make, out)

@@ -205,6 +205,7 @@ def vec_stack(envs):
     return VecNormalize(VecFrameStack(VecMonitor(envs), 2), norm_reward=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", [PPO, RecurrentPPO])
 def test_the_callback_tests_and_values_as_a_loop_by_hand_does(make, algorithm):
     def stack(env):

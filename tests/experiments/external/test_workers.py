@@ -45,6 +45,7 @@ def test_each_episode_has_its_own_task_and_is_credited_to_it_once(lines, kind, m
     assert sorted([number for number, *_ in seen] + ledger.withdrawn) == list(range(ledger.drawn))
 
 
+@pytest.mark.slow
 def test_workers_in_other_processes_give_the_same_run(lines):
     def run(kind, **options):
         curriculum = gc.Curriculum(lines.make, "archive", seed=3)
@@ -79,6 +80,7 @@ def test_a_worker_that_is_not_served_and_an_env_that_does_not_follow_are_refused
         gc.Curriculum(lines.make())
 
 
+SLOW, WITH_TORCH = pytest.mark.slow, ("goal-gan", "self-play")
 QUICK = {
     "goal-gan": {"gan_iterations": 2, "round_steps": 500},
     "oracle": {"candidates": 5, "round_steps": 500},
@@ -97,7 +99,9 @@ def served(lines, name, **options):
     return curriculum, curriculum.connect(envs)
 
 
-@pytest.mark.parametrize("name", GENERATORS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=SLOW) if n in WITH_TORCH else n for n in GENERATORS]
+)
 def test_every_generator_serves_an_env_and_carries_on_from_its_file(lines, name):
     np.savez("shown.npz", states=np.linspace(0, 2.9, 10), goals=[3])
     curriculum, envs = served(lines, name, goals=(2, 6))

@@ -12,7 +12,7 @@ from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.experiments import saving
 from goal_curriculum.experiments.distributed.sent_code import code_of
 from goal_curriculum.experiments.settings.run_inputs import packed, write_files
-from goal_curriculum.experiments.sweeps.folder_sync import contents_of, train_away
+from goal_curriculum.experiments.sweeps.folder_sync import contents_of, train_remotely
 from goal_curriculum.experiments.sweeps.sweep_files import read_grid
 
 TINY = 'preset = "point-maze"\nmaze = "u"\nsteps = 6000\nsimulations = 16\nbatch_steps = 1024\n'
@@ -88,6 +88,7 @@ def test_a_faulty_file_is_named_with_the_cause(text, message):
         grid(text)
 
 
+@pytest.mark.slow
 def test_an_index_trains_one_entry_once_and_refuses_another_runs_folder(cli):
     Path("m.txt").write_text("#####\n#O.G#\n#####\n")
     grid(TINY.replace('"u"', '"m.txt"') + "seed = [0, 1]")
@@ -103,6 +104,7 @@ def test_an_index_trains_one_entry_once_and_refuses_another_runs_folder(cli):
     assert "another maze.txt" in cli("sweep", "g.toml", "--index", 1).err
 
 
+@pytest.mark.slow
 def test_an_entry_that_cannot_start_is_in_the_comparison_until_it_does(cli):
     (entry,) = grid(TINY.replace('maze"', 'maze-goals"') + "generator = 'late.py:Widening'")
     assert cli("sweep", "g.toml", "--index", 0).status == 2
@@ -139,17 +141,20 @@ def test_named_code_and_what_it_imports_reach_a_machine_that_has_another_version
         forget()
 
 
+@pytest.mark.slow
 def test_a_copy_that_is_cut_off_goes_on_from_its_last_checkpoint(monkeypatch):
     monkeypatch.setattr(saving, "SAVE_SECONDS", 0)
     monkeypatch.setattr(saving, "SAVE_SHARE", 1e9)
     (entry,) = grid(TINY)
     whole, cut = RunFolder("whole"), RunFolder("cut")
-    for number, diff in enumerate(train_away(packed(entry.settings), code_of([]), resumes=False)):
+    for number, diff in enumerate(
+        train_remotely(packed(entry.settings), code_of([]), resumes=False)
+    ):
         diff.apply(whole)
         if number < 3:
             diff.apply(cut)
     assert cut.read_checkpoint()["experiment"]["iteration"] == 2
-    first, *rest = train_away(contents_of(cut), code_of([]), resumes=True)
+    first, *rest = train_remotely(contents_of(cut), code_of([]), resumes=True)
     assert "frames/0000000.npz" not in first.written
     for diff in first, *rest:
         diff.apply(cut)
@@ -157,11 +162,12 @@ def test_a_copy_that_is_cut_off_goes_on_from_its_last_checkpoint(monkeypatch):
     assert cut.policy.read_bytes() == whole.policy.read_bytes()
 
 
-def test_a_parcel_stays_in_its_folder():
+def test_a_sent_file_stays_in_its_folder():
     with pytest.raises(InputError, match="outside"):
         write_files({"../beside": b""}, Path("run"))
 
 
+@pytest.mark.slow
 def test_tensorboard_shows_each_row_once_across_a_resume(cli):
     words = ["--maze", "u", "--simulations", 16, "--batch-steps", 1024, "--steps", 5000]
     assert cli("run", *words, "--tensorboard", "--out", "r").status == 0
