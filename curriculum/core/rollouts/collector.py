@@ -1,35 +1,50 @@
-"""`GoalStartExploration` for a batch of simulators: how the built-in tasks train."""
+"""Training episodes in a batch of simulators, in this process or on a rollout worker."""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Floats, Ints, Snapshot
+from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
 from goal_curriculum.core.generator import StateGenerator
 from goal_curriculum.core.learning import Explorer, Policy, Transitions, policy_inputs
 from goal_curriculum.core.protocols import TaskSpace, rules_for
 from goal_curriculum.core.rollouts.dynamics import Dynamics
-from goal_curriculum.core.rollouts.trajectories import Recorder, Trajectories
+from goal_curriculum.core.rollouts.task_server import credit
+from goal_curriculum.core.rollouts.trajectories import Detail, Recorder, Trajectories
 from goal_curriculum.core.rules import RewardSettings
-from goal_curriculum.core.tasks import Episodes, Running
+from goal_curriculum.core.state import Stateful
+from goal_curriculum.core.tasks import Episodes, Running, Tasks
 
 REVIEW_EVERY = 8
+ON_WORKERS = "dealt"
+"""The only key in a snapshot of rollout workers, whose simulations are not saved."""
 
 
-class BatchedGoalStartExploration:
-    """Runs episodes side by side, each on a task from the generator.
+class Collected(NamedTuple):
+    batch: Transitions
+    finished: list[Episodes]
+    trajectories: list[Trajectories]
+    """Of the finished episodes, if they are watched."""
 
-    Episodes carry on from one `collect` to the next, so long ones are not lost at a batch's end.
+
+class Collector(Stateful):
+    """Runs episodes side by side, on tasks from any source.
+
+    Episodes carry on from one `play` to the next, so long ones are not lost at a batch's end.
     """
 
-    _EPISODE_STATE = ("_ids", "_starts", "_goals", "_inputs", "_clock", "_returns", "_success")
+    state_fields = (
+        "_ids _starts _goals _inputs clock=_episode_step _returns _success _recorder simulators"
+    )
 
     def __init__(
         self,
         space: TaskSpace,
-        generator: StateGenerator,
         simulations: int,
-        reward: RewardSettings | None = None,
+        reward: RewardSettings | None,
+        watches: Detail | None,
     ) -> None:
-        self.generator = generator
         self.rules = rules_for(space, reward)
         self.horizon = space.horizon
         self.simulators = Dynamics.of(space).simulators(simulations)
@@ -39,54 +54,51 @@ class BatchedGoalStartExploration:
         self._starts = np.zeros((simulations, self._nominal.starts.shape[1]))
         self._goals = np.zeros((simulations, space.sizes.goal))
         self._inputs: Floats = np.zeros((simulations, space.sizes.inputs), dtype=np.float32)
-        self._clock = np.zeros(simulations, dtype=np.int64)  # Zero while waiting for a task.
+        self._episode_step = np.zeros(simulations, dtype=np.int64)
+        """Zero while waiting for a task."""
         self._returns = np.zeros(simulations)
         self._success = np.zeros(simulations, dtype=bool)
-        self._recorder = (
-            Recorder(space, generator.watches, simulations) if generator.watches else None
-        )
+        self._recorder = Recorder(space, watches, simulations) if watches else None
 
-    def collect(
-        self, policy: Policy, rng: np.random.Generator, length: int, most_tasks: float = np.inf
-    ) -> tuple[Transitions, Episodes]:
-        """Take `length` steps in every simulation, and tell the generator of finished episodes.
+    def play(
+        self,
+        policy: Policy,
+        rng: np.random.Generator,
+        length: int,
+        next_tasks: Callable[[int], Tasks | None],
+        review: Callable[[Running], Bools] | None,
+    ) -> Collected:
+        """Take `length` steps in every simulation, or fewer if `next_tasks` has too few to give.
 
-        It stops short before a step that would need more than `most_tasks` new tasks in all.
+        Every few steps, `review` says which of the running episodes to truncate.
         """
-        steps, finished, paths = [], [Episodes.none()], []
+        steps, finished, trajectories = [], [], []
         explorer = policy if isinstance(policy, Explorer) else None
         for steps_left in reversed(range(length)):
-            waiting = np.flatnonzero(self._clock == 0)
-            if (most_tasks := most_tasks - len(waiting)) < 0:
-                break
-            self._begin_episodes(waiting)
+            if len(waiting := np.flatnonzero(self._episode_step == 0)):
+                if (tasks := next_tasks(len(waiting))) is None:
+                    break
+                self._begin_episodes(waiting, tasks.completed_by(self._nominal))
             if explorer:
                 explorer.begin(waiting)
             actions = policy.act(self._inputs, rng)
             step = self._step(actions, explorer.hidden_state if explorer else actions[:, :0])
-            if self.generator.reviews and steps_left % REVIEW_EVERY == 0:
-                self._review(step)
+            if review and steps_left % REVIEW_EVERY == 0:
+                self._review(step, review)
             steps.append(step)
-            ended = np.flatnonzero(step.terminated | step.truncated)
-            if len(ended):
+            if len(ended := np.flatnonzero(step.terminated | step.truncated)):
                 if self._recorder:
-                    sound_steps = self._clock[ended] - step.diverged[ended]
-                    paths.append(self._recorder.finished(ended, sound_steps))
+                    sound_steps = self._episode_step[ended] - step.diverged[ended]
+                    trajectories.append(self._recorder.finished(ended, sound_steps))
                 finished.append(self._end_episodes(ended))
-        episodes = Episodes.join(finished)
-        self.generator.update(episodes)
-        if paths:
-            self.generator.watch(episodes, Trajectories.join(paths))
-        return Transitions(*map(np.stack, zip(*steps, strict=True))), episodes
+        batch = Transitions(*map(np.stack, zip(*steps, strict=True)))
+        return Collected(batch, finished, trajectories)
 
     @property
     def running_ids(self) -> Ints:
-        return self._ids[self._clock > 0]
+        return self._ids[self._episode_step > 0]
 
-    def _begin_episodes(self, rows: Ints) -> None:
-        if len(rows) == 0:
-            return
-        tasks = self.generator.propose(len(rows)).completed_by(self._nominal)
+    def _begin_episodes(self, rows: Ints, tasks: Tasks) -> None:
         self._ids[rows], self._starts[rows], self._goals[rows] = tasks.columns().values()
         self.simulators.reset(self._starts[rows], self._goals[rows], rows)
         self._inputs[rows] = policy_inputs(*self.simulators.observe(rows), self._goals[rows])
@@ -94,11 +106,11 @@ class BatchedGoalStartExploration:
 
     def _record(self, rows: Ints) -> None:
         if self._recorder:
-            self._recorder.note(rows, self._clock[rows], self._inputs[rows], self.simulators)
+            self._recorder.note(rows, self._episode_step[rows], self._inputs[rows], self.simulators)
 
     def _step(self, actions: Floats, memories: Floats) -> Transitions:
         """One step of every simulation, without the time axis."""
-        inputs, clock = self._inputs, self._clock
+        inputs, episode_step = self._inputs, self._episode_step
         inner_reward, failed, diverged = effects = self.simulators.step(actions)
         observation, achieved = self.simulators.observe()
         next_inputs = policy_inputs(observation, achieved, self._goals)
@@ -110,12 +122,12 @@ class BatchedGoalStartExploration:
         if diverged.any():
             next_inputs[diverged] = inputs[diverged]
             rewards[diverged], terminated[diverged], reached[diverged] = 0.0, False, False
-        self._inputs, self._clock = next_inputs.copy(), clock + 1
+        self._inputs, self._episode_step = next_inputs.copy(), episode_step + 1
         self._returns += rewards
         self._success = reached if self.rules.hold else self._success | reached
         if self._recorder:
             self._record(np.flatnonzero(~diverged))
-        truncated = ((self._clock >= self.horizon) | diverged) & ~terminated
+        truncated = ((self._episode_step >= self.horizon) | diverged) & ~terminated
         return Transitions(
             inputs,
             actions,
@@ -124,18 +136,20 @@ class BatchedGoalStartExploration:
             terminated,
             truncated,
             diverged,
-            clock,
+            episode_step,
             inner_reward,
             failed,
             memories,
         )
 
-    def _review(self, step: Transitions) -> None:
+    def _review(self, step: Transitions, review: Callable[[Running], Bools]) -> None:
         rows = np.flatnonzero(~(step.terminated | step.truncated))
         if len(rows):
-            running = Running(self._ids[rows], self._clock[rows], self.simulators.get_state(rows))
+            running = Running(
+                self._ids[rows], self._episode_step[rows], self.simulators.get_state(rows)
+            )
             # Where the goal ends nothing, to stay put may be just right.
-            step.truncated[rows] = self.generator.review(running) & self.rules.ends_at_goal
+            step.truncated[rows] = review(running) & self.rules.ends_at_goal
 
     def _end_episodes(self, rows: Ints) -> Episodes:
         episodes = Episodes(
@@ -143,21 +157,55 @@ class BatchedGoalStartExploration:
             self._starts[rows],
             self._goals[rows],
             self._success[rows],
-            self._clock[rows],
+            self._episode_step[rows],
             self._returns[rows],
             self._inputs[rows, self._achieved_columns].astype(float),
         )
-        self._success[rows], self._clock[rows], self._returns[rows] = False, 0, 0.0
+        self._success[rows], self._episode_step[rows], self._returns[rows] = False, 0, 0.0
         return episodes
 
-    def snapshot(self) -> Snapshot:
-        episodes = {name.lstrip("_"): getattr(self, name).copy() for name in self._EPISODE_STATE}
-        recorded = {"recorder": self._recorder.snapshot()} if self._recorder else {}
-        return episodes | recorded | {"simulators": self.simulators.snapshot()}
+
+class BatchedGoalStartExploration(Collector):
+    """`GoalStartExploration` for many simulations at once: what `curriculum run` trains through.
+
+    Args:
+        space: The environment: one from `make_world`, or any object with the members of
+            `TaskSpace`.
+        generator: Chooses each episode's task, and hears how it went.
+        simulations: The number of parallel envs.
+        reward: The reward and the end of an episode. By default, reaching the goal pays 1 and
+            ends it.
+    """
+
+    def __init__(
+        self,
+        space: TaskSpace,
+        generator: StateGenerator,
+        simulations: int,
+        reward: RewardSettings | None = None,
+    ) -> None:
+        super().__init__(space, simulations, reward, generator.watches)
+        self.generator = generator
+
+    def collect(
+        self, policy: Policy, rng: np.random.Generator, length: int
+    ) -> tuple[Transitions, Episodes]:
+        """Take `length` steps in every simulation, and tell the generator of finished episodes."""
+        generator = self.generator
+        review = generator.review if generator.reviews else None
+        batch, finished, trajectories = self.play(policy, rng, length, generator.propose, review)
+        return batch, credit(generator, finished, trajectories)
 
     def restore(self, snapshot: Snapshot) -> None:
-        for name in self._EPISODE_STATE:
-            getattr(self, name)[:] = snapshot[name.lstrip("_")]
-        self.simulators.restore(snapshot["simulators"])
-        if self._recorder:
-            self._recorder.restore(snapshot["recorder"])
+        """Restore the generator first: it takes back the tasks that rollout workers held."""
+        if ON_WORKERS in snapshot:
+            self.generator.withdraw(outstanding_ids(snapshot))
+        else:
+            super().restore(snapshot)
+
+
+def outstanding_ids(snapshot: Snapshot) -> Ints:
+    """The tasks without an outcome yet, in a snapshot of a collector or of rollout workers."""
+    if ON_WORKERS in snapshot:
+        return snapshot[ON_WORKERS]
+    return snapshot["ids"][snapshot["clock"] > 0]

@@ -9,8 +9,9 @@ from goal_curriculum.core.arrays import Ints, Snapshot
 from goal_curriculum.core.errors import TrainingError, require
 from goal_curriculum.core.generator import StateGenerator
 from goal_curriculum.core.learning import SharedPolicy, Transitions
-from goal_curriculum.core.rollouts.trajectories import Trajectories
-from goal_curriculum.core.tasks import Episodes, Tasks
+from goal_curriculum.core.rollouts.collector import ON_WORKERS, Collected, outstanding_ids
+from goal_curriculum.core.rollouts.task_server import TaskQueue, TaskServer
+from goal_curriculum.core.tasks import Episodes
 from goal_curriculum.experiments.distributed.rollout_worker import (
     RolloutRequest,
     RolloutResult,
@@ -24,7 +25,7 @@ MAX_DEATHS_IN_A_ROW = 3
 SPARE_TASKS = 4
 START_SECONDS = 300
 REVIEWED_STEPS = 64
-"""The longest order if the curriculum reviews episodes, since its answer waits for the next."""
+"""The longest request if the generator reviews episodes, since its answer waits for the next."""
 
 
 def _no_ids() -> Ints:
@@ -38,7 +39,7 @@ class _WorkerSlot:
     simulations: int
     actor: Any = None
     opening: Any = None
-    hand: Tasks = field(default_factory=Tasks.none)
+    queue: TaskQueue = field(default_factory=TaskQueue)
     running_ids: Ints = field(default_factory=_no_ids)
     stops: Ints = field(default_factory=_no_ids)
     tasks_per_step: float = 0.0
@@ -58,6 +59,7 @@ class RemoteExploration:
         import ray
 
         self._ray, self.generator, run = ray, generator, settings.run
+        self._server = TaskServer(generator)
         self._files, self._cpus = packed(settings), run.threads or 1
         self._code = code_of(names_in(settings))
         nodes = [node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]]
@@ -73,20 +75,16 @@ class RemoteExploration:
         self, policy: SharedPolicy, rng: np.random.Generator, length: int
     ) -> tuple[Transitions, Episodes]:
         parameters, finished = policy.published(), []
-        longest = REVIEWED_STEPS if self.generator.reviews else length
         while busy := [slot for slot in self.slots if slot.steps_taken < length]:
             calls = []
             for slot in busy:
                 if slot.actor is None:
                     self._spawn(slot, policy)
-                left = min(length - slot.steps_taken, longest)
-                self._top_up(slot, left)
-                order = RolloutRequest(
-                    parameters, slot.hand, slot.stops, left, int(rng.integers(2**63))
-                )
-                calls.append(slot.actor.play.remote(order))
-            heard = [self._receive(slot, call) for slot, call in zip(busy, calls, strict=True)]
-            finished.append(self._credit([result for result in heard if result]))
+                calls.append(self._request(slot, parameters, length - slot.steps_taken, rng))
+            results = list(filter(None, map(self._receive, busy, calls)))
+            episodes = [each for result in results for each in result.finished]
+            trajectories = [each for result in results for each in result.trajectories]
+            finished.append(self._server.credit(episodes, trajectories))
         shares = [_joined(slot.pieces, axis=0) for slot in self.slots]
         for slot in self.slots:
             slot.pieces = []
@@ -99,19 +97,27 @@ class RemoteExploration:
         kind = self._ray.remote(RolloutWorker)
         cpus = 0 if slot.opening else self._cpus
         slot.actor = kind.options(num_cpus=cpus, scheduling_strategy="SPREAD").remote()
-        generator, replica = self.generator, policy.replica(slot.simulations)
+        replica, watches = policy.replica(slot.simulations), self.generator.watches
         slot.opening = slot.actor.open.remote(
-            self._files, self._code, replica, slot.simulations, generator.watches, generator.reviews
+            self._files, self._code, replica, slot.simulations, watches
         )
 
-    def _top_up(self, slot: _WorkerSlot, steps: int) -> None:
-        """A small hand keeps the tasks fresh, and a short one only costs another call."""
+    def _request(
+        self, slot: _WorkerSlot, parameters: Snapshot, steps: int, rng: np.random.Generator
+    ) -> Any:
+        """A short queue keeps the tasks fresh, and one that runs out only costs another call."""
+        reviews = self.generator.reviews
+        steps = min(steps, REVIEWED_STEPS) if reviews else steps
         waiting = slot.simulations - len(slot.running_ids)
-        missing = waiting + int(1.5 * slot.tasks_per_step * steps) + SPARE_TASKS - len(slot.hand)
+        missing = waiting + int(1.5 * slot.tasks_per_step * steps) + SPARE_TASKS - len(slot.queue)
         if missing > 0:
-            slot.hand = Tasks.join([slot.hand, self.generator.propose(missing)])
+            slot.queue.add(self._server.issue(missing))
+        seed = int(rng.integers(2**63))
+        request = RolloutRequest(parameters, slot.queue, reviews, slot.stops, steps, seed)
+        return slot.actor.play.remote(request)
 
-    def _receive(self, slot: _WorkerSlot, call: Any) -> RolloutResult | None:
+    def _receive(self, slot: _WorkerSlot, call: Any) -> Collected | None:
+        """None if the worker has died."""
         errors = self._ray.exceptions
         if not self._ray.wait([slot.opening], timeout=START_SECONDS)[0]:
             raise TrainingError(f"no worker started in {START_SECONDS} s; is the cluster busy?")
@@ -120,40 +126,35 @@ class RemoteExploration:
         except errors.RayTaskError as error:
             raise TrainingError(f"a worker failed: {error.cause!r}") from error
         except errors.RayError:
-            self._dismiss(slot)
+            self._drop_worker(slot)
             return None
-        slot.pieces.append(result.batch)
-        slot.hand, slot.running_ids = slot.hand[result.used :], result.running_ids
-        slot.tasks_per_step = len(result.episodes) / len(result.batch.rewards)
-        slot.deaths = 0
-        for running in result.reviews:
+        batch, finished, _ = result.collected
+        slot.pieces.append(batch)
+        slot.queue, slot.running_ids, slot.deaths = result.queue, result.running_ids, 0
+        slot.tasks_per_step = sum(map(len, finished)) / len(batch.rewards)
+        for running in result.to_review:
             slot.stops = running.ids[self.generator.review(running)]
-        return result
+        return result.collected
 
-    def _dismiss(self, slot: _WorkerSlot) -> None:
+    def _drop_worker(self, slot: _WorkerSlot) -> None:
         """Its running episodes are lost. For the learner they end as at a time limit."""
         slot.deaths += 1
         if slot.deaths >= MAX_DEATHS_IN_A_ROW:
             raise TrainingError(f"{slot.deaths} workers in a row died before they delivered")
-        self._ray.kill(slot.actor)  # It may be only its delivery that was lost.
-        self.generator.withdraw(slot.running_ids)
+        self._ray.kill(slot.actor)  # It may be only its result that was lost.
+        self._server.withdraw(slot.running_ids)
         slot.actor, slot.running_ids, slot.stops = None, _no_ids(), _no_ids()
         if slot.pieces:
             last = slot.pieces[-1]
             truncated = np.vstack([last.truncated[:-1], ~last.terminated[-1:]])
             slot.pieces[-1] = last._replace(truncated=truncated)
 
-    def _credit(self, results: list[RolloutResult]) -> Episodes:
-        episodes = Episodes.join([Episodes.none(), *(each.episodes for each in results)])
-        self.generator.update(episodes)
-        if paths := [path for each in results for path in each.paths]:
-            self.generator.watch(episodes, Trajectories.join(paths))
-        return episodes
-
     def snapshot(self) -> Snapshot:
-        """The simulations stay on the workers, so a resumed run takes back the tasks they held."""
-        held = [ids for slot in self.slots for ids in (slot.running_ids, slot.hand.ids)]
-        return {"dealt": np.concatenate(held)}
+        return {ON_WORKERS: self._server.outstanding}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Episodes begin anew, so the generator, once restored, takes their tasks back."""
+        self.generator.withdraw(outstanding_ids(snapshot))
 
 
 def _joined(parts: list[Transitions], axis: int) -> Transitions:
