@@ -1,17 +1,15 @@
 """What the training loop asks of policies and learners, and the steps that it gives them."""
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot
+from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows
 from goal_curriculum.core.protocols import ALL, Resumable, Sizes, World
 from goal_curriculum.core.reward_machines.rules import Move
 from goal_curriculum.core.rules import GoalRules
-from goal_curriculum.core.state import restored, saved
 
 
 class Policy(Protocol):
@@ -41,21 +39,6 @@ class Actor:
     ) -> Floats:
         """As `Policy.act`, for the simulations `rows`."""
         return self.policy.act(inputs, rng)
-
-    def replica(self, simulations: int) -> "Actor":  # OLD
-        return actor_for(copy.deepcopy(self.policy).cpu(), simulations)
-
-    def published(self) -> Snapshot:  # OLD
-        return saved(self.policy)
-
-    def fetch(self, parameters: Snapshot) -> None:  # OLD
-        restored(self.policy, parameters)
-
-    def count_steps(self, steps: int) -> None:  # OLD
-        pass
-
-
-Explorer = SharedPolicy = Actor  # OLD
 
 
 class StatefulPolicy(ABC):

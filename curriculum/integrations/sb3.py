@@ -12,7 +12,14 @@ import numpy as np
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env import (
+    DummyVecEnv,
+    VecEnv,
+    VecEnvWrapper,
+    VecExtractDictObs,
+    VecNormalize,
+    VecTransposeImage,
+)
 
 from goal_curriculum.core.arrays import Floats, Snapshot
 from goal_curriculum.core.errors import require
@@ -51,16 +58,22 @@ class Served(Protocol):
     def restore(self, snapshot: Snapshot) -> None: ...
 
 
-class VecWrappers(VectorWrappers):
-    link = "venv"
-    any_width = "VecNormalize", "VecTransposeImage", "VecExtractDictObs"
+class _ShowingVecEnv(DummyVecEnv):
+    shown: Any = None
 
-    def joined(self, makers: list[Any]) -> Any:
-        return DummyVecEnv(makers)
+    def reset(self) -> Any:
+        return super().reset() if self.shown is None else self.shown
+
+
+class VecWrappers(VectorWrappers):
+    link, base = "venv", _ShowingVecEnv
+    any_width = VecNormalize, VecTransposeImage, VecExtractDictObs
+
+    def single_action_space(self, top: Any) -> gym.Space:
+        return top.action_space
 
     def reset(self, top: Any, observations: Any = None) -> Any:
-        if observations is not None:
-            top.unwrapped.reset = lambda: observations
+        top.unwrapped.shown = observations
         return top.reset()
 
 

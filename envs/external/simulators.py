@@ -4,6 +4,7 @@ import weakref
 import zlib
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from goal_curriculum.core.arrays import Floats, Ints, Rows, Snapshot
@@ -51,7 +52,18 @@ class EnvSimulators(Simulators):
         self._reached, self._touching = np.zeros((2, count), bool)
         self._all = np.arange(count)
         self._copies: dict[int, Copy] = {}
-        weakref.finalize(self, envs.give_back, self._copies.values())
+        self._borrowed: list[Copy] = []
+        weakref.finalize(self, envs.give_back, self._borrowed)
+
+    def copy_of(self, row: int) -> Copy:
+        if row not in self._copies:
+            self._borrowed.append(self._envs.borrow())
+            self._copies[row] = self._borrowed[-1]
+        return self._copies[row]
+
+    def step_through(self, row: int, env: gym.Env) -> None:
+        """Let `env`, other wrappers around that row's `ResetWrapper`, take its resets and steps."""
+        self._copies[row] = self.copy_of(row)._replace(env=env)
 
     def set_state(self, states: Floats, rows: Rows = ALL) -> None:
         self._starts[rows] = states
@@ -81,9 +93,7 @@ class EnvSimulators(Simulators):
         return self._observations[rows].copy(), self._achieved[rows].copy()
 
     def _place(self, row: int, start: Floats) -> None:
-        if row not in self._copies:
-            self._copies[row] = self._envs.borrow()
-        self._reset(row, self._copies[row], start)
+        self._reset(row, self.copy_of(row), start)
         self._is_placed[row], self._is_over[row], self._episode_step[row] = True, False, 0
 
     def _reset(self, row: int, copy: Copy, start: Floats) -> None:
@@ -104,7 +114,13 @@ class EnvSimulators(Simulators):
 
     def step(self, actions: Floats, rows: Ints | slice = ALL) -> StepEffects:
         actions = np.array(actions, dtype=np.float64)  # As a snapshot will have them.
-        env_actions = self._envs.space_adapter.env_actions(actions)
+        return self._step_rows(rows, actions, self._envs.space_adapter.env_actions(actions))
+
+    def step_env(self, row: int, action: Any) -> StepEffects:
+        """Advance one row by an action of the env's own space, which no snapshot can hold."""
+        return self._step_rows(np.array([row]), np.empty((1, 0)), [action])
+
+    def _step_rows(self, rows: Ints | slice, actions: Floats, env_actions: Any) -> StepEffects:
         effects = map(self._step, self._all[rows].tolist(), actions, env_actions)
         rewards, failed, warned = map(np.array, zip(*effects, strict=True))
         sizes = np.abs(np.hstack([self._observations[rows], self._achieved[rows]])).max(axis=1)

@@ -7,7 +7,7 @@ import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
 from goal_curriculum.core.generator import StateGenerator
-from goal_curriculum.core.learning import Explorer, Policy, Transitions, policy_inputs
+from goal_curriculum.core.learning import Policy, Transitions, actor_for, policy_inputs
 from goal_curriculum.core.protocols import TaskSpace, rules_for
 from goal_curriculum.core.rollouts.dynamics import Dynamics
 from goal_curriculum.core.rollouts.task_server import credit
@@ -73,16 +73,15 @@ class Collector(Stateful):
         Every few steps, `review` says which of the running episodes to truncate.
         """
         steps, finished, trajectories = [], [], []
-        explorer = policy if isinstance(policy, Explorer) else None
+        actor = actor_for(policy, len(self._ids))
         for steps_left in reversed(range(length)):
             if len(waiting := np.flatnonzero(self._episode_step == 0)):
                 if (tasks := next_tasks(len(waiting))) is None:
                     break
                 self._begin_episodes(waiting, tasks.completed_by(self._nominal))
-            if explorer:
-                explorer.begin(waiting)
-            actions = policy.act(self._inputs, rng)
-            step = self._step(actions, explorer.hidden_state if explorer else actions[:, :0])
+            actor.begin(waiting)
+            actions = actor.act(self._inputs, rng)
+            step = self._step(actions, actor.hidden_state)
             if review and steps_left % REVIEW_EVERY == 0:
                 self._review(step, review)
             steps.append(step)

@@ -8,14 +8,18 @@ import gc
 import io
 import pickle
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from types import FunctionType
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import cloudpickle
 import gymnasium as gym
 import numpy as np
 
-from goal_curriculum.core.wrappers.reset import ResetWrapper
+from goal_curriculum.core.errors import require
+from goal_curriculum.core.wrappers.reset import ResetWrapper, insert_above
+
+Inserted = TypeVar("Inserted", bound=gym.Env)
 
 TRANSPARENT_ELSEWHERE = {
     *("PassiveEnvChecker", "OrderEnforcing", "Autoreset", "RecordEpisodeStatistics"),
@@ -169,8 +173,7 @@ class Wrappers:
     @classmethod
     def of(cls, env: gym.Env) -> Self:
         """All that lies above the layer that sets the tasks, or else above the bare env."""
-        reset_wrappers = (layer for layer in chain(env) if isinstance(layer, ResetWrapper))
-        return cls(env, next(reset_wrappers, env.unwrapped))
+        return cls(env, _task_setter(env))
 
     def __getstate__(self) -> bytes:
         """For the way from a worker's process: plain pickle cannot send a lambda."""
@@ -205,33 +208,69 @@ class Wrappers:
         return layers
 
 
+def with_copies(
+    env: gym.Env, wrappers: Wrappers | None, insert: Callable[[gym.Env], Inserted]
+) -> tuple[gym.Env, Inserted]:
+    """A new stack around the `ResetWrapper` of `env`, which the curriculum's factory has made.
+
+    It has copies of `wrappers`, or else of the env's own. `insert` wraps the last of them that the
+    factory has too. Returns the top of the stack, and what was inserted.
+    """
+    of_factory = Wrappers.of(env)
+    wrappers = wrappers or of_factory
+    require(
+        wrappers.names_beneath in (of_factory.names_beneath, of_factory.names_beneath[:1]),
+        "beneath the wrapper that sets its tasks, the trainer's env is not the curriculum's: "
+        "give Curriculum a function that makes that env",
+    )
+    layers = wrappers.around(_task_setter(env))
+    pairs = zip(wrappers.names, of_factory.names, strict=False)
+    shared = layers[len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))]
+    inserted = insert(shared)
+    return insert_above(layers[-1], shared, inserted), inserted
+
+
+def _task_setter(env: gym.Env) -> gym.Env:
+    return next((layer for layer in chain(env) if isinstance(layer, ResetWrapper)), env.unwrapped)
+
+
+class _ShowingVectorEnv(gym.vector.SyncVectorEnv):
+    shown: Any = None
+    """A batch of observations for `reset` to give, in place of its envs'."""
+
+    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+        return super().reset(**options) if self.shown is None else (self.shown, {})
+
+
 class VectorWrappers:
     """The wrappers of a Gymnasium vector env. A subclass serves another library's."""
 
     link = "env"
-    any_width: tuple[str, ...] = ()
+    base: Callable[[list[Any]], Any] = _ShowingVectorEnv
+    """The vector env on which copies are put."""
+    any_width: tuple[type, ...] = ()
     """Wrappers that keep nothing for each env, and so take a batch of any size."""
 
     def __init__(self, top: Any) -> None:
         self.copied = Wrappers(top, top.unwrapped, self.link)
-        is_free = set(self.copied.names) <= set(self.any_width)
+        layers = active(chain(top, self.link)[:-1])
+        is_free = all(type(layer) in self.any_width for layer in layers)
         self.width: int | None = None if is_free else top.num_envs
         """How many envs a copy must have, if that matters."""
 
     def around(self, envs: Sequence[gym.Env]) -> Any:
-        layers = self.copied.around(self.joined([lambda env=env: env for env in envs]))
+        layers = self.copied.around(type(self).base([lambda env=env: env for env in envs]))
         for layer in layers:
             if "num_envs" in vars(layer):
                 layer.num_envs = len(envs)
         return layers[-1]
 
-    def joined(self, makers: list[Any]) -> Any:
-        return gym.vector.SyncVectorEnv(makers)
+    def single_action_space(self, top: Any) -> gym.Space:
+        return top.single_action_space
 
     def reset(self, top: Any, observations: Any = None) -> Any:
         """Given `observations`, as if the envs had been reset to them."""
-        if observations is not None:
-            top.unwrapped.reset = lambda **options: (observations, {})
+        top.unwrapped.shown = observations
         return top.reset()[0]
 
 

@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from goal_curriculum.algos.networks.layers import cpu_copy
 from goal_curriculum.core.arrays import Ints, Snapshot
 from goal_curriculum.core.errors import TrainingError, require
 from goal_curriculum.core.generator import StateGenerator
-from goal_curriculum.core.learning import SharedPolicy, Transitions
+from goal_curriculum.core.learning import Actor, Policy, Transitions
 from goal_curriculum.core.rollouts.collector import ON_WORKERS, Collected, outstanding_ids
 from goal_curriculum.core.rollouts.task_server import TaskQueue, TaskServer
+from goal_curriculum.core.state import saved
 from goal_curriculum.core.tasks import Episodes
 from goal_curriculum.experiments.distributed.rollout_worker import (
     RolloutRequest,
@@ -72,14 +74,14 @@ class RemoteExploration:
         self.slots = [_WorkerSlot(len(share)) for share in shares]
 
     def collect(
-        self, policy: SharedPolicy, rng: np.random.Generator, length: int
+        self, explorer: Actor, rng: np.random.Generator, length: int
     ) -> tuple[Transitions, Episodes]:
-        parameters, finished = policy.published(), []
+        parameters, finished = saved(explorer.policy), []
         while busy := [slot for slot in self.slots if slot.steps_taken < length]:
             calls = []
             for slot in busy:
                 if slot.actor is None:
-                    self._spawn(slot, policy)
+                    self._spawn(slot, explorer.policy)
                 calls.append(self._request(slot, parameters, length - slot.steps_taken, rng))
             results = list(filter(None, map(self._receive, busy, calls)))
             episodes = [each for result in results for each in result.finished]
@@ -88,16 +90,14 @@ class RemoteExploration:
         shares = [_joined(slot.pieces, axis=0) for slot in self.slots]
         for slot in self.slots:
             slot.pieces = []
-        batch = _joined(shares, axis=1)
-        policy.count_steps(batch.rewards.size)
-        return batch, Episodes.join(finished)
+        return _joined(shares, axis=1), Episodes.join(finished)
 
-    def _spawn(self, slot: _WorkerSlot, policy: SharedPolicy) -> None:
+    def _spawn(self, slot: _WorkerSlot, policy: Policy) -> None:
         """A replacement reserves no CPU: its predecessor's may be gone with the machine."""
         kind = self._ray.remote(RolloutWorker)
         cpus = 0 if slot.opening else self._cpus
         slot.actor = kind.options(num_cpus=cpus, scheduling_strategy="SPREAD").remote()
-        replica, watches = policy.replica(slot.simulations), self.generator.watches
+        replica, watches = cpu_copy(policy), self.generator.watches
         slot.opening = slot.actor.open.remote(
             self._files, self._code, replica, slot.simulations, watches
         )

@@ -9,10 +9,11 @@ import numpy as np
 
 from goal_curriculum.algos.networks.layers import keep_torch_on_one_thread
 from goal_curriculum.core.arrays import Bools, Ints, Snapshot
-from goal_curriculum.core.learning import SharedPolicy
+from goal_curriculum.core.learning import Policy, actor_for
 from goal_curriculum.core.rollouts.collector import Collected, Collector
 from goal_curriculum.core.rollouts.task_server import TaskQueue
 from goal_curriculum.core.rollouts.trajectories import Detail
+from goal_curriculum.core.state import restored
 from goal_curriculum.core.tasks import Running
 from goal_curriculum.experiments.building.assembly import world_for
 from goal_curriculum.experiments.distributed.sent_code import Code
@@ -43,7 +44,7 @@ class RolloutWorker:
         self,
         files: Files,
         code: Code,
-        policy: SharedPolicy,
+        policy: Policy,
         count: int,
         watches: Detail | None,
     ) -> None:
@@ -52,8 +53,8 @@ class RolloutWorker:
         code.install()
         self._place = tempfile.TemporaryDirectory()
         settings = unpacked(files, Path(self._place.name))
-        # Arrays that come through Ray are read-only.
-        self._policy = copy.deepcopy(policy)
+        # Arrays that come through Ray are read-only, hence the copy.
+        self._actor = actor_for(copy.deepcopy(policy), count)
         self._collector = Collector(world_for(settings), count, settings.reward, watches)
 
     def play(self, request: RolloutRequest) -> RolloutResult:
@@ -64,9 +65,9 @@ class RolloutWorker:
             to_review.append(running)
             return np.isin(running.ids, request.stops)
 
-        self._policy.fetch(request.parameters)
+        restored(self._actor.policy, request.parameters)
         rng = np.random.default_rng(request.seed)
         collected = self._collector.play(
-            self._policy, rng, request.length, queue.take, review if request.reviews else None
+            self._actor, rng, request.length, queue.take, review if request.reviews else None
         )
         return RolloutResult(collected, to_review, queue, self._collector.running_ids)

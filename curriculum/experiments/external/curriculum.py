@@ -7,6 +7,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import ArrayLike
 
 from goal_curriculum.core.arrays import Snapshot
 from goal_curriculum.core.errors import require
@@ -15,7 +16,6 @@ from goal_curriculum.core.files.snapshots import load_snapshot, save_snapshot
 from goal_curriculum.core.generator import StateGenerator
 from goal_curriculum.core.learning import Critic
 from goal_curriculum.core.rollouts.sandbox import Sandbox
-from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.core.tasks import Part
 from goal_curriculum.core.wrappers.reset import ResetOptions, ResetWrapper
 from goal_curriculum.core.wrappers.single import ServedEnv
@@ -29,33 +29,38 @@ from goal_curriculum.core.wrappers.trainer_wrappers import (
 from goal_curriculum.core.wrappers.vector import ServedVectorEnv
 from goal_curriculum.core.wrappers.worker import WorkerSpec, WorkerWrapper, with_worker_wrapper
 from goal_curriculum.envs.external.sources import EnvSource
+from goal_curriculum.envs.external.world import EnvWorld
 from goal_curriculum.experiments.building.assembly import env_generator
 from goal_curriculum.experiments.building.compatibility import chosen_part
 from goal_curriculum.experiments.external.identities import described
-from goal_curriculum.experiments.external.opening import name_of, open_environment
-from goal_curriculum.experiments.external.trainer_episodes import ExternalPolicy, ExternalSandbox
-from goal_curriculum.experiments.external.trainer_run import (
-    BatchFunction,
-    ExternalRun,
-    external_critic,
-)
-from goal_curriculum.experiments.settings.env_defaults import suited_generator
-from goal_curriculum.experiments.settings.resolution import read_settings
-from goal_curriculum.experiments.settings.schema import Settings
-from goal_curriculum.experiments.settings.sources import read_table
-from goal_curriculum.experiments.settings.unused import require_effect
-from goal_curriculum.experiments.settings.values import Value
+from goal_curriculum.experiments.external.opening import open_for_trainer
+from goal_curriculum.experiments.external.trainer_critic import trainer_critic
+from goal_curriculum.experiments.external.trainer_episodes import TrainerPlayer
+from goal_curriculum.experiments.external.trainer_run import ExternalRun
 
 GeneratorFactory = Callable[[Sandbox, np.random.SeedSequence], StateGenerator]
+BatchFunction = Callable[[Any], ArrayLike]
+"""From a batch of observations, as the trainer gets them, to a row for each."""
+
+NO_OPINION = Critic(lambda inputs: np.zeros(len(inputs)), (0.0, 0.0), 0.98)
+"""The default generator must work in a trainer that lends no critic."""
 
 
 class Curriculum:
     """Chooses the start or the goal of each episode, in one env or in many workers.
 
-    `env` is a Gymnasium id, or a function that makes the env. `generator` is a name from
-    `curriculum list`, a `StateGenerator`, or a function of a sandbox and a seed that gives one;
-    by default it suits the env. `settings` are the generator's and the env's, named as on the
-    command line. With `out`, `evaluate` keeps a run folder and its report there.
+    The generator stays in your process, and rewards and endings stay the env's own. Train in
+    `wrap()`, or in a vector env of `make_env` that you `connect`.
+
+    Args:
+        env: A Gymnasium id, or a function that makes the env. Walks and tests make copies.
+        generator: A name from `curriculum list`, a `StateGenerator`, or a function of a sandbox
+            and a seed that gives one. By default it suits the env.
+        seed: The generator's.
+        env_kwargs: Keyword arguments for making the env.
+        reset_options: The options of its every reset.
+        settings: The generator's and the env's, named as on the command line.
+        out: A run folder, in which `evaluate` keeps its results and the report.
     """
 
     make_env: Callable[[], gym.Env]
@@ -74,43 +79,21 @@ class Curriculum:
         settings: Mapping[str, Any] | None = None,
         out: Path | str | None = None,
     ) -> None:
-        flags = dict(settings or {}) | {"seed": seed}
-        given = {"env_kwargs": env_kwargs, "reset_options": reset_options}
-        if generator is not None:
-            flags["generator"] = name_of(generator)
-        if out is not None and (saved := RunFolder(out).settings).is_file():
-            # A folder's rows are all scored by the rule that it began with.
-            flags = {"task_version": read_table(saved).get("env.task_version", 1)} | flags
-        world, flags = open_environment(env, flags, env_kwargs, reset_options)
-        # Other trainers cannot end episodes early, which is much of what frontier gains.
-        if not getattr(world, "preset", None):
-            flags = {"generator": suited_generator(world, "archive")} | flags
-        self.settings, chosen = read_settings(None, flags).resolve(world)
-        arguments = {"env": env, "seed": True, "generator": generator} | given
-        _require_effect_outside(self.settings, settings or {}, chosen, arguments)
+        self.settings, world = open_for_trainer(
+            env, generator, seed, env_kwargs, reset_options, settings or {}, out
+        )
         self.world = world.varying(chosen_part(world, self.settings.run.generator))
-        self.sandbox = ExternalSandbox(self.world)
-        self._critic: dict[str, Any] = {"discount": 0.98, "bounds": None}
-        if generator is None:  # The default must work in any trainer.
-            self.sandbox.critic = Critic(lambda inputs: np.zeros(len(inputs)), (0.0, 0.0), 0.98)
+        self.sandbox = Sandbox(self.world, critic=NO_OPINION if generator is None else None)
+        self._critic: dict[str, Any] = {"discount": NO_OPINION.discount, "bounds": None}
+
         self.generator, parts = self._build(generator, np.random.SeedSequence(seed))
         self.task_server = TrainerServer(self.generator)
-        # A generator of the user's own may not know that the env takes no goals, and must hear so.
-        takes_goals = self.world.sets_goals or names_code(self.settings.run.generator)
-        self._worker_spec = WorkerSpec(
-            sets_starts="starts" in parts,
-            sets_goals="goals" in parts and takes_goals,
-            starts_are_seeds=not self.world.restores,
-            watches=self.generator.watches,
-            horizon=self.world.horizon,
-            reads_last_step=self.world.check_result.reads_last_step,
-            sound_limit=self.world.check_result.sound_limit,
-        )
-        ours = ResetWrapper | ResetOptions
-        names = names_of([layer for layer in chain(world.spare.env) if not isinstance(layer, ours)])
-        self._wrapped_env = partial(_wrapped_env, world.source, names)
-        worker_wrapper = partial(WorkerWrapper, spec=self._worker_spec)
+
+        self._spec = self._worker_spec(parts)
+        self._wrapped_env = partial(_wrapped_env, world.source, _factory_names(world))
+        worker_wrapper = partial(WorkerWrapper, spec=self._spec)
         self.make_env = self.follow = partial(self._wrapped_env, worker_wrapper)
+
         self._run = ExternalRun(self.settings, self.sandbox, self.task_server, out)
         if not isinstance(generator, str | None):
             self._run.method["own_generator"] = described(generator)
@@ -124,9 +107,24 @@ class Curriculum:
         require(isinstance(generator, StateGenerator), f"{given} must give a StateGenerator")
         return generator, ("starts", "goals")
 
+    def _worker_spec(self, parts: tuple[Part, ...]) -> WorkerSpec:
+        """`parts` are those of its tasks that the generator chooses."""
+        can, found = self.world.capabilities, self.world.check_result
+        # A generator of the user's own may not know that the env takes no goals, and must hear so.
+        takes_goals = can.has("set_goals") or names_code(self.settings.run.generator)
+        return WorkerSpec(
+            sets_starts="starts" in parts,
+            sets_goals="goals" in parts and takes_goals,
+            starts_are_seeds=not can.has("restore_states"),
+            watches=self.generator.watches,
+            horizon=self.world.horizon,
+            reads_last_step=found.reads_last_step,
+            sound_limit=found.sound_limit,
+        )
+
     def wrap(self, env: gym.Env | None = None) -> gym.Env:
         """One env that takes its tasks from this curriculum: yours, or else a new one."""
-        served = partial(ServedEnv, spec=self._worker_spec, server=self.task_server)
+        served = partial(ServedEnv, spec=self._spec, server=self.task_server)
         return self._wrapped_env(served, env)
 
     def connect(self, envs: gym.vector.VectorEnv) -> gym.vector.VectorEnv:
@@ -144,13 +142,21 @@ class Curriculum:
         hyperparameters: Mapping[str, Any] | None = None,
         wrappers: bool = False,
     ) -> None:
-        """Lend your learner to the generators that need it. Both functions take a batch of
-        observations, as `evaluate`'s policy does. `policy` gives exploring actions, and `critic`
-        the expected returns under `discount`. Their `value_range` follows from the env's reward,
-        unless you scale that. The trainer's `name` and `hyperparameters` tell methods apart in
-        reports. What you leave out stays as it was."""
+        """Lend your learner to the generators that need it. What you leave out stays as it was.
+
+        Args:
+            policy: From a batch of observations to exploring actions.
+            critic: From a batch of observations to the expected returns.
+            discount: The critic's.
+            value_range: The least and the greatest return. By default it follows from the env's
+                reward, so give it if you scale that.
+            name: The trainer's, for reports.
+            hyperparameters: The trainer's. They tell its variants apart in a comparison.
+            wrappers: Both functions work through the wrappers that you train with, and not on the
+                env as its factory makes it.
+        """
         if policy:
-            self.sandbox.policy = ExternalPolicy(self.world, self._wrapped(policy, wrappers))
+            self.sandbox.policy = TrainerPlayer(self.world, self._wrapped(policy, wrappers))
         given = {
             "function": critic and self._wrapped(critic, wrappers),
             "discount": discount,
@@ -158,7 +164,7 @@ class Curriculum:
         }
         self._critic |= {key: value for key, value in given.items() if value is not None}
         if "function" in self._critic:
-            self.sandbox.critic = external_critic(self.world, **self._critic)
+            self.sandbox.critic = trainer_critic(self.world, **self._critic)
         self._run.trainer = name or self._run.trainer
         self._run.method |= {
             key: described(value) for key, value in (hyperparameters or {}).items()
@@ -182,14 +188,17 @@ class Curriculum:
 
     @property
     def out(self) -> Path | None:
+        """The run folder, if there is one."""
         return self._run.path
 
     def evaluate(self, policy: BatchFunction | TrainerPolicy, *, wrappers: bool = False) -> float:
         """The policy's success on the env's own resets. With `out`, the report gets a new row.
 
-        The policy sees and acts on the env as its factory makes it, or with `wrappers` through
-        copies of those that you train with. A row of its batch stays with one episode; if it has
-        `reset()`, that is called before each batch of episodes.
+        Args:
+            policy: From a batch of observations to actions. A row of the batch stays with one
+                episode. If it has `reset()`, that is called before each batch of episodes.
+            wrappers: It works through copies of the wrappers that you train with, and not on the
+                env as its factory makes it.
         """
         self.task_server.sync()
         return self._run.evaluate(self._wrapped(policy, wrappers))
@@ -199,6 +208,7 @@ class Curriculum:
         self._run.finish()
 
     def snapshot(self) -> Snapshot:
+        """What `save` writes, as nested dicts of arrays, for your own checkpoints."""
         return {
             "kind": self._kind,
             "dealer": self.task_server.snapshot(),
@@ -212,6 +222,7 @@ class Curriculum:
         return f"{name} on the {self.world.varies} of an env with {self.world.sizes}"
 
     def restore(self, snapshot: Snapshot) -> None:
+        """Carry on from `snapshot`. Episodes that were running are dropped."""
         found = snapshot.get("kind", "no curriculum")
         require(found == self._kind, f"this is {self._kind}, but what was saved is {found}")
         self.task_server.restore(snapshot["dealer"])
@@ -239,20 +250,7 @@ def _wrapped_env(
     return with_worker_wrapper(prepared, wrapper, factory_names)
 
 
-def _require_effect_outside(
-    settings: Settings, typed: Mapping[str, Any], given: list[Value], arguments: Mapping[str, Any]
-) -> None:
-    """Only the env's and the generator's settings count here, unless an argument overrides them."""
-    for name in typed:
-        key = name.lower().replace("-", "_").removeprefix("env.")
-        require(
-            not arguments.get(key), f"{name} is an argument of Curriculum, not one of `settings`"
-        )
-    for each in given:
-        counts = each.section in ("env", settings.run.generator)
-        require(
-            counts or (not each.section and each.key in ("seed", "generator")),
-            f"{each.name} has no effect in another trainer, whose learner, rewards and "
-            "observations are its own; `settings` takes the env's and the generator's",
-        )
-    require_effect(given)
+def _factory_names(world: EnvWorld) -> list[str]:
+    """The active layers of the env as its factory makes it."""
+    layers = chain(world.copies.spare.env)
+    return names_of([each for each in layers if not isinstance(each, ResetWrapper | ResetOptions)])

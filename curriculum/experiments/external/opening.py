@@ -1,44 +1,80 @@
-"""Opening an env that Python code hands over, which settings can name but not make again."""
+"""From the arguments of `Curriculum` to its environment and its settings."""
 
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 
+from goal_curriculum.core.errors import require
+from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.envs.external.settings import source_of
 from goal_curriculum.envs.external.world import EnvWorld
+from goal_curriculum.experiments.settings.env_defaults import suited_generator
 from goal_curriculum.experiments.settings.resolution import read_settings
+from goal_curriculum.experiments.settings.schema import Settings
+from goal_curriculum.experiments.settings.sources import read_table
+from goal_curriculum.experiments.settings.unused import require_effect
 
 
-def name_of(given: Any) -> str:
-    """What settings call an env or a generator: its id, or `module:name` of its code."""
+def open_for_trainer(
+    env: str | Callable[..., gym.Env],
+    generator: object,
+    seed: int,
+    env_kwargs: Mapping[str, Any] | None,
+    reset_options: Mapping[str, Any] | None,
+    typed: Mapping[str, Any],
+    out: Path | str | None,
+) -> tuple[Settings, EnvWorld]:
+    """Settings name the env and the generator, and hold the two mappings as JSON text. The env is
+    made of the objects themselves."""
+    mappings = {"env_kwargs": dict(env_kwargs or {}), "reset_options": dict(reset_options or {})}
+    arguments = {"env": _name_of(env), "seed": seed}
+    arguments |= {name: json.dumps(value, default=str) for name, value in mappings.items() if value}
+    if generator is not None:
+        arguments["generator"] = _name_of(generator)
+    for name in typed:
+        key = name.lower().replace("-", "_").removeprefix("env.")
+        require(key not in arguments, f"{name} is an argument of Curriculum, not one of `settings`")
+    flags = {**typed, **arguments}
+    if out is not None and (saved := RunFolder(out).settings).is_file():
+        # A folder's rows are all scored by the rule that it began with.
+        flags = {"task_version": read_table(saved).get("env.task_version", 1)} | flags
+
+    env_settings = read_settings(None, flags).env_settings
+    source = source_of(env_settings)
+    source = replace(
+        source,
+        env=env,
+        kwargs=mappings["env_kwargs"] or source.kwargs,
+        reset_options=mappings["reset_options"] or source.reset_options,
+    )
+    world = EnvWorld(source, env_settings.test_episodes)
+    if not world.capabilities.preset:
+        # Other trainers cannot end episodes early, which is much of what frontier gains.
+        flags = {"generator": suited_generator(world, "archive")} | flags
+    return _resolved(flags, world), world
+
+
+def _resolved(flags: dict[str, Any], world: EnvWorld) -> Settings:
+    """Only the env's and the generator's settings have an effect here."""
+    settings, given = read_settings(None, flags).resolve(world)
+    for each in given:
+        counts = each.section in ("env", settings.run.generator)
+        require(
+            counts or (not each.section and each.key in ("seed", "generator")),
+            f"{each.name} has no effect in another trainer, whose learner, rewards and "
+            "observations are its own; `settings` takes the env's and the generator's",
+        )
+    require_effect(given)
+    return settings
+
+
+def _name_of(given: Any) -> str:
+    """An id, or `module:name` of a user's code."""
     if isinstance(given, str):
         return given
     named = given if hasattr(given, "__qualname__") else type(given)
     return f"{named.__module__}:{named.__qualname__}"
-
-
-def open_environment(
-    env: str | Callable[..., gym.Env],
-    flags: Mapping[str, Any],
-    env_kwargs: Mapping[str, Any] | None = None,
-    reset_options: Mapping[str, Any] | None = None,
-) -> tuple[EnvWorld, dict[str, Any]]:
-    """The checked environment, and `flags` with the settings that name it.
-
-    Settings hold `env_kwargs` and `reset_options` as JSON text. The env gets the objects.
-    """
-    given = {"env_kwargs": dict(env_kwargs or {}), "reset_options": dict(reset_options or {})}
-    named = {**flags, "env": name_of(env)}
-    named |= {name: json.dumps(value, default=str) for name, value in given.items() if value}
-    settings = read_settings(None, named).env_settings
-    source = source_of(settings)
-    source = replace(
-        source,
-        env=env,
-        kwargs=given["env_kwargs"] or source.kwargs,
-        reset_options=given["reset_options"] or source.reset_options,
-    )
-    return EnvWorld(source, settings.test_episodes), named

@@ -1,11 +1,12 @@
-"""Someone else's trainer, as generators and the report see it."""
+"""The tests and the run folder of someone else's trainer."""
 
 import random
 import shutil
+import sys
 import time
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,22 +14,18 @@ from typing import Any
 import filelock
 import numpy as np
 import tomli_w
-import torch
-from numpy.typing import ArrayLike
 
-from goal_curriculum.core.arrays import Floats, Snapshot
+from goal_curriculum.core.arrays import Snapshot
 from goal_curriculum.core.errors import InputError, require
 from goal_curriculum.core.files.snapshots import replacing_path, write_text
-from goal_curriculum.core.learning import Critic, Policy
-from goal_curriculum.core.rollouts.rollout import rollout
+from goal_curriculum.core.rollouts.rollout import Rollouts, rollout
 from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.run_folder import Frame, ProgressRow, RunFolder
-from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.core.wrappers.trainer_server import TrainerServer
 from goal_curriculum.core.wrappers.trainer_wrappers import TrainerPolicy
 from goal_curriculum.envs.external.world import EnvWorld
 from goal_curriculum.experiments.external.identities import env_identity
-from goal_curriculum.experiments.external.trainer_episodes import ExternalPolicy, at_episode_start
+from goal_curriculum.experiments.external.trainer_episodes import TrainerPlayer
 from goal_curriculum.experiments.run_logger import Progress, RunLogger
 from goal_curriculum.experiments.settings.resolution import Settings
 from goal_curriculum.reports.page import write_report
@@ -36,48 +33,21 @@ from goal_curriculum.reports.page import write_report
 SUPERSEDED = "superseded"
 """Within a run folder: the run as it stood before training went on from an earlier checkpoint."""
 
-BatchFunction = Callable[[Any], ArrayLike]
-"""From a batch of observations, as the trainer gets them, to a row for each."""
-
-
-def return_range(worst: float, best: float, discount: float, ends: bool) -> tuple[float, float]:
-    """From w / (1 − γ) for never arriving, to b / (1 − γ), or just b if arriving `ends` it."""
-    never = worst / (1 - discount)
-    return never, best if ends and best > never else best / (1 - discount)
-
 
 @contextmanager
 def keeping_random_streams() -> Iterator[None]:
     """Envs, wrappers and policies may draw from the global streams, which training goes on with."""
-    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
-    try:
-        with torch.random.fork_rng(range(torch.cuda.device_count() * torch.cuda.is_initialized())):
-            yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)  # noqa: NPY002
-
-
-def external_critic(
-    world: EnvWorld, function: TrainerPolicy, discount: float, bounds: tuple[float, float] | None
-) -> Critic:
-    require(0 <= discount < 1, f"discount must be under 1, got {discount}")
-    if bounds is None and not world.check_result.lack("rewards"):
-        goal = world.space_adapter.goal.shaped(world.nominal_task().goals[0])
-        terminated = world.own("compute_terminated", lambda *_: not world.rules.hold)
-        bounds = return_range(*world.reward_range(), discount, bool(terminated(goal, goal, {})))
-
-    def values(inputs: Floats) -> Floats:
-        require(bounds, "without a batched compute_reward, give curriculum.use a value_range")
-        estimates = np.asarray(at_episode_start(world, function, inputs), dtype=float).ravel()
-        require(len(estimates) == len(inputs), "the critic must give one value for each row")
-        return estimates
-
-    return Critic(values, bounds or (0.0, 1.0), discount)
+    with ExitStack() as restoring:
+        restoring.callback(random.setstate, random.getstate())
+        restoring.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
+        if torch := sys.modules.get("torch"):  # A trainer that has not loaded it has no use for it.
+            devices = range(torch.cuda.device_count() * torch.cuda.is_initialized())
+            restoring.enter_context(torch.random.fork_rng(devices))
+        yield
 
 
 class ExternalRun:
-    """What a `RunLogger` needs to know of training that happens elsewhere, and its run folder."""
+    """Tests a policy that trains elsewhere, and with `out` keeps its run folder and report."""
 
     def __init__(
         self,
@@ -86,12 +56,11 @@ class ExternalRun:
         task_server: TrainerServer,
         out: Path | str | None,
     ) -> None:
-        self.settings, self.world, self.generator = settings, sandbox.space, task_server.generator
+        self._settings, self._world = settings, sandbox.space
         self._sandbox, self._task_server = sandbox, task_server
         self.path = None if out is None else Path(out)
         self.trainer, self.iteration = "another trainer", 0
-        self.policy: Policy
-        self._logger = None if out is None else RunLogger(self.world, self.generator)
+        self._logger = None if out is None else RunLogger(self._world, task_server.generator)
         self._folder = RunFolder(out or "")
         self._lock: filelock.BaseFileLock | None = None
         self.method: dict[str, str] = {}
@@ -115,25 +84,23 @@ class ExternalRun:
         )
 
     def evaluate(self, policy: TrainerPolicy) -> float:
-        """The clock stands still meanwhile."""
+        """The time that it takes does not count as training."""
         self._elapsed = time.perf_counter() - self._began
-        self.policy = outside = ExternalPolicy(self.world, policy)
-        self.world, logger = outside.played(self._sandbox.space), self._logger
+        logger = self._logger
         with keeping_random_streams():
             if logger and not self._is_scoring_the_past(logger):
                 success = self._record(logger, policy)
             else:
-                success = rollout(self.world, outside, self._test_tasks).episodes.success.mean()
+                success = self._test(policy).episodes.success.mean()
         self._began = time.perf_counter() - self._elapsed
         return float(success)
 
-    @cached_property
-    def _test_tasks(self) -> Tasks:
-        return self._sandbox.space.test_tasks()
+    def _test(self, policy: TrainerPolicy) -> Rollouts:
+        return rollout(self._world, TrainerPlayer(self._world, policy), self._world.test_tasks())
 
     @cached_property
     def _env_identity(self) -> str:
-        return env_identity(self._sandbox.space)
+        return env_identity(self._world)
 
     @property
     def _is_as_loaded(self) -> bool:
@@ -152,9 +119,7 @@ class ExternalRun:
         try:
             kept = logger.rows
             history = None if self._lock or not self._has_folder else _history_of(folder, logger)
-            row, frame = logger.test(
-                self._progress, lambda: rollout(self.world, self.policy, self._test_tasks)
-            )
+            row, frame = logger.test(self._progress, lambda: self._test(policy))
             if not self._has_folder:
                 self._begin(logger, policy, row, frame)
             else:
@@ -184,19 +149,15 @@ class ExternalRun:
         return folder.locked()
 
     def _begin(
-        self,
-        logger: RunLogger,
-        policy: TrainerPolicy,
-        row: ProgressRow,
-        frame: Frame,
+        self, logger: RunLogger, policy: TrainerPolicy, row: ProgressRow, frame: Frame
     ) -> None:
-        table, run, folder = self.settings.as_table(), self.settings.run, self._folder
+        table, run, folder = self._settings.as_table(), self._settings.run, self._folder
         kept = "task", "generator", "seed", "env", run.generator
         method = self.method | {"wrappers": " ".join(policy.wrappers().names)}
         settings = {key: table[key] for key in kept if key in table} | {"trainer": method}
         with nullcontext(folder) if _never_trained(folder) else folder.set_up() as first:
             write_text(first.settings, tomli_w.dumps(settings))
-            first.write_scene(self._sandbox.space.scene())
+            first.write_scene(self._world.visuals.scene())
             first.keep_evaluations(0)
             first.append_evaluation(row, frame)
             first.write_result(self._result(logger, "running"))
@@ -237,7 +198,7 @@ class ExternalRun:
 
 
 def _never_trained(folder: RunFolder) -> bool:
-    """Whether it holds an outside run that was cut off before it had trained: no result."""
+    """Whether it holds another trainer's run that was cut off before it had trained: no result."""
     if not folder.result.is_file():
         return False
     result, rows = folder.read_result(), folder.read_progress()
@@ -246,7 +207,7 @@ def _never_trained(folder: RunFolder) -> bool:
 
 
 def _leads_to(rows: list[ProgressRow], logger: RunLogger) -> bool:
-    """Whether these rows begin with those that the journal has written."""
+    """Whether these rows begin with those that the logger has written."""
     last = rows[: logger.rows][-1] if len(rows) >= logger.rows > 0 else {}
     return all(last.get(key) == logger.last_row.get(key) for key in ("steps", "seconds"))
 

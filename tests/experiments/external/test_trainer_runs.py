@@ -1,6 +1,9 @@
 """The run folder and the settings of a curriculum in another trainer."""
 
+import os
 import shutil
+import subprocess
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -191,3 +194,21 @@ def test_the_envs_and_the_generators_settings_count(lines):
     given = {"generator": "archive", "cell_size": 0.3, "env.test_episodes": 2}
     curriculum = gc.Curriculum(lines.make, settings=given)
     assert (curriculum.settings.generator.cell_size, len(curriculum.world.test_tasks())) == (0.3, 2)
+
+
+@pytest.mark.slow
+def test_a_trainer_without_torch_is_served_tested_and_reported_without_it(lines):
+    program = """
+import sys, line_envs, goal_curriculum as gc
+for name in None, "frontier", "hgg", "mega", "oracle", "alp-gmm":
+    curriculum = gc.Curriculum(line_envs.make, name, settings={"test_episodes": 2}, out=str(name))
+    curriculum.use(line_envs.rightwards, lambda seen: seen["observation"])
+    curriculum.wrap().reset()
+    assert curriculum.evaluate(line_envs.rightwards) == 1
+    curriculum.save("saved.npz")
+assert "torch" not in sys.modules
+"""
+    path = os.pathsep.join([str(Path(lines.__file__).parent), os.environ.get("PYTHONPATH", "")])
+    subprocess.run(
+        [sys.executable, "-c", program], env=os.environ | {"PYTHONPATH": path}, check=True
+    )
