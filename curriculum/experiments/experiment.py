@@ -13,13 +13,12 @@ from goal_curriculum.algos.imitation.gail import Gail
 from goal_curriculum.algos.networks.layers import keep_torch_on_one_thread
 from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.schedules import averaging_share, scheduled_share
-from goal_curriculum.core.arrays import Snapshot
 from goal_curriculum.core.errors import TrainingError, require
 from goal_curriculum.core.learning import Critic, Transitions
 from goal_curriculum.core.protocols import World, rules_for
 from goal_curriculum.core.rollouts.collector import BatchedGoalStartExploration
 from goal_curriculum.core.rollouts.sandbox import Sandbox
-from goal_curriculum.core.state import restored, saved
+from goal_curriculum.core.state import Stateful
 from goal_curriculum.core.tasks import Episodes
 from goal_curriculum.experiments.building.assembly import build_generator, world_for
 from goal_curriculum.experiments.building.compatibility import require_fit
@@ -34,8 +33,13 @@ from goal_curriculum.experiments.run_logger import Progress
 from goal_curriculum.experiments.settings.resolution import Settings
 
 
-class Experiment:
-    """A world, a generator and a learner, joined as the settings say."""
+class Experiment(Stateful):
+    """An environment, a generator and a learner, joined as the settings say. `world` is the
+    environment, if it is open already."""
+
+    # The collector comes last: it may give tasks back to the restored generator.
+    state_fields = """iteration seconds _training_steps _diverged _action_rng _average
+        learner generator sandbox added_reward exploration"""
 
     def __init__(self, settings: Settings, world: World | None = None) -> None:
         self.settings, run = settings, settings.run
@@ -47,7 +51,8 @@ class Experiment:
         self.trained = PolicyNetwork(
             world.sizes, settings.policy, rng, entry.family == "ddpg", world.observation_spec
         ).to(usable_device(run.device))
-        self.policy = copy.deepcopy(self.trained) if run.averaged_updates else self.trained
+        self._average = copy.deepcopy(self.trained) if run.averaged_updates else None
+        self.policy = self._average or self.trained
         """What is tested and saved."""
         self.added_reward = added_reward_for(settings, world, self.trained, added)
         rules = replace(rules_for(world, settings.reward), has_added_reward=bool(run.added_reward))
@@ -105,10 +110,9 @@ class Experiment:
             batch, added = self.added_reward.rewarded(batch)
         diagnostics = self.learner.update(batch)
         self.iteration += 1
-        if run.averaged_updates:
-            self.policy.approach(
-                self.trained, averaging_share(self.iteration, run.averaged_updates)
-            )
+        if self._average:
+            share = averaging_share(self.iteration, run.averaged_updates)
+            self._average.approach(self.trained, share)
         return diagnostics | added if diagnostics else {}
 
     def start_briefly(self) -> None:
@@ -161,37 +165,3 @@ class Experiment:
         for policy in self.policy, self.trained:
             policy.load_state_dict(earlier.state_dict())
         self.learner.adopt_policy()
-
-    @property
-    def _parts(self) -> list[str]:
-        return ["learner", "generator", "sandbox", *["added_reward"] * bool(self.added_reward)]
-
-    def snapshot(self) -> Snapshot:
-        average = {"average": saved(self.policy)} if self.policy is not self.trained else {}
-        return (
-            average
-            | {
-                "iteration": self.iteration,
-                "seconds": dict(self.seconds),
-                "training_steps": self._training_steps,
-                "diverged": self._diverged,
-                "action_rng": self._action_rng.bit_generator.state,
-            }
-            | {name: getattr(self, name).snapshot() for name in (*self._parts, "exploration")}
-        )
-
-    def restore(self, snapshot: Snapshot) -> None:
-        self.iteration, self.seconds = snapshot["iteration"], dict(snapshot["seconds"])
-        self._training_steps, self._diverged = snapshot["training_steps"], snapshot["diverged"]
-        self._action_rng.bit_generator.state = snapshot["action_rng"]
-        if self.policy is not self.trained:
-            restored(self.policy, snapshot["average"])
-        for name in self._parts:
-            getattr(self, name).restore(snapshot[name])
-        episodes = snapshot["exploration"]
-        if "dealt" in episodes:  # They were on workers, and begin anew.
-            self.generator.withdraw(episodes["dealt"])
-        elif isinstance(self.exploration, RemoteExploration):
-            self.generator.withdraw(episodes["ids"][episodes["clock"] > 0])
-        else:
-            self.exploration.restore(episodes)
