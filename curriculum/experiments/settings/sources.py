@@ -15,7 +15,7 @@ from goal_curriculum.core.run_folder import RunFolder
 _PRESET_FOLDER = Path(__file__).parent / "presets"
 PRESETS = {path.stem: path for path in sorted(_PRESET_FOLDER.glob("*.toml"))}
 PUBLISHED_BASE = _PRESET_FOLDER / "shared" / "published.toml"
-EXTERNAL_BASE = _PRESET_FOLDER / "shared" / "own.toml"
+EXTERNAL_BASE = _PRESET_FOLDER / "shared" / "external.toml"
 MAX_BYTES = 1_000_000
 JSON_OBJECTS = "env_kwargs", "reset_options"
 """Settings whose value may be a table."""
