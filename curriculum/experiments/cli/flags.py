@@ -62,9 +62,9 @@ def describe_parts(parser: argparse.ArgumentParser, arguments: argparse.Namespac
     kinds, in_use = section_types(), sections_in_use(draft.parts)
     if draft.request.awaits_env:
         parser.epilog = (
-            "Distances, lengths and the generator are fitted to your environment, and may then\n"
-            "differ from these defaults: --dry-run shows them. To see a generator's settings\n"
-            "here, add --generator NAME."
+            "The generator, distances and lengths are fitted to your environment, so they\n"
+            "may differ from these defaults: --dry-run shows them. To see a generator's\n"
+            "settings here, add --generator NAME."
         )
         if "generator" not in draft.tables[""]:
             del in_use["generator"]

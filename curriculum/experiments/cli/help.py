@@ -75,4 +75,4 @@ def _as_text(value: Any) -> str:
     """A value as it is typed after its flag."""
     if isinstance(value, bool):
         return str(value).lower()
-    return (",".join(map(str, value)) if isinstance(value, tuple) else str(value)) or "none"
+    return (",".join(map(str, value)) if isinstance(value, tuple) else str(value)) or "not set"

@@ -66,7 +66,7 @@ class Settings:
 
     def sections(self) -> dict[str, Any]:
         """By name. The run's own section has the empty name."""
-        in_use = sections_in_use(asdict(self.run))
+        in_use = sections_in_use(vars(self.run))
         return {name: section for role, name in in_use.items() if (section := vars(self)[role])}
 
     def files(self) -> dict[str, tuple[Path, str]]:

@@ -3,6 +3,7 @@
 import shlex
 import tomllib
 from collections.abc import Iterator, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -86,9 +87,13 @@ def read_table(path: Path) -> Table:
 
 
 def file_layer(path: Path) -> Layer:
-    is_preset = path.is_relative_to(_PRESET_FOLDER)
-    name = path.relative_to(_PRESET_FOLDER).with_suffix("").as_posix() if is_preset else path
-    return Layer(f"preset {name}" if is_preset else f"file {name}", read_table(path), path)
+    if not path.is_relative_to(_PRESET_FOLDER):
+        return Layer(f"file {path}", read_table(path), path)
+    kind = "preset" if path.parent == _PRESET_FOLDER else "base"
+    return Layer(f"{kind} {path.stem}", dict(_read_preset(path)), path)
+
+
+_read_preset = cache(read_table)
 
 
 def flag_layer(flags: Mapping[str, Any], file: Path | None = None) -> Layer:

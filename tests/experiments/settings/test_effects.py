@@ -1,7 +1,7 @@
 """Every accepted setting changes the run.
 
-Of tasks with the same settings one is tried. The robots' variants are left to test_robotics.py,
-and the settings of a user's env or model to tests/own.
+Of environments with the same settings one is tried. The robots' variants are left to test_robotics.py,
+and the settings of a user's env or model to tests/envs.
 """
 
 import hashlib
@@ -29,6 +29,8 @@ from goal_curriculum.generators import goal_gan, mega
 
 ITERATIONS = 10
 TINY = {"maze": "room.txt", "simulations": 32, "threads": 1, "hidden": "8", "waves": 2}
+QUICK = {"cg_iterations": 1, "value_hidden": "8"}
+"""For each learner that has them."""
 GOALS = {"task": "point-maze-goals"}
 ROUNDS = {"round_steps": 200, "label_episodes": 1}
 WALKS = ROUNDS | {"new_starts": 8, "replayed_starts": 4, "pool_size": 100}
@@ -51,7 +53,7 @@ SHOWN = {"demonstrations": "shown.npz"}
 # For each section, the runs in which its settings are tried. A setting must change the first run
 # that accepts it, so the first has the optional parts off and the later ones switch them on.
 SETUPS = {
-    "": [{}, {"schedule": "linear", "schedule_steps": 1000}],
+    "": [{"cg_iterations": None}, {"schedule": "linear", "schedule_steps": 1000}],
     "policy": [
         {},
         {"learner": "ppo", "recurrence": "lstm", "lstm_units": 4},
@@ -140,7 +142,7 @@ VALUES = {
     "regions": "a(2,0,.8) b(1,0,.8) c(0,0,.8) x(2.8,.8,.1)",
     "maze_size": 7,
     "shaping": 0.9,
-    "steps": 1000,
+    "steps": 200,
     "action_repeat": 5,
     "grid_size": 6,
     "dimensions": 3,
@@ -163,8 +165,8 @@ VALUES = {
     "ppo.max_kl": 1e-9,
     "acer.baseline": "mlp",
     "warmup_steps": 1000,
-    "buffer_steps": 1000,
-    "future_only_steps": 1000,
+    "buffer_steps": 100,
+    "future_only_steps": 300,
     "min_input_std": 10,
 }
 
@@ -175,7 +177,7 @@ EXEMPT = {
     "workers": "test_cluster.py",
     "tensorboard": "it adds a log",
     "evaluate_every": "tests must not change training",
-    "hssgg.distance": "no quick task has both obstacles and varied starts; hgg shows it",
+    "hssgg.distance": "no quick environment has both obstacles and varied starts; hgg shows it",
     "point-maze-stages.maze_size": "point-maze shows it",
     "point-maze-stages.maze_seed": "point-maze shows it",
     "init_from": "test_runs.py",
@@ -208,8 +210,12 @@ def flags_for(section, setup):
     chosen = {kind: section for kind, known in kinds.items() if section in known}
     # A generator needs whole episodes, and a learner only some steps.
     is_generator = section in GENERATORS or section == "reward"
-    learner = {"batch_steps": 320, "baseline": "constant"} if is_generator else {"batch_steps": 320}
-    flags = TINY | {"generator": "uniform"} | learner | chosen | setup
+    batch = {"batch_steps": 320, "baseline": "constant"} if is_generator else {"batch_steps": 96}
+    learner = LEARNERS[(chosen | setup).get("learner", "trpo")].settings
+    quick = {item.name: QUICK[item.name] for item in fields(learner) if item.name in QUICK}
+    flags = TINY | quick | {"generator": "uniform"} | batch | chosen | setup
+    if flags.get("baseline") in ("constant", "linear"):
+        del flags["value_hidden"]
     return {name: value for name, value in flags.items() if value is not None}
 
 
@@ -251,6 +257,7 @@ def other_value(section, item, value):
     return value / 100 or 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "section", [s for s in section_types() if s in SETUPS or s not in TASKS | OWN_TASKS]
 )
