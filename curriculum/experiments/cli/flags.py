@@ -10,9 +10,9 @@ from typing import Any
 from goal_curriculum.core.errors import require
 from goal_curriculum.envs import TASKS
 from goal_curriculum.experiments.cli.help import as_flag, describe_section
+from goal_curriculum.experiments.settings.env_defaults import SCALED
 from goal_curriculum.experiments.settings.layers import MEASURED, task_in
 from goal_curriculum.experiments.settings.resolution import Draft, read_settings
-from goal_curriculum.experiments.settings.scaling import SCALED
 from goal_curriculum.experiments.settings.schema import Settings, section_types, sections_in_use
 from goal_curriculum.experiments.settings.sources import PRESETS, Table, full_name
 

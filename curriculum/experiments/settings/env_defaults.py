@@ -85,7 +85,3 @@ def _in_place_of_a_preset(world: World) -> dict[str, Any]:
     for name in "brownian", "goal-gan", "oracle", "self-play":
         layer |= {f"{name}.round_steps": 300 * horizon}
     return layer
-
-
-def scaled_defaults(world: World) -> dict[str, Any]:
-    return {**_in_place_of_a_preset(world), **(world.capabilities.defaults or {})}

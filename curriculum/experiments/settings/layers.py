@@ -1,6 +1,6 @@
 """The order of a run's settings: defaults < environment < learner < preset or file < flags."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,9 +9,8 @@ from goal_curriculum.core.protocols import World
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.envs import OWN_TASKS, TASKS
 from goal_curriculum.experiments.building.learners import FAMILY_DEFAULTS, LEARNERS
-from goal_curriculum.experiments.settings.env_defaults import scaled_defaults
+from goal_curriculum.experiments.settings.env_defaults import measured_defaults
 from goal_curriculum.experiments.settings.run_settings import RunSettings
-from goal_curriculum.experiments.settings.scaling import scaled_settings
 from goal_curriculum.experiments.settings.schema import (
     CHOICES,
     ENVIRONMENTS,
@@ -59,39 +58,31 @@ class Request(NamedTuple):
 
 def stack(request: Request, world: World | None) -> tuple[Parts, list[Layer]]:
     """The chosen parts, and the layers over the fields' defaults, lowest first. Without a `world`,
-    the layers that are measured from it are left out."""
+    those that follow from it are left out."""
     task, file, flags = request.task, request.file, request.flags
-    tuned = _tuned_layers(request, world)
-    parts = chosen_parts(_merged([*tuned, file, flags]) | {"task": task})
-    declared = _in_section(task, ENVIRONMENTS[task].defaults)
-    environment = [Layer(f"environment {task}", declared, is_converted=True), *tuned]
+    declared = {tidy(full_name(task, k)): v for k, v in ENVIRONMENTS[task].defaults.items()}
+    environment = [Layer(f"environment {task}", declared, is_converted=True)]
+    if not request.is_resolved:
+        environment += _tuned_layers(request, world)
+    tuned = {name: value for layer in environment for name, value in layer.table.items()}
+    parts = chosen_parts(tuned | file.table | flags.table | {"task": task})
     if request.is_resolved:
         return parts, [*environment, file, flags]
-    tuned_for = chosen_parts(_merged([*tuned, file] if request.is_published else tuned))["learner"]
-    learner = _learner_layer(parts["learner"], tuned_for, _merged(tuned))
-    return parts, [_scaled_layer(parts, world), *environment, learner, file, flags]
+    tuned_for = chosen_parts(tuned | file.table if request.is_published else tuned)["learner"]
+    return parts, [*environment, _learner_layer(parts["learner"], tuned_for, tuned), file, flags]
 
 
-def _tuned_layers(request: Request, world: World | None) -> list[Layer]:
-    """A built-in environment's tuned settings are the preset of its name. A user's are measured,
-    unless it suggests a preset."""
-    if request.is_resolved:
-        return []
-    layers = [file_layer(EXTERNAL_BASE)] if request.awaits_env else []
-    if request.awaits_env and world:
-        layers.append(Layer(MEASURED, scaled_defaults(world)))
+def _tuned_layers(request: Request, world: World | None) -> Iterator[Layer]:
+    """What is measured from the environment, under what was tuned for it: a built-in one has the
+    preset of its name, and a user's may suggest one."""
+    if request.awaits_env:
+        yield file_layer(EXTERNAL_BASE)
+    if world:
+        yield Layer(MEASURED, measured_defaults(world))
         if preset := world.capabilities.preset:
-            layers.append(file_layer(PRESETS[preset]))
-    base = PUBLISHED_BASE if request.is_published else PRESETS.get(request.task)
-    return [*layers, file_layer(base)] if base else layers
-
-
-def _scaled_layer(parts: Parts, world: World | None) -> Layer:
-    """The generators' distances and round lengths, in the environment's own scale."""
-    scaled, table = scaled_settings(world) if world else {}, {}
-    for name in parts["generator"], parts["goal_generator"]:
-        table |= _in_section(name, scaled.get(name, {}))
-    return Layer(MEASURED, table)
+            yield file_layer(PRESETS[preset])
+    if base := PUBLISHED_BASE if request.is_published else PRESETS.get(request.task):
+        yield file_layer(base)
 
 
 def _learner_layer(name: str, tuned_for: str, tuned: Table) -> Layer:
@@ -104,14 +95,6 @@ def _learner_layer(name: str, tuned_for: str, tuned: Table) -> Layer:
         if not (key in tuned and key.startswith(f"{learner.family}."))
     }
     return Layer(f"learner {name}", of_family | dict(learner.defaults))
-
-
-def _merged(layers: Iterable[Layer]) -> Table:
-    return {name: value for layer in layers for name, value in layer.table.items()}
-
-
-def _in_section(section: str, values: Mapping[str, Any]) -> Table:
-    return {tidy(full_name(section, key)): value for key, value in values.items()}
 
 
 def read_request(

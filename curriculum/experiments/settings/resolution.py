@@ -16,9 +16,9 @@ from goal_curriculum.core.sections import require_bounds
 from goal_curriculum.envs import make_world
 from goal_curriculum.experiments.building.cores import physics_threads
 from goal_curriculum.experiments.settings.effects import depends_on_env
+from goal_curriculum.experiments.settings.env_defaults import SCALED
 from goal_curriculum.experiments.settings.layers import Request, read_request, stack
 from goal_curriculum.experiments.settings.run_settings import RunSettings
-from goal_curriculum.experiments.settings.scaling import SCALED
 from goal_curriculum.experiments.settings.schema import (
     ROLES,
     Parts,
@@ -30,7 +30,7 @@ from goal_curriculum.experiments.settings.schema import (
 )
 from goal_curriculum.experiments.settings.sources import Layer, Table, full_name
 from goal_curriculum.experiments.settings.unused import judged, require_effect, users_values
-from goal_curriculum.experiments.settings.values import Value, meanings, values_of
+from goal_curriculum.experiments.settings.values import Value, values_of
 
 IMPLIED = "implied by other settings"
 
@@ -54,26 +54,12 @@ class Draft:
     def __init__(self, request: Request) -> None:
         self.request, self.task = request, request.task
         self.parts, layers = stack(request, None)
-        if request.awaits_env:
-            layers = [self._without_open_names(layer) for layer in layers]
-        self.tables = _tables(_values(layers, self.parts))
+        waiting = _waiting_names(request)
+        self.tables = _tables(_values([each.without(waiting) for each in layers], self.parts))
+        for name, table in self.tables.items():
+            require_bounds(section_types()[name], table, full_name(name, ""))
         self.env_settings = build_section(self.task, self.tables.get(self.task, {}))
         self._unmeasured = None if request.awaits_env else _resolve(request, None)
-        if request.awaits_env:
-            for name, table in self.tables.items():
-                require_bounds(section_types()[name], table, full_name(name, ""))
-
-    def _without_open_names(self, layer: Layer) -> Layer:
-        """A name without its section has no meaning until the part that has it is chosen."""
-        chosen = {*self.request.file.table, *self.request.flags.table}
-        undecided = {name for role in {"generator", "learner"} - chosen for name in ROLES[role]}
-        is_open = {
-            name: "." not in name
-            and bool((sections := {section for section, _ in matches}) & undecided)
-            and self.task not in sections
-            for name, matches in meanings().items()
-        }
-        return layer._replace(table={k: v for k, v in layer.table.items() if not is_open.get(k)})
 
     def open(self, world: World | None = None) -> tuple[Settings, World]:
         """The finished settings and their environment, which is opened unless it is given.
@@ -104,6 +90,14 @@ class Draft:
             contents = (path.read_bytes() for path in paths if path.is_file())
             return _resolve(self.request, _last_world(self.task, self.env_settings, *contents))
         return self._unmeasured
+
+
+def _waiting_names(request: Request) -> set[str]:
+    """Names without a section that belong to parts which a user's env has yet to choose."""
+    roles = {"generator", "learner"} - {*request.file.table, *request.flags.table}
+    kinds = [e.settings for role in roles if request.awaits_env for e in ROLES[role].values()]
+    of_env = fields(section_types()[request.task])
+    return {item.name for kind in kinds for item in fields(kind)} - {item.name for item in of_env}
 
 
 @lru_cache(maxsize=1)
@@ -184,11 +178,12 @@ def _build(parts: Parts, values: list[Value]) -> Settings:
     run = tables[""] = tables.get("", {}) | parts
     if run.get("schedule", "constant") != "constant" and not run.get("schedule_steps"):
         run["schedule_steps"] = run.get("steps", RunSettings.steps)
-    # Sections that are not in use are checked too. A generator of the user's own has none.
+    # What the user wrote for other sections is checked too. A generator of theirs has no section.
+    wanted = {*in_use.values(), *(each.section for each in values if each.layer.is_users)}
     built = {
         name: build_section(name, tables.get(name, {}))
         for name in section_types()
-        if name in tables or name in in_use.values()
+        if name in wanted
     }
     sections: dict[str, Any] = {role: built.get(name) for role, name in in_use.items()}
     return Settings(**sections, origins=_origins(built, values))

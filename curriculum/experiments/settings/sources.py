@@ -41,6 +41,9 @@ class Layer(NamedTuple):
     is_converted: bool = False
     """The values have their fields' types already."""
 
+    def without(self, names: set[str]) -> "Layer":
+        return self._replace(table={k: v for k, v in self.table.items() if k not in names})
+
 
 def full_name(section: str, key: str) -> str:
     return f"{section}.{key}" if section else key

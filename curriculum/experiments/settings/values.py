@@ -50,7 +50,7 @@ def values_of(layer: Layer, parts: Parts) -> list[Value]:
     If the layer `follows_env`, a section for another environment is passed on likewise.
     """
     in_use, env, learner = list(sections_in_use(parts).values()), parts["task"], parts["learner"]
-    known, found, passed_on = meanings(), [], []
+    known, found, passed_on = _meanings(*section_types().items()), [], []
     has_section = any(name.startswith(tidy(f"{env}.")) for name in layer.table)
     of_env = fields(section_types()[env]) if layer.follows_env and not has_section else ()
     with errors_naming(layer.file):
@@ -85,10 +85,6 @@ def require_agreement(values: Iterable[Value], remedy: str) -> None:
 
 def no_effect(name: str, needs: str) -> InputError:
     return InputError(f"{name} has no effect here; it needs {needs}")
-
-
-def meanings() -> Meanings:
-    return _meanings(*section_types().items())
 
 
 @lru_cache(maxsize=1)

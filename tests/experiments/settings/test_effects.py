@@ -1,7 +1,7 @@
 """Every accepted setting changes the run.
 
-Of environments with the same settings one is tried. The robots' variants are left to test_robotics.py,
-and the settings of a user's env or model to tests/envs.
+Of environments with the same settings one is tried. The robots' variants are left to
+test_robotics.py, and the settings of a user's env or model to tests/envs.
 """
 
 import hashlib

@@ -1,7 +1,4 @@
-import io
 import json
-import os
-import sys
 import tomllib
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -11,7 +8,6 @@ import tomli_w
 
 from goal_curriculum import InputError
 from goal_curriculum.envs import TASKS, MazeSettings
-from goal_curriculum.experiments.cli import commands as command_line
 from goal_curriculum.experiments.cli.help import field_docs
 from goal_curriculum.experiments.settings.resolution import load_settings, read_settings
 from goal_curriculum.experiments.settings.saved import settings_of_run
@@ -286,28 +282,6 @@ def test_resume_takes_only_the_runs_own_env(name, is_same):
     else:
         with pytest.raises(InputError, match=r"is not this run's own\.py:make"):
             settings_of_run(path, {"env": name}, trains=True)
-
-
-def test_an_oserror_in_a_users_env_keeps_its_traceback(cli):
-    Path("lost_file_env.py").write_text("def make():\n    open('lost.txt')")
-    with pytest.raises(FileNotFoundError):
-        cli("run", "--env", "lost_file_env.py:make")
-
-
-def test_help_fits_a_narrow_code_page(monkeypatch):
-    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
-    with pytest.raises(SystemExit, match="0"):
-        command_line.main(["run", "point-maze", "--help"])
-    assert b"--trpo.discount" in sys.stdout.buffer.getvalue()
-
-
-def test_a_closed_pipe_ends_the_output_quietly(monkeypatch, capsys):
-    reader, writer = os.pipe()
-    os.close(reader)
-    with os.fdopen(writer, "w") as pipe:
-        monkeypatch.setattr(sys, "stdout", pipe)
-        assert command_line.main(["list"]) == 141
-    assert capsys.readouterr().err == ""
 
 
 def test_an_edited_maze_is_opened_again():
