@@ -81,8 +81,8 @@ class StateCollection(Stateful):
         rows = np.flatnonzero(np.isin(self.tasks.ids, tasks.ids))
         if len(rows) == 0:
             return rows, rows
-        _, own, other = np.intersect1d(self.tasks[rows].keys(), tasks.keys(), return_indices=True)
-        return rows[own], other
+        _, here, other = np.intersect1d(self.tasks[rows].keys(), tasks.keys(), return_indices=True)
+        return rows[here], other
 
     def update(self, labelled: Labelled) -> None:
         """Learn from a round of labels: the good tasks are stored."""

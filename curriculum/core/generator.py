@@ -62,7 +62,7 @@ class StateGenerator(Stateful, ABC):
         """Tasks for the next `count` episodes."""
 
     def review(self, running: Running) -> Bools:
-        """Which of these episodes to end now, as a time limit would. `update` hears of them.
+        """Which of these episodes to end now, as a time limit would. `update` receives them.
 
         Our own loop calls this every few steps. Other trainers never do.
         """

@@ -3,7 +3,7 @@
 from goal_curriculum.generators.archive import ArchiveGenerator, ArchiveSettings
 from goal_curriculum.generators.backplay import BackplayGenerator, BackplaySettings
 from goal_curriculum.generators.brownian import BrownianGenerator, BrownianSettings
-from goal_curriculum.generators.composite.base import CompositeGenerator
+from goal_curriculum.generators.composite.base import CompositeGenerator, Route
 from goal_curriculum.generators.composite.paired import PairedGenerator
 from goal_curriculum.generators.frontier import FrontierGenerator, FrontierSettings
 from goal_curriculum.generators.goal_gan import GoalGanGenerator, GoalGanSettings
@@ -47,6 +47,7 @@ __all__ = [
     "PairedGenerator",
     "RoundGenerator",
     "RoundSettings",
+    "Route",
     "SaggRiacGenerator",
     "SaggRiacSettings",
     "SelfPlayGenerator",

@@ -198,7 +198,7 @@ class SelfPlayGenerator(RoundGenerator):
 
         self.sandbox.simulate(tasks, act, self._shared_steps, is_over, "alice")
         inputs, next_inputs = np.stack(seen, axis=1)
-        actions, ended, left_out = (each[: len(seen)] for each in (actions, ended, left_out))
+        actions, ended, left_out = actions[: len(seen)], ended[: len(seen)], left_out[: len(seen)]
         rewards, times = np.zeros(ended.shape), np.indices(ended.shape)[0]
         steps = inputs, actions, rewards, next_inputs, ended, left_out, left_out, times
         batch = Transitions(*steps, rewards.copy(), ended, actions[..., :0])

@@ -5,7 +5,7 @@ starts are sorted into cells. Each cell keeps a few states that walks have left 
 success rate, so the edge of the policy's skill is always known and is never lost.
 
 For starts the walks spread from the goal. For goals they spread from the start, and a task is to
-reach the place of a stored state, so goals are feasible without the task saying which ones are.
+reach the place of a stored state, so goals are feasible although nothing says which ones are.
 """
 
 from dataclasses import dataclass

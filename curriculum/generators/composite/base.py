@@ -56,7 +56,7 @@ class CompositeGenerator(StateGenerator):
 
     @abstractmethod
     def _routes(self, ids: Ints) -> list[Route]:
-        """Who hears of the episodes on these tasks."""
+        """Which members receive the episodes on these tasks, and under which ids."""
 
     def _forget(self, ids: Ints) -> None:
         """These tasks are finished or withdrawn."""

@@ -20,7 +20,7 @@ from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.rollouts.trajectories import Detail, Trajectories, blank_trajectories
 from goal_curriculum.core.sections import Section, bounded
 from goal_curriculum.core.tasks import Episodes, Tasks
-from goal_curriculum.generators.hgg.graph_distance import GraphDistance
+from goal_curriculum.generators.hgg.graph_distance import GraphDistance, euclidean
 from goal_curriculum.generators.simple import FreshGenerator
 
 Distance = Callable[[Floats, Floats], Floats]
@@ -131,20 +131,14 @@ class HggGenerator(FreshGenerator):
         spans = self.distance(self.world.achieved_goals(tasks.starts), tasks.goals).diagonal()
         self.span = float(spans[np.isfinite(spans)].max(initial=0.0))
         self._least_move = min(MIN_MOVE, self.world.goal_radius / 5)
-        self.pool = blank_trajectories(self.world, self.watches or "goals", 0)
+        self._pool_parts = [blank_trajectories(self.world, self.watches or "goals", 0)]
         self._queue, self._cycles, self._stopped = Tasks.none(), 0, False
         self._figures: dict[str, float] = {}
 
     def _named_distance(self) -> Distance:
         name, obstacles = self.settings.distance, self._goal_space.obstacles
-        require(
-            obstacles or name != "graph", "distance = graph needs an environment with obstacles"
-        )
-        return (
-            GraphDistance(obstacles)
-            if obstacles and name != "euclidean"
-            else scipy.spatial.distance.cdist
-        )
+        require(obstacles or name != "graph", "distance = graph needs an env with obstacles")
+        return GraphDistance(obstacles) if obstacles and name != "euclidean" else euclidean
 
     def watch(self, episodes: Episodes, trajectories: Trajectories) -> None:
         moves = np.linalg.norm(trajectories.achieved[:, -1] - trajectories.achieved[:, 0], axis=1)
@@ -195,7 +189,7 @@ class HggGenerator(FreshGenerator):
     def _led_on(self, goals: Floats, true_goals: Floats) -> Floats:
         """Each goal after some steps down the distance to its true goal: the straight step, or
         where something is in its way, the best of a few others."""
-        world, obstacles, own = self.world, self._goal_space.obstacles, np.arange(len(goals))
+        world, obstacles, rows = self.world, self._goal_space.obstacles, np.arange(len(goals))
         # Too short to pass through a wall, but long enough for a lattice to tell ways apart.
         length = max(world.goal_radius / 2, obstacles.spacing if obstacles else 0)
         steps = self.rng.uniform(0, self.settings.lead * world.goal_radius / length, len(goals))
@@ -208,9 +202,9 @@ class HggGenerator(FreshGenerator):
             costs = np.minimum(self.distance(points, true_goals), UNREACHABLE)
             if obstacles:
                 costs[obstacles.contain(points)] = np.inf
-            costs = costs.reshape(len(goals), -1, len(goals))[own, :, own]
+            costs = costs.reshape(len(goals), -1, len(goals))[rows, :, rows]
             moves = (step < steps) & np.isfinite(costs.min(axis=1))
-            goals = np.where(moves[:, None], options[own, costs.argmin(axis=1)], goals)
+            goals = np.where(moves[:, None], options[rows, costs.argmin(axis=1)], goals)
         return goals
 
     def _screened(self, true: Tasks) -> Trajectories:
@@ -219,16 +213,12 @@ class HggGenerator(FreshGenerator):
         if len(pool) <= most:
             return pool
         first, last = pool.achieved[:, 0], pool.achieved[:, -1]
-        gaps = self.settings.start_weight * scipy.spatial.distance.cdist(
-            first, self.world.achieved_goals(true.starts)
-        )
+        gaps = self.settings.start_weight * euclidean(first, self.world.achieved_goals(true.starts))
         nearest = np.minimum(self.distance(first, true.goals), self.distance(last, true.goals))
         return pool[shortlist(gaps + np.minimum(nearest, UNREACHABLE), most)]
 
     def _matched(self, pool: Trajectories, true: Tasks) -> Tasks:
-        gaps = scipy.spatial.distance.cdist(
-            pool.achieved[:, 0], self.world.achieved_goals(true.starts)
-        )
+        gaps = euclidean(pool.achieved[:, 0], self.world.achieved_goals(true.starts))
         _, goals = self._assign(pool, true, gaps)
         return Tasks(true.ids, true.starts, goals)
 

@@ -10,10 +10,18 @@ from goal_curriculum.core.errors import require
 from goal_curriculum.core.protocols import Obstacles
 
 
+def euclidean(points: Floats, goals: Floats) -> Floats:
+    """[point, goal]: the straight distances."""
+    return scipy.spatial.distance.cdist(points, goals)
+
+
 class GraphDistance:
     """Along a lattice over the obstacles' coordinates, and straight along any others.
 
     A point goes to its nearest free vertex, so an object that touches a wall is not cut off.
+
+    Args:
+        obstacles: The region, the boxes in it, and the spacing of the lattice.
     """
 
     def __init__(self, obstacles: Obstacles) -> None:
@@ -30,23 +38,18 @@ class GraphDistance:
             scipy.spatial.KDTree(steps).query_pairs(1.01, p=np.inf, output_type="ndarray").T
         )
         lengths = np.linalg.norm(vertices[first] - vertices[second], axis=1)
-        self._graph = scipy.sparse.coo_array(
-            (lengths, (first, second)), shape=[len(vertices)] * 2
-        ).tocsr()
+        shape = len(vertices), len(vertices)
+        self._graph = scipy.sparse.coo_array((lengths, (first, second)), shape=shape).tocsr()
 
     def __call__(self, points: Floats, goals: Floats) -> Floats:
         """[point, goal]; infinite where there is no way. Only the goals are searched from."""
         size = self._vertices.m
-        (first, rows), (last, sources) = (
-            self._vertices.query(p[:, :size]) for p in (points, goals)
-        )
-        along = (
-            scipy.sparse.csgraph.dijkstra(self._graph, directed=False, indices=sources).T[rows]
-            + first[:, None]
-            + last
-        )
+        first, rows = self._vertices.query(points[:, :size])
+        last, sources = self._vertices.query(goals[:, :size])
+        paths = scipy.sparse.csgraph.dijkstra(self._graph, directed=False, indices=sources)
+        along = paths.T[rows] + first[:, None] + last
         # No obstacle fits between points this close, and by way of a vertex would never be 0.
-        straight = scipy.spatial.distance.cdist(points[:, :size], goals[:, :size])
+        straight = euclidean(points[:, :size], goals[:, :size])
         along = np.where(straight < self._spacing, straight, along)
         across = np.square(points[:, None, size:] - goals[:, size:]).sum(axis=2)
         return np.sqrt(along**2 + across)

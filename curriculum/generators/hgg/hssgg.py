@@ -7,13 +7,13 @@ it begins ever nearer to the true start.
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from goal_curriculum.core.arrays import Floats
 from goal_curriculum.core.rollouts.trajectories import Detail, Trajectories
 from goal_curriculum.core.sections import bounded
 from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.generators.hgg.generator import HggGenerator, HggSettings
+from goal_curriculum.generators.hgg.graph_distance import euclidean
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,9 +39,7 @@ def start_costs(
     has_moved = np.linalg.norm(achieved - achieved[:, :1], axis=2) > still
     before_moving = observations[np.arange(count), np.maximum(has_moved.argmax(axis=1) - 1, 0)]
     to_contact = np.linalg.norm(observations - before_moving[:, None], axis=2)
-    to_true = scipy.spatial.distance.cdist(observations.reshape(-1, size), true_starts).reshape(
-        count, points, -1
-    )
+    to_true = euclidean(observations.reshape(-1, size), true_starts).reshape(count, points, -1)
     return (1 - beta) * to_true + beta * to_contact[..., None]
 
 

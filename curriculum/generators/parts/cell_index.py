@@ -40,8 +40,8 @@ class CellIndex:
         self._rows = np.insert(self._rows, places, rows[order])
         pairs, most = [self.neighbours], max(1, LOOKUPS_AT_ONCE // len(self._offsets))
         for first in range(0, len(rows), most):
-            own = rows[first : first + most]
+            new = rows[first : first + most]
             others = self.find(np.add.outer(hashes[first : first + most], self._offsets))
-            cell, side = np.nonzero((others >= 0) & (others < own[:, None]))
-            pairs.append(np.column_stack([others[cell, side], own[cell]]))
+            cell, side = np.nonzero((others >= 0) & (others < new[:, None]))
+            pairs.append(np.column_stack([others[cell, side], new[cell]]))
         self.neighbours = np.concatenate(pairs)
