@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from goal_curriculum.algos.networks.settings import check_hidden
-from goal_curriculum.core.sections import Section, bounded
+from goal_curriculum.algos.networks.settings import NetworkSection
+from goal_curriculum.core.sections import bounded
 
 
 @dataclass(frozen=True, kw_only=True)
-class GailSettings(Section):
+class GailSettings(NetworkSection):
     """GAIL (Ho and Ermon 2016): an added reward from a network that tells the policy's steps from
     demonstrated ones."""
 
@@ -33,10 +33,6 @@ class GailSettings(Section):
     """Adam's step size for them."""
     discriminator_steps: int = bounded(2, 1, 100)
     """Their gradient steps for each batch."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_hidden("discriminator_hidden", self.discriminator_hidden)
 
 
 @dataclass(frozen=True, kw_only=True)

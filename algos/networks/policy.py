@@ -110,10 +110,9 @@ class PolicyNetwork(nn.Module, StatefulPolicy):
         if settings.recurrence == "lstm":
             return Lstm(self.latent_size, settings.lstm_units, rng)
         if settings.recurrence == "qmdp":
-            require(spec.grid, "recurrence = qmdp needs grid-maze, with its own senses")
+            require(spec.grid, "recurrence = qmdp needs grid-maze, with its default senses")
             return QmdpNet(self.sizes, spec.grid, rng)
         if settings.recurrence == "options":
-            require(spec.options, "hrm needs a task with stages, with its own senses")
             return OptionChooser(self.latent_size, len(spec.options), settings.activation, rng)
         return None
 

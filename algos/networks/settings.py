@@ -9,15 +9,21 @@ from goal_curriculum.core.sections import Section, bounded
 Activation = Literal["relu", "leaky", "tanh"]
 
 
-def check_hidden(name: str, widths: tuple[int, ...]) -> None:
-    require(
-        len(widths) <= 8 and all(1 <= width <= 4096 for width in widths),
-        f"{name} takes up to 8 widths from 1 to 4,096, got {list(widths)}",
-    )
+class NetworkSection(Section):
+    """Settings whose fields that end in `hidden` are the widths of a network's hidden layers."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, widths in vars(self).items():
+            if name.endswith("hidden"):
+                require(
+                    len(widths) <= 8 and all(1 <= width <= 4096 for width in widths),
+                    f"{name} takes up to 8 widths from 1 to 4,096, got {list(widths)}",
+                )
 
 
 @dataclass(frozen=True, kw_only=True)
-class PolicySettings(Section):
+class PolicySettings(NetworkSection):
     """The policy network.
 
     Every learner trains this one network: input features, then a camera's encoder and a recurrent
@@ -58,7 +64,3 @@ class PolicySettings(Section):
     """The LSTM's width."""
     image_codes: int = bounded(256, 1, 4096)
     """Latent size: the values that a camera's frames are encoded as."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_hidden("hidden", self.hidden)

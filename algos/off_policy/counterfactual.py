@@ -14,10 +14,10 @@ OPTION_REWARD = 1.0
 
 
 def machine_of(world: World, wanted_by: str) -> MachineModel:
-    """Other senses than the environment's own would hide where its state is in the inputs."""
+    """Changed observation settings hide where the machine's state is in the inputs."""
     capabilities = world.capabilities
     if capabilities.reward_machine is None or not capabilities.has("reward_machine"):
-        raise InputError(f"{wanted_by} needs a task with stages, with its own senses")
+        raise InputError(f"{wanted_by} needs a task with stages, with its default senses")
     return capabilities.reward_machine
 
 

@@ -255,7 +255,7 @@ class Ddpg(DeterministicLearner):
         require(
             settings.her == "none"
             or (world.observation_spec.sees_desired and world.capabilities.reward_machine is None),
-            "this task's goal cannot be changed in hindsight; add --her none",
+            "this environment's goal cannot be changed in hindsight; add --her none",
         )
         self._machine = machine_of(world, "counterfactual") if settings.counterfactual else None
         self.buffer.priority = priority_for(settings, world)

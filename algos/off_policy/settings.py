@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from goal_curriculum.algos.networks.settings import check_hidden
+from goal_curriculum.algos.networks.settings import NetworkSection
 from goal_curriculum.algos.on_policy.settings import CriticSettings
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.sections import Section, bounded
@@ -60,7 +60,7 @@ class NoiseSettings(Section):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReplaySettings(NoiseSettings):
+class ReplaySettings(NoiseSettings, NetworkSection):
     """What DDPG and HRM share: the replay buffer, the critic and the target networks."""
 
     batch_steps: int = bounded(200, 1, 100_000)
@@ -97,10 +97,6 @@ class ReplaySettings(NoiseSettings):
     """Train two critics, and take the lower one's value in targets."""
     target_noise: float = bounded(0.0, 0, 1000)
     """Deviation of the noise on a target's action, which smooths the critic. 0 is off."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_hidden("value_hidden", self.value_hidden)
 
 
 @dataclass(frozen=True, kw_only=True)

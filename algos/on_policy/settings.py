@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from goal_curriculum.algos.networks.settings import Activation, check_hidden
+from goal_curriculum.algos.networks.settings import Activation, NetworkSection
 from goal_curriculum.core.errors import require
-from goal_curriculum.core.sections import Section, bounded
+from goal_curriculum.core.sections import bounded
 
 
 @dataclass(frozen=True, kw_only=True)
-class CriticSettings(Section):
+class CriticSettings(NetworkSection):
     """What the learners of a stochastic policy share: the batch, the discount and the critic."""
 
     batch_steps: int = bounded(16_384, 2, 2_000_000)
@@ -32,10 +32,6 @@ class CriticSettings(Section):
     a tenth of a negative input, and cannot."""
     value_learning_rate: float = bounded(3e-3, 1e-8, 10)
     """Adam's step size for the MLP baseline."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_hidden("value_hidden", self.value_hidden)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,13 +144,13 @@ class PpoSettings(AdvantageSettings):
     clip: float = bounded(0.2, 1e-4, 0.99)
     """ε, how far a probability ratio may gain from moving away from 1."""
     max_kl: float = bounded(0.0, 0, 10_000)
-    """The bound or target of an objective that uses the KL divergence. 0 is its own."""
+    """The bound or target of an objective that uses the KL divergence. 0 is its default."""
     slope: float = bounded(0.0, 0, 10_000)
-    """α, how strongly a rollback or Truly PPO pulls back. 0 is the objective's own."""
+    """α, how strongly a rollback or Truly PPO pulls back. 0 is the objective's default."""
     epochs: int = bounded(0, 0, 10_000)
-    """Passes over each batch. 0 is the objective's own: 4, but 1 for a2c and 10 for Surreal's."""
+    """Passes over each batch. 0 is the objective's default: 4, but 1 for a2c, 10 for Surreal's."""
     minibatches: int = bounded(0, 0, 10_000)
-    """Gradient steps in each pass. 0 is the objective's own: 4, but 1 for Surreal's."""
+    """Gradient steps in each pass. 0 is the objective's default: 4, but 1 for Surreal's."""
     learning_rate: float = bounded(1e-3, 1e-8, 10_000)
     """The step size for the policy, with its encoder and memory."""
     optimiser: Literal["adam", "rmsprop"] = "adam"

@@ -293,14 +293,14 @@ def test_targets_move_once_in_so_many_updates(u_maze):
 @pytest.mark.parametrize(("her", "learns"), [("future", True), ("none", False)])
 def test_only_hindsight_teaches_goals_that_exploration_never_meets(cli, her, learns):
     flags = "--generator", "fixed", "--her", her, "--steps", 3000, "--warmup-steps", 1000
-    flags += "--variant", "vanilla", "--goal", "1.53,0.94,0.72"
+    small = "--variant", "vanilla", "--hidden", "64,64", "--value-hidden", "64,64"
+    small += "--minibatch", 128, "--threads", 1
+    flags += *small, "--goal", "1.53,0.94,0.72"
     assert cli("run", "fetch-reach", *flags, "--evaluate-every", 99, "--out", "run").status == 0
     assert (RunFolder("run").read_result()["success"] > 0.5) == learns
     if learns:  # Nor does a run that starts from that policy lose it to its new critic.
         flags = "--init-from", "run", "--steps", 750, "--warmup-steps", 500, "--evaluate-every", 1
-        assert (
-            cli("run", "fetch-reach", "--variant", "vanilla", *flags, "--out", "next").status == 0
-        )
+        assert cli("run", "fetch-reach", *small, *flags, "--out", "next").status == 0
         rows = RunFolder("next").read_progress()
         assert min(row["success"] for row in rows) > 0.5
         assert max(row["training_success"] or 0 for row in rows) > 0.5
