@@ -241,10 +241,8 @@ class CurriculumCallback(BaseCallback):
             if isinstance(layer, CurriculumVecEnv) and layer.connection in task_server.clients:
                 return layer.trainer_wrappers(envs)
         if isinstance(envs.unwrapped, DummyVecEnv):
-            of_env = Wrappers.of(envs.unwrapped.envs[0])
-        else:
-            of_env = task_server.wrappers().of_env
-        return TrainerWrappers(of_env, VecWrappers(envs))
+            return TrainerWrappers(Wrappers.of(envs.unwrapped.envs[0]), VecWrappers(envs))
+        return TrainerWrappers(task_server.wrappers().of_env, VecWrappers(envs))
 
     @torch.no_grad()
     def _values(self, observation: Any) -> Floats:

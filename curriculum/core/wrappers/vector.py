@@ -33,7 +33,8 @@ PREFETCHED_TASKS = 2, 32
 class Workers(Protocol):
     """How one library's vector env reaches its `WorkerWrapper`s."""
 
-    num_envs: int
+    @property
+    def num_envs(self) -> int: ...
 
     def call_workers(self, method: str, *arguments: Any) -> Sequence[Any]: ...
 
@@ -107,8 +108,8 @@ class ServedVectorEnv(Transparent, gym.vector.VectorWrapper):
 
     def __init__(self, envs: gym.vector.VectorEnv, server: TrainerServer) -> None:
         super().__init__(envs)
+        require(hasattr(envs.unwrapped, "call"), "it needs a SyncVectorEnv or an AsyncVectorEnv")
         self._workers: Any = envs.unwrapped
-        require(hasattr(self._workers, "call"), "it needs a SyncVectorEnv or an AsyncVectorEnv")
         self._outermost = Outermost(self, gym.vector.VectorWrapper)
         self.connection = Connection(server, self)
         self._workers.set_attr("shows_wrappers", [row == 0 for row in range(envs.num_envs)])

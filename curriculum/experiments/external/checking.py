@@ -14,6 +14,8 @@ from goal_curriculum.experiments.building.registry import GENERATORS
 
 @dataclass(frozen=True)
 class EnvCheck:
+    """What `check_env` found. Printed, it is the table of `curriculum check`."""
+
     findings: dict[str, Finding]
     missing: dict[str, str]
     """For each generator, such as `hgg` or `archive (starts)`, what to add. Empty if nothing."""
@@ -25,13 +27,14 @@ class EnvCheck:
 
     @property
     def supported(self) -> list[str]:
+        """The generators for which nothing is missing."""
         return [name for name, note in self.missing.items() if not note]
 
     def __str__(self) -> str:
         lines = [f"{each.status:<8}{each.question} {each.note}" for each in self.findings.values()]
         lines += ["", f"Supported: {', '.join(self.supported) or 'no generator'}"]
         for note in dict.fromkeys(filter(None, self.missing.values())):
-            names = [name for name, own in self.missing.items() if own == note]
+            names = [name for name, lack in self.missing.items() if lack == note]
             whom = "all" if len(names) == len(self.missing) else ", ".join(names)
             lines.append(f"For {whom}: {note}")
         return "\n".join(lines)
@@ -49,7 +52,13 @@ def check_source(source: EnvSource, makes_copies: bool = True) -> EnvCheck:
 def check_env(
     env: str | Callable[[], gym.Env] | gym.Env, reset_options: Mapping[str, Any] | None = None
 ) -> EnvCheck:
-    """Examine an env, given by its id or its factory or as it is. `print` the result."""
+    """Try an env's resets, steps and curriculum methods, and say which generators it can have.
+
+    Args:
+        env: A Gymnasium id, a function that makes the env, or the env itself. With the last, the
+            checks that need a second copy are left out.
+        reset_options: The options of its every reset.
+    """
     factory = (lambda: env) if isinstance(env, gym.Env) else env
     source = EnvSource(factory, reset_options=dict(reset_options or {}))
     return check_source(source, makes_copies=factory is env)

@@ -2,6 +2,7 @@
 
 import random
 import threading
+from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
@@ -168,6 +169,27 @@ def test_trials_go_through_the_wrappers_and_each_of_the_envs_steps_counts(lines)
     assert curriculum.sandbox.play(task, 4, rng).ravel() == pytest.approx([0.5, 1, 1.5, 2], abs=0.1)
 
 
+def test_a_walk_goes_on_past_the_goal_and_repeated_trials_differ_in_their_noise(lines):
+    curriculum = gc.Curriculum(lines.make, "uniform")
+    _env = w.TransformAction(curriculum.wrap(), lambda action: -action, None)
+    curriculum.use(lambda seen: np.full(len(seen["observation"]), -2), wrappers=True)
+    task, rng = gc.Tasks.of([0.0], [1.0]), np.random.default_rng(0)
+    assert curriculum.sandbox.play(task, 4, rng).ravel() == pytest.approx([0.5, 1, 1.5, 2], abs=0.1)
+    assert len(np.unique(curriculum.sandbox.rollout(task, 5, rng).ends)) == 5
+
+
+def test_a_test_ends_although_a_wrapper_hides_the_endings(lines):
+    class Endless(gym.Wrapper):
+        def step(self, action):
+            seen, reward, _, _, info = self.env.step(action)
+            return seen, reward, False, False, info
+
+    curriculum = gc.Curriculum(lines.make, "uniform", settings=TESTS)
+    _env = Endless(curriculum.wrap())
+    assert curriculum.evaluate(lines.rightwards, wrappers=True) == 1
+    assert curriculum.evaluate(lambda seen: np.zeros(3), wrappers=True) == 0
+
+
 def test_wrappers_beneath_that_reshape_the_dict_still_serve_a_critic(lines):
     curriculum = gc.Curriculum(lines.make, "hgg", settings={"cycle_tasks": 2})
     env = curriculum.wrap(w.FrameStackObservation(TimeFeatureWrapper(lines.make()), 2))
@@ -239,8 +261,8 @@ def test_the_callback_tests_and_values_as_a_loop_by_hand_does(make, algorithm):
 
 @pytest.mark.slow
 def test_wrappers_come_back_from_other_processes(lines):
-    def lengths(kind):
-        curriculum = gc.Curriculum(lines.make, "uniform", settings=TESTS, out=kind.__name__)
+    def lengths(out, kind):
+        curriculum = gc.Curriculum(lines.make, "uniform", settings=TESTS, out=out)
         envs = served(
             curriculum, lambda env: w.TransformAction(env, lambda a: a / 4 + 1, None), kind
         )
@@ -248,9 +270,10 @@ def test_wrappers_come_back_from_other_processes(lines):
         model.learn(32, callback := CurriculumCallback(curriculum, model))
         envs.close()
         assert curriculum.evaluate(callback.actions) > 0
-        return gc.RunFolder(kind.__name__).read_frame(1).test_lengths.tolist()
+        return gc.RunFolder(out).read_frame(1).test_lengths.tolist()
 
-    assert lengths(SubprocVecEnv) == lengths(DummyVecEnv)
+    forked = partial(SubprocVecEnv, start_method="fork")  # Spares each worker the import of torch.
+    assert lengths("away", forked) == lengths("here", DummyVecEnv)
 
 
 def test_an_image_with_its_channels_last_reaches_the_critic_and_the_test(lines):
