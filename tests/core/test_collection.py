@@ -16,6 +16,7 @@ def test_thinning_keeps_the_first_of_close_states():
     collection = StateCollection(spacing=1.0)
     collection.append(line(0, 1, 1.5, 2, 5))
     collection.append(line(4.5, 3, first_id=10))
+    collection.append(line(0.5, first_id=20))
     assert collection.tasks.starts.ravel().tolist() == [0, 1.5, 5, 3]
 
 
