@@ -23,7 +23,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 from goal_curriculum.core.rollouts.rollout import rollout
 from goal_curriculum.envs.robotics import mend_gymnasium_robotics
 from goal_curriculum.experiments.experiment import Experiment
-from goal_curriculum.experiments.settings.resolution import Settings, load_settings
+from goal_curriculum.experiments.settings.resolution import load_settings
+from goal_curriculum.experiments.settings.schema import Settings
 
 ENV = "FetchPush-v4"
 MARK = 0.9

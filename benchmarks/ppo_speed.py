@@ -11,7 +11,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 from goal_curriculum.algos.on_policy.settings import PpoSettings
 from goal_curriculum.experiments.experiment import Experiment
-from goal_curriculum.experiments.settings.resolution import Settings, load_settings
+from goal_curriculum.experiments.settings.resolution import load_settings
+from goal_curriculum.experiments.settings.schema import Settings
 
 UPDATES = {
     "our learner's defaults": {"batch_steps": PpoSettings.batch_steps},

@@ -16,7 +16,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 from goal_curriculum.algos.on_policy.baselines import MlpBaseline
 from goal_curriculum.experiments.experiment import Experiment
-from goal_curriculum.experiments.settings.resolution import Settings, load_settings
+from goal_curriculum.experiments.settings.resolution import load_settings
+from goal_curriculum.experiments.settings.schema import Settings
 
 PEER_ENVS = {"point-maze": "PointMaze_UMaze-v3", "ant-maze": "AntMaze_UMaze-v5"}
 TASKS = (*PEER_ENVS, "arm-ring", "arm-key")

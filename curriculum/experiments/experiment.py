@@ -30,7 +30,7 @@ from goal_curriculum.experiments.building.policies import (
 )
 from goal_curriculum.experiments.distributed.remote_collector import RemoteExploration
 from goal_curriculum.experiments.run_logger import Progress
-from goal_curriculum.experiments.settings.resolution import Settings
+from goal_curriculum.experiments.settings.schema import Settings
 
 
 class Experiment(Stateful):

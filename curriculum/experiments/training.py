@@ -17,10 +17,10 @@ from goal_curriculum.experiments.experiment import Experiment
 from goal_curriculum.experiments.loop import stop_requests, train_to_budget
 from goal_curriculum.experiments.run_logger import RunLogger
 from goal_curriculum.experiments.saving import OnSave, RunSaver, save_checkpoint
-from goal_curriculum.experiments.settings.resolution import Settings
 from goal_curriculum.experiments.settings.run_inputs import copy_inputs, write_settings
 from goal_curriculum.experiments.settings.run_settings import RunSettings
 from goal_curriculum.experiments.settings.saved import settings_of_run
+from goal_curriculum.experiments.settings.schema import Settings
 from goal_curriculum.experiments.tensorboard_writer import require_tensorboard
 
 

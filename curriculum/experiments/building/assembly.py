@@ -15,7 +15,7 @@ from goal_curriculum.envs.senses import with_senses
 from goal_curriculum.experiments.building.compatibility import chosen_part, require_fit
 from goal_curriculum.experiments.building.cores import physics_threads
 from goal_curriculum.experiments.building.registry import GENERATORS
-from goal_curriculum.experiments.settings.resolution import Settings
+from goal_curriculum.experiments.settings.schema import Settings
 from goal_curriculum.generators.composite.paired import FilledIn, PairedGenerator
 from goal_curriculum.generators.composite.several import SeveralGenerators
 from goal_curriculum.generators.simple import UniformGenerator

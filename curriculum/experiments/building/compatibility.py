@@ -13,7 +13,7 @@ from goal_curriculum.experiments.building.learners import LEARNERS
 from goal_curriculum.experiments.building.registry import GENERATORS
 
 if TYPE_CHECKING:
-    from goal_curriculum.experiments.settings.resolution import Settings
+    from goal_curriculum.experiments.settings.schema import Settings
 
 MAX_VALUES = 10_000
 MAX_BATCH_BYTES = 8 * 2**30

@@ -11,7 +11,7 @@ from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.core.errors import InputError, require
 from goal_curriculum.core.protocols import World
 from goal_curriculum.experiments.building.builders import demonstrations_for
-from goal_curriculum.experiments.settings.resolution import Settings
+from goal_curriculum.experiments.settings.schema import Settings
 
 
 def usable_device(name: str) -> torch.device:

@@ -20,8 +20,8 @@ from goal_curriculum.experiments.distributed.rollout_worker import (
     RolloutWorker,
 )
 from goal_curriculum.experiments.distributed.sent_code import code_of, names_in
-from goal_curriculum.experiments.settings.resolution import Settings
 from goal_curriculum.experiments.settings.run_inputs import packed
+from goal_curriculum.experiments.settings.schema import Settings
 
 MAX_DEATHS_IN_A_ROW = 3
 SPARE_TASKS = 4

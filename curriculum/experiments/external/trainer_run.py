@@ -27,7 +27,7 @@ from goal_curriculum.envs.external.world import EnvWorld
 from goal_curriculum.experiments.external.identities import env_identity
 from goal_curriculum.experiments.external.trainer_episodes import TrainerPlayer
 from goal_curriculum.experiments.run_logger import Progress, RunLogger
-from goal_curriculum.experiments.settings.resolution import Settings
+from goal_curriculum.experiments.settings.schema import Settings
 from goal_curriculum.reports.page import write_report
 
 SUPERSEDED = "superseded"

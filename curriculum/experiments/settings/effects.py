@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
+from goal_curriculum import generators
 from goal_curriculum.algos.imitation.settings import GailSettings
 from goal_curriculum.algos.networks.settings import PolicySettings
 from goal_curriculum.algos.off_policy.settings import AcerSettings, DdpgSettings, NoiseSettings
@@ -18,15 +19,6 @@ from goal_curriculum.experiments.building.learners import LEARNERS
 from goal_curriculum.experiments.building.registry import GENERATORS
 from goal_curriculum.experiments.settings.run_settings import RunSettings
 from goal_curriculum.experiments.settings.schema import ENVIRONMENTS, Settings
-from goal_curriculum.generators.archive.generator import ArchiveSettings
-from goal_curriculum.generators.brownian import BrownianSettings
-from goal_curriculum.generators.frontier.generator import FrontierSettings
-from goal_curriculum.generators.hgg.generator import HggSettings
-from goal_curriculum.generators.hgg.hssgg import HssggSettings
-from goal_curriculum.generators.learning_progress.sagg_riac import SaggRiacSettings
-from goal_curriculum.generators.mega import MegaSettings
-from goal_curriculum.generators.oracle import OracleSettings
-from goal_curriculum.generators.self_play import SelfPlaySettings
 
 
 @dataclass(frozen=True)
@@ -69,6 +61,19 @@ class Need(NamedTuple):
     """It can be judged only once the environment is open."""
 
 
+def _flag(keys: str, remedy: str) -> Need:
+    """A need that its remedy states in full, as `--her future or mix` and `--waves above 0` do."""
+    flag, _, wanted = remedy.partition(" ")
+
+    def is_met(context: Context) -> object:
+        value = getattr(context.section, flag.removeprefix("--").replace("-", "_"))
+        if wanted.startswith("above "):
+            return value > int(wanted.removeprefix("above "))
+        return str(value).lower() in wanted.split(" or ")
+
+    return Need(keys, remedy, is_met)
+
+
 def _for_curricula_of(part: Part, keys: str) -> list[Need]:
     return [Need(keys, f"a curriculum of {part}", lambda c: c.chooses(part), asks_env=True)]
 
@@ -102,7 +107,7 @@ NEEDS: dict[type, list[Need]] = {
         ),
     ],
     PolicySettings: [
-        Need("lstm_units", "--recurrence lstm", lambda c: c.section.recurrence == "lstm"),
+        _flag("lstm_units", "--recurrence lstm"),
         Need("image_codes", "a --camera", lambda c: c.settings.senses.camera),
         Need("categorical", "a learner with a stochastic policy", lambda c: c.is_stochastic),
         Need("std initial_std", "--categorical false", lambda c: c.has_gaussian_noise),
@@ -126,7 +131,7 @@ NEEDS: dict[type, list[Need]] = {
             "a --recurrence other than qmdp",
             lambda c: c.section.recurrence != "qmdp",
         ),
-        Need("input_clip", "--normalise true", lambda c: c.section.normalise),
+        _flag("input_clip", "--normalise true"),
         Need(
             "min_input_std",
             "--normalise true, and a --recurrence other than qmdp",
@@ -134,7 +139,7 @@ NEEDS: dict[type, list[Need]] = {
                 (c.section.normalise and c.section.recurrence != "qmdp") or c.settings.added_reward
             ),
         ),
-        Need("wave_scale", "--waves above 0", lambda c: c.section.waves),
+        _flag("wave_scale", "--waves above 0"),
         Need(
             "waves wave_scale compass_scale",
             "the achieved goal, which a camera replaces",
@@ -147,14 +152,13 @@ NEEDS: dict[type, list[Need]] = {
         ),
     ],
     CriticSettings: [
-        Need(
+        _flag(
             "value_hidden value_activation value_learning_rate value_epochs",
             "--baseline mlp or bounded",
-            lambda c: c.section.baseline in ("mlp", "bounded"),
         )
     ],
     PpoSettings: [
-        Need("buffer_steps", "--self-imitation above 0", lambda c: c.section.self_imitation),
+        _flag("buffer_steps", "--self-imitation above 0"),
         Need(
             "belief_weight", "--recurrence qmdp", lambda c: c.settings.policy.recurrence == "qmdp"
         ),
@@ -171,11 +175,9 @@ NEEDS: dict[type, list[Need]] = {
             "schedule_bounds", "an --objective with a bound", lambda c: c.section.objective != "a2c"
         ),
     ],
-    BgpoSettings: [Need("norm", "--mirror lp", lambda c: c.section.mirror == "lp")],
+    BgpoSettings: [_flag("norm", "--mirror lp")],
     AcerSettings: [
-        Need(
-            "buffer_steps warmup_steps", "--replay-ratio above 0", lambda c: c.section.replay_ratio
-        ),
+        _flag("buffer_steps warmup_steps", "--replay-ratio above 0"),
         Need(
             "entropy_weight",
             "--std learned or state, or categorical actions",
@@ -183,7 +185,7 @@ NEEDS: dict[type, list[Need]] = {
         ),
     ],
     NoiseSettings: [
-        Need("ou_theta ou_dt", "--action-noise ou", lambda c: c.section.action_noise == "ou"),
+        _flag("ou_theta ou_dt", "--action-noise ou"),
         Need("parameter_noise_target", "--parameter-noise", lambda c: c.section.parameter_noise),
         Need(
             "random_hold",
@@ -192,52 +194,40 @@ NEEDS: dict[type, list[Need]] = {
         ),
     ],
     DdpgSettings: [
-        Need("her_ratio", "--her future or final", lambda c: c.section.her in ("future", "final")),
-        Need("goal_mix future_only_steps", "--her mix", lambda c: c.section.her == "mix"),
-        Need("rarity", "--her future or mix", lambda c: c.section.her in ("future", "mix")),
-        Need(
-            "even_share", "--priority energy or motion", lambda c: c.section.priority != "uniform"
-        ),
+        _flag("her_ratio", "--her future or final"),
+        _flag("goal_mix future_only_steps", "--her mix"),
+        _flag("rarity", "--her future or mix"),
+        _flag("even_share", "--priority energy or motion"),
         Need(
             "imitation imitation_half_life", "hindsight: --her", lambda c: c.section.her != "none"
         ),
-        Need("imitation_half_life", "--imitation above 0", lambda c: c.section.imitation),
+        _flag("imitation_half_life", "--imitation above 0"),
     ],
-    GailSettings: [
-        Need("kernel", "--discriminators above 1", lambda c: c.section.discriminators > 1)
-    ],
-    FrontierSettings: _for_curricula_of("starts", "patience"),
-    ArchiveSettings: _for_curricula_of("goals", "goal_noise"),
-    OracleSettings: _for_curricula_of("starts", "start_speed"),
-    SelfPlaySettings: _for_curricula_of("starts", "keep_velocity"),
-    BrownianSettings: [
-        Need("escape_horizons", "--origins only_goods", lambda c: c.section.origins == "only_goods")
-    ],
-    SaggRiacSettings: [
-        Need("goal_noise", "--hardest-share above 0", lambda c: c.section.hardest_share)
-    ],
-    HggSettings: [
+    GailSettings: [_flag("kernel", "--discriminators above 1")],
+    generators.FrontierSettings: _for_curricula_of("starts", "patience"),
+    generators.ArchiveSettings: _for_curricula_of("goals", "goal_noise"),
+    generators.OracleSettings: _for_curricula_of("starts", "start_speed"),
+    generators.SelfPlaySettings: _for_curricula_of("starts", "keep_velocity"),
+    generators.BrownianSettings: [_flag("escape_horizons", "--origins only_goods")],
+    generators.SaggRiacSettings: [_flag("goal_noise", "--hardest-share above 0")],
+    generators.HggSettings: [
         Need(
             "start_weight",
             "an environment whose starts vary",
             lambda c: (
                 c.settings.run.goal_generator
-                or isinstance(c.section, HssggSettings)
+                or isinstance(c.section, generators.HssggSettings)
                 or c.world.capabilities.draws_starts
             ),
             asks_env=True,
         )
     ],
-    HssggSettings: [Need("anneal_cycles", "--beta above 0", lambda c: c.section.beta)],
-    MegaSettings: [Need("omega_bias", "--omega true", lambda c: c.section.omega)],
+    generators.HssggSettings: [_flag("anneal_cycles", "--beta above 0")],
+    generators.MegaSettings: [_flag("omega_bias", "--omega true")],
     TeacherSettings: [
-        Need("epsilon", "--choice epsilon_greedy", lambda c: c.section.choice == "epsilon_greedy"),
-        Need("temperature", "--choice boltzmann", lambda c: c.section.choice == "boltzmann"),
-        Need(
-            "smoothing",
-            "--teacher online or naive",
-            lambda c: c.section.teacher in ("online", "naive"),
-        ),
+        _flag("epsilon", "--choice epsilon_greedy"),
+        _flag("temperature", "--choice boltzmann"),
+        _flag("smoothing", "--teacher online or naive"),
         Need("window", "a --teacher other than online", lambda c: c.section.teacher != "online"),
         Need(
             "drawn_tasks",

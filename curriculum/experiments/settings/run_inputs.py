@@ -10,7 +10,8 @@ from goal_curriculum.core.errors import require
 from goal_curriculum.core.files.snapshots import replacing_path, write_text
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.envs.external.model_files import pack_env_model
-from goal_curriculum.experiments.settings.resolution import Settings, load_settings
+from goal_curriculum.experiments.settings.resolution import load_settings
+from goal_curriculum.experiments.settings.schema import Settings
 
 Files = dict[str, bytes]
 """Contents by their paths within a folder."""
