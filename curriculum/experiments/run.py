@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from goal_curriculum.core.errors import InputError, require
 from goal_curriculum.core.files.imports import bound, names_code
 from goal_curriculum.core.run_folder import RunFolder
+from goal_curriculum.experiments.settings.sources import code_named_in
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -187,11 +188,10 @@ class Run:
     @contextmanager
     def _named_code(self) -> Iterator[dict[str, str]]:
         """The names of the code that the user has allowed. An object takes its saved name."""
-        table = self.settings
-        saved = {"env": table.get("env", {}).get("env", ""), "generator": table["generator"]}
+        saved = code_named_in(self.folder.settings)
         objects = {key: code for key, code in self._code.items() if callable(code)}
         for key in objects:
-            require(names_code(saved[key]), f"{self.path}: this run was given no {key} as code")
+            require(key in saved, f"{self.path}: this run was given no {key} as code")
         with bound({saved[key]: code for key, code in objects.items()}), _keeping_torch_threads():
             yield {
                 key: code if isinstance(code, str) else saved[key]

@@ -41,8 +41,9 @@ def saved_policy(path: Path, world: World) -> PolicyNetwork:
 def added_reward_for(
     settings: Settings, world: World, policy: PolicyNetwork, seed: np.random.SeedSequence
 ) -> Gail | None:
-    if not (name := settings.run.added_reward):
+    if settings.added_reward is None:
         return None
+    name = settings.run.added_reward
     shown = demonstrations_for(world, settings.added_reward.demonstrations, name)
     steps = shown.inputs(world, name), shown.actions(name)
     return Gail(policy, settings.added_reward, *steps, seed)
