@@ -40,7 +40,7 @@ class TaskEntry(NamedTuple):
 
 
 TASKS: dict[str, TaskEntry] = {}
-OWN_TASKS = {
+EXTERNAL_ENVS = {
     "env": TaskEntry(
         f"{__name__}.external.world:open_env", EnvSettings, {}, "", "your own env: --env"
     ),
@@ -70,7 +70,7 @@ def make_world(task: str, settings: Any = None, threads: int = 1) -> World:
         settings: Its section of settings, such as `MazeSettings`. By default, its defaults.
         threads: How many threads step its physics.
     """
-    entry = (TASKS | OWN_TASKS)[task]
+    entry = (TASKS | EXTERNAL_ENVS)[task]
     values = asdict(settings or entry.settings(**entry.defaults))
     return resolve_name(entry.world)(**values, threads=threads)
 

@@ -18,6 +18,7 @@ def read(world, **arrays):
     return read_demonstrations(Path("shown.npz"), world, has_one_goal=world.varies == "starts")
 
 
+@pytest.mark.slow
 def test_recorded_episodes_reach_the_goal_when_played_again(cli, trained_run, u_maze):
     command = "record", trained_run, "--episodes", 3, "--out", "shown.npz"
     assert cli(*command).out.startswith("3 demonstrations")
@@ -107,6 +108,7 @@ def test_backplay_moves_back_as_far_as_the_policy_can_follow(u_maze):
 
 
 @pytest.mark.parametrize("name", ["gail", "bgail"])
+@pytest.mark.slow
 def test_the_added_reward_comes_to_prefer_the_demonstrated_action_and_fades(name):
     np.savez("shown.npz", **CLEAN)
     flags = {"added_reward": name, "demonstrations": "shown.npz", "maze": "u", "half_life": 1280}

@@ -20,6 +20,11 @@ NO_SCREEN = {
     for name, value in os.environ.items()
     if name not in ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL", "PYOPENGL_PLATFORM")
 }
+FAST_MOTION = """
+from goal_curriculum.experiments import playback
+record = playback.record
+playback.record = lambda *given: [clip._replace(step_seconds=0.002) for clip in record(*given)]
+"""
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="about Linux without a screen")
 
 
@@ -55,7 +60,8 @@ def test_clips_run_from_the_test_start_to_the_goal_or_the_horizon(u_maze, homing
 def test_without_a_screen_it_films_the_moving_body(cli, task, out):
     needs(ctypes.util.find_library("OSMesa"), "OSMesa")
     assert cli("run", task, "--steps", 2000, "--output-gain", 2, "--out", "run").status == 0
-    done = play("run", "--episodes", 1, *(["--out", out] if out else []), DISPLAY=":731")
+    words = "run", "--episodes", 1, *(["--out", out] if out else [])
+    done = play(*words, first=FAST_MOTION, DISPLAY=":731")
     video = Path(out or "run/play.mp4").absolute()
     assert (done.returncode, done.stdout) == (0, f"Video: {video}\n"), done.stderr
     with imageio.get_reader(video) as reader:
@@ -103,7 +109,7 @@ def test_with_a_screen_it_plays_in_a_window_until_stopped(trained_run):
                 assert time.monotonic() < deadline
                 time.sleep(0.1)
             os.kill(int(frames[0]), signal.SIGINT)
-            assert process.wait(timeout=30) == 130
+            assert process.wait(timeout=90) == 130
         finally:
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)

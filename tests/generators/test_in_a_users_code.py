@@ -14,7 +14,7 @@ import goal_curriculum as gc
 from goal_curriculum import generators
 from goal_curriculum.core.files.snapshots import load_snapshot, save_snapshot
 from goal_curriculum.core.labels import label_rates
-from goal_curriculum.experiments.building.assembly import own_generator
+from goal_curriculum.experiments.building.assembly import imported_generator
 from goal_curriculum.experiments.building.registry import GENERATORS
 from goal_curriculum.generators.composite.paired import FilledIn
 
@@ -70,7 +70,7 @@ def test_the_examples_goals_are_labelled_one_by_one_although_their_ids_repeat(
     u_maze, on_the_command_line
 ):
     world = u_maze.varying("goals")
-    generator = own_generator(f"{EXAMPLE}:Widening", gc.Sandbox(world), 0)
+    generator = imported_generator(f"{EXAMPLE}:Widening", gc.Sandbox(world), 0)
     if on_the_command_line:
         generator = FilledIn(gc.UniformGenerator(world.sample_tasks, 0), generator, ["goals"])
     for success in True, False, False:

@@ -20,7 +20,7 @@ MAX_BYTES = 50_000_000
 HEADER_WITHIN_LINES = 50
 WEIGHT = "weight"
 DELIMITERS = ",;\t| "
-OWN_UNITS = {"", "m", "meter", "meters", "metre", "metres", "rad", "radian", "radians", "1", "_"}
+NATIVE_UNITS = {"", "m", "meter", "meters", "metre", "metres", "rad", "radian", "radians", "1", "_"}
 
 _COMMENT = re.compile(r"\s*(#|%|//)+")
 _NO_ROW = re.compile(r"\s*#(\s|$)|[\s|:=+-]{3,}$")
@@ -95,7 +95,7 @@ def read_listing(path: Path, columns: tuple[str, ...]) -> Listing:
         require(names.count(name) == 1, f"{path}: line {header_line}: two columns named {name}")
         unit = units[names.index(name)]
         require(
-            name == WEIGHT or unit in OWN_UNITS,
+            name == WEIGHT or unit in NATIVE_UNITS,
             f"{path}: line {header_line}: {name} is in {unit}; give it in the model's own units, "
             "such as m or rad, or without a unit",
         )
@@ -108,7 +108,7 @@ def read_listing(path: Path, columns: tuple[str, ...]) -> Listing:
         for cells in reader:
             is_of_units = not table and {
                 _tidy(cell).strip("()[]") for cell in cells
-            } <= OWN_UNITS - {"1"}
+            } <= NATIVE_UNITS - {"1"}
             if is_of_units or not "".join(cells).strip():
                 continue
             numbers.append(header_line + reader.line_num)

@@ -16,7 +16,7 @@ from goal_curriculum.core.tasks import Episodes, Tasks
 
 PATH_POINTS = 64
 
-Actor = Callable[[int, Ints, Floats], Floats]
+Controller = Callable[[int, Ints, Floats], Floats]
 """Chooses actions given the step number, the episodes still running and their policy inputs."""
 
 
@@ -49,7 +49,7 @@ class Step(NamedTuple):
 
 
 def simulate(
-    dynamics: Dynamics, tasks: Tasks, actor: Actor, steps: int, ends: Callable[[Step], Bools]
+    dynamics: Dynamics, tasks: Tasks, actor: Controller, steps: int, ends: Callable[[Step], Bools]
 ) -> None:
     """Run an episode of at most `steps` steps on each task, in fresh simulators.
 
@@ -77,7 +77,7 @@ def simulate(
         run(first, tasks[first : first + size])
 
 
-def policy_actor(policy: Policy, count: int, rng: np.random.Generator | None = None) -> Actor:
+def policy_actor(policy: Policy, count: int, rng: np.random.Generator | None = None) -> Controller:
     """For `count` new episodes: with sampled actions given `rng`, else the mean."""
     act = actor_for(policy, count).act
     return lambda time, rows, inputs: act(inputs, rng, rows)
@@ -180,7 +180,7 @@ class Trace(NamedTuple):
     solved: bool
 
 
-def trace(space: TaskSpace, actor: Actor, task: Tasks) -> Trace:
+def trace(space: TaskSpace, actor: Controller, task: Tasks) -> Trace:
     """Try a single task, and keep every step."""
     rules, states, steps, reached = rules_for(space), [task.starts], [], []
 

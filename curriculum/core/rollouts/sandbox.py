@@ -12,7 +12,7 @@ from goal_curriculum.core.learning import Critic, Policy
 from goal_curriculum.core.protocols import Simulators, TaskSpace
 from goal_curriculum.core.rollouts.dynamics import Dynamics
 from goal_curriculum.core.rollouts.rollout import (
-    Actor,
+    Controller,
     EpisodePlayer,
     Step,
     rollout,
@@ -34,7 +34,7 @@ def random_actor(
     hold_steps: int | Ints = 1,
     noise: Literal["uniform", "gaussian"] = "uniform",
     scale: float = 1.0,
-) -> Actor:
+) -> Controller:
     """Actions of `shape` [walk, action] from U(−scale, scale) or N(0, scale²), each held a while.
 
     Independent actions mostly cancel. Holding each for k steps carries a walk about √k times as
@@ -162,7 +162,9 @@ class Sandbox(Stateful, Generic[Space]):
         simulate_policy(self.space, self.policy, origins, rng, steps, ends)
         return np.concatenate(visits.states)
 
-    def walk(self, origins: Tasks, steps: int, actor: Actor, kill_radius: float = np.inf) -> Floats:
+    def walk(
+        self, origins: Tasks, steps: int, actor: Controller, kill_radius: float = np.inf
+    ) -> Floats:
         """The states visited after leaving each origin.
 
         Reaching the goal does not stop a walk. Failing does, and so does straying further than
@@ -170,7 +172,7 @@ class Sandbox(Stateful, Generic[Space]):
         """
         return self._visit(origins, steps, actor, kill_radius, "walks", walks=True)[0]
 
-    def traced_walk(self, origins: Tasks, steps: int, actor: Actor) -> tuple[Floats, Ints]:
+    def traced_walk(self, origins: Tasks, steps: int, actor: Controller) -> tuple[Floats, Ints]:
         """The same states, and for each the row of its origin."""
         return self._visit(origins, steps, actor, np.inf, "walks", walks=True)
 
@@ -196,7 +198,7 @@ class Sandbox(Stateful, Generic[Space]):
     def simulate(
         self,
         tasks: Tasks,
-        actor: Actor,
+        actor: Controller,
         steps: int,
         ends: Callable[[Step], Bools],
         purpose: str,
@@ -215,7 +217,13 @@ class Sandbox(Stateful, Generic[Space]):
         return charged
 
     def _visit(
-        self, origins: Tasks, steps: int, actor: Actor, radius: float, purpose: str, walks: bool
+        self,
+        origins: Tasks,
+        steps: int,
+        actor: Controller,
+        radius: float,
+        purpose: str,
+        walks: bool,
     ) -> tuple[Floats, Ints]:
         """The states visited, and for each the row of its origin."""
         visits = _Visits(origins, radius)

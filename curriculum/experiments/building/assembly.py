@@ -33,7 +33,7 @@ def world_for(settings: Settings, opened: World | None = None) -> World:
     return with_senses(world.for_discount(settings.learner.discount), settings.senses)
 
 
-def own_generator(name: str, sandbox: Sandbox[World], seed: Seed) -> StateGenerator:
+def imported_generator(name: str, sandbox: Sandbox[World], seed: Seed) -> StateGenerator:
     build = import_named(name)
     try:
         inspect.signature(build).bind(sandbox, seed)
@@ -52,16 +52,16 @@ def env_generator(
     name, world = settings.run.generator, sandbox.space
     require_fit(settings, world, trains=False)
     if names_code(name):
-        return own_generator(name, sandbox, seed), BOTH_PARTS
+        return imported_generator(name, sandbox, seed), BOTH_PARTS
     entry, capabilities = GENERATORS[name], world.capabilities
     is_reverse = "solved_state" in entry.requires[world.varies]
     if is_reverse and not capabilities.one_goal:
-        *seeds, own_seed = seed.spawn(REVERSE_GOALS + 1)
+        *seeds, outer_seed = seed.spawn(REVERSE_GOALS + 1)
         members = [
             entry.build(sandbox.on(world.with_goal_number(number)), settings.generator, each)
             for number, each in enumerate(seeds)
         ]
-        return SeveralGenerators(members, own_seed), BOTH_PARTS
+        return SeveralGenerators(members, outer_seed), BOTH_PARTS
     # A start keeps its goal, unless it was grown from the one goal and that can be set.
     stands_alone = world.varies == "goals" or (is_reverse and capabilities.has("set_goals"))
     parts = (world.varies,) if stands_alone and not entry.draws_tasks else BOTH_PARTS
@@ -74,11 +74,11 @@ def build_generator(
     """One that proposes whole tasks, for settings that have passed `require_fit`."""
     run, world = settings.run, sandbox.space
     if world.capabilities.either_part or names_code(run.generator):
-        own_seed, chooser_seed = seed.spawn(2)
+        outer_seed, chooser_seed = seed.spawn(2)
         chooser, parts = env_generator(settings, sandbox, chooser_seed)
         if parts == BOTH_PARTS and not names_code(run.generator):
             return chooser
-        return FilledIn(UniformGenerator(world.sample_tasks, own_seed), chooser, parts)
+        return FilledIn(UniformGenerator(world.sample_tasks, outer_seed), chooser, parts)
     entry = GENERATORS[run.generator]
     if run.goal_generator:
         for_starts, for_goals = (sandbox.on(world.varying(part) or world) for part in BOTH_PARTS)

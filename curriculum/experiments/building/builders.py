@@ -131,12 +131,12 @@ def demonstrations_for(world: World, path: str, user: str) -> Demonstrations:
 
 def backplay(sandbox: Sandbox[World], settings: g.BackplaySettings, seed: Seed) -> StateGenerator:
     shown = demonstrations_for(sandbox.space, settings.demonstrations, "backplay")
-    own_seed, other_seed = _stream(seed).spawn(2)
+    outer_seed, other_seed = _stream(seed).spawn(2)
     world = sandbox.space
     has_root = world.capabilities.one_goal and world.capabilities.has("solved_state")
     shares = has_root and settings.demonstration_share < 1
     rest = g.FrontierGenerator(sandbox, seed=other_seed) if shares else None
-    return g.BackplayGenerator(world, shown, settings, own_seed, rest)
+    return g.BackplayGenerator(world, shown, settings, outer_seed, rest)
 
 
 def _stream(seed: Seed) -> np.random.SeedSequence:

@@ -102,7 +102,7 @@ def _require_learner_fit(settings: "Settings", world: World) -> None:
         require(run.learner in able, f"{wanted} needs --learner {' or '.join(able)}")
     require(spec.choices or not settings.policy.categorical, "categorical needs discrete actions")
     if learner.needs_reward_machine and (lack := world.capabilities.lacks(["reward_machine"])):
-        raise InputError(f"{run.learner} needs a task with stages: {lack}")
+        raise InputError(f"{run.learner} needs an env with stages: {lack}")
     if run.added_reward:
         require(
             learner.takes_added_reward,

@@ -17,7 +17,7 @@ from typing import Any
 
 from goal_curriculum.core.errors import InputError, TrainingError, require
 from goal_curriculum.core.run_folder import RunFolder
-from goal_curriculum.envs import OWN_TASKS, TASKS
+from goal_curriculum.envs import EXTERNAL_ENVS, TASKS
 from goal_curriculum.experiments.cli.parser import parse
 from goal_curriculum.experiments.run import Interrupted, Run, open_run, train
 from goal_curriculum.experiments.settings.sources import PRESETS, as_flags, code_named_in
@@ -45,7 +45,7 @@ def run(arguments: Namespace) -> int:
     flags = flags_of_run(arguments)
     draft = read_settings(arguments.source, flags)
     require(
-        arguments.source or {"maze", "task"} & set(flags) or draft.task in OWN_TASKS,
+        arguments.source or {"maze", "task"} & set(flags) or draft.task in EXTERNAL_ENVS,
         "name a preset such as point-maze (see `curriculum list`), a TOML file, --maze FILE, "
         "--env ID or --mjcf FILE",
     )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.protocols import World
 from goal_curriculum.core.run_folder import RunFolder
-from goal_curriculum.envs import OWN_TASKS, TASKS
+from goal_curriculum.envs import EXTERNAL_ENVS, TASKS
 from goal_curriculum.experiments.building.learners import FAMILY_DEFAULTS, LEARNERS
 from goal_curriculum.experiments.settings.env_defaults import measured_defaults
 from goal_curriculum.experiments.settings.run_settings import RunSettings
@@ -53,7 +53,7 @@ class Request(NamedTuple):
     @property
     def awaits_env(self) -> bool:
         """Whether any default, even the choice of generator, may follow from the opened env."""
-        return self.task in OWN_TASKS and not self.is_resolved
+        return self.task in EXTERNAL_ENVS and not self.is_resolved
 
 
 def stack(request: Request, world: World | None) -> tuple[Parts, list[Layer]]:
@@ -150,7 +150,7 @@ def _with_newer_settings_off(saved: Table) -> Table:
 def _chosen_task(file: Table, flags: Table) -> str:
     """An env, a model, or a file's section for just one environment is enough to choose it."""
     given = file | flags
-    external = [name for name in OWN_TASKS if {name, f"{name}.{name}"} & set(given)]
+    external = [name for name in EXTERNAL_ENVS if {name, f"{name}.{name}"} & set(given)]
     written = list({as_registered(name.rpartition(".")[0], TASKS) for name in file} - {None})
     implied = *external, *written * (len(written) == 1), RunSettings.task
     return chosen_name("task", given.get("task", implied[0]))

@@ -14,14 +14,14 @@ from goal_curriculum.core.errors import InputError, unknown_name
 from goal_curriculum.core.files.imports import names_code
 from goal_curriculum.core.rules import RewardSettings
 from goal_curriculum.core.sections import Section
-from goal_curriculum.envs import OWN_TASKS, TASKS
+from goal_curriculum.envs import EXTERNAL_ENVS, TASKS
 from goal_curriculum.envs.senses import SenseSettings
 from goal_curriculum.experiments.building.learners import ADDED_REWARDS, LEARNERS
 from goal_curriculum.experiments.building.registry import GENERATORS
 from goal_curriculum.experiments.settings.run_settings import RunSettings
 from goal_curriculum.experiments.settings.sources import Table, full_name
 
-ENVIRONMENTS = ChainMap(OWN_TASKS, TASKS)  # A view, since more can be registered at any time.
+ENVIRONMENTS = ChainMap(EXTERNAL_ENVS, TASKS)  # A view, since more can be registered at any time.
 CHOICES: dict[str, Mapping[str, Any]] = {
     "task": ENVIRONMENTS,
     "generator": GENERATORS,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from goal_curriculum.core.arrays import Ints
-from goal_curriculum.core.rollouts.rollout import Actor
+from goal_curriculum.core.rollouts.rollout import Controller
 from goal_curriculum.core.rollouts.sandbox import random_actor
 from goal_curriculum.core.state import Stateful
 from goal_curriculum.generators.parts.sampling import weighted_rows
@@ -55,7 +55,7 @@ class RandomWalks(Stateful):
     def earn(self, training_steps: int) -> None:
         self.budget.credit += self._share * max(self._hit_rate, LEAST_SHARE) * training_steps
 
-    def begin(self, actions: int, rng: np.random.Generator) -> tuple[Actor, Ints]:
+    def begin(self, actions: int, rng: np.random.Generator) -> tuple[Controller, Ints]:
         """Pay for one round of walks. Returns their actor, and each walk's row of `HOLDS`."""
         self.budget.spend()
         probabilities = (self._finds / self._finds.max()) ** 2 + LEAST_SHARE

@@ -1,7 +1,7 @@
 """A user's own task space and registered environment, with only the documented members."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import gymnasium as gym
 import numpy as np
@@ -152,3 +152,12 @@ def test_a_registered_environment_trains_with_senses_and_is_a_gymnasium_env(cli,
     env = gym.make("Wire-v0")
     start = env.reset(seed=0)[0]["achieved_goal"]
     assert env.step(np.ones(1, np.float32))[0]["achieved_goal"] == start + 0.5
+
+
+def test_a_declared_lack_refuses_only_the_generators_that_need_it(cli, registered, monkeypatch):
+    declared = replace(WireWorld(3).capabilities, missing={"solved_state": "thread the bead first"})
+    monkeypatch.setattr(WireWorld, "capabilities", declared)
+    words = "run", "--task", "wire", "--simulations", 4, "--batch-steps", 64, "--steps", 64
+    refused = cli(*words, "--generator", "brownian", "--out", "run")
+    assert (refused.status, "thread the bead first" in refused.err) == (2, True)
+    assert cli(*words, "--generator", "uniform", "--out", "run").status == 0

@@ -61,6 +61,7 @@ def test_the_sites_are_where_mujoco_puts_them(name):
 
 
 @BOTH
+@pytest.mark.slow
 def test_at_full_torque_the_tool_comes_and_goes_only_through_the_opening(name):
     """Half of the arms drive straight at the goal, and half throw the tool about."""
     arm, rng = fine(name), np.random.default_rng(0)

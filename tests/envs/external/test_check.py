@@ -82,6 +82,7 @@ def test_an_env_that_cannot_be_made_gets_a_message(cli, words, cause):
         ("goal_curriculum/PointMaze-v0", True),
     ],
 )
+@pytest.mark.slow
 def test_the_adapters_pass(name, reversible):
     assert not_ok(gc.check_env(name)) == ({} if reversible else {"solved_state": "absent"})
 

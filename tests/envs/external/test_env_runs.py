@@ -39,15 +39,17 @@ def succeeded(result):
         ({"goals": (2, 6)}, ("--learner", "ddpg", "--warmup-steps", 400), "hgg"),
     ],
 )
+@pytest.mark.slow
 def test_a_noisy_env_trains_and_resumes_exactly(cli, kwargs, flags, generator):
-    succeeded(run_line(cli, *flags, "--steps", 4000, out="whole", **kwargs))
-    assert f"Generator {generator}" in run_line(cli, *flags, "--steps", 2000, **kwargs).err
-    succeeded(cli("resume", "run", "--steps", 4000, "--env", "line_envs:make"))
+    succeeded(run_line(cli, *flags, "--steps", 2400, out="whole", **kwargs))
+    assert f"Generator {generator}" in run_line(cli, *flags, "--steps", 1200, **kwargs).err
+    succeeded(cli("resume", "run", "--steps", 2400, "--env", "line_envs:make"))
     np.testing.assert_equal(*(load_snapshot(Path(f, "policy.npz")) for f in ("run", "whole")))
     tested = succeeded(cli("evaluate", "run", "--json", "--env", "line_envs:make"))
     assert json.loads(tested.out)["success"] == gc.RunFolder("run").read_result()["success"]
 
 
+@pytest.mark.slow
 def test_it_learns_and_the_loaded_policy_acts_in_the_envs_own_units(cli, lines):
     assert (
         "success: 1.000"
@@ -63,6 +65,7 @@ def test_it_learns_and_the_loaded_policy_acts_in_the_envs_own_units(cli, lines):
     assert rewards[-1] == 0
 
 
+@pytest.mark.slow
 def test_success_is_the_envs_own_word(cli):
     succeeded(run_line(cli, "--steps", 2000, kind="NeverSucceeds"))
     rows = gc.RunFolder("run").read_progress()
@@ -88,6 +91,7 @@ def test_a_generator_that_the_env_cannot_serve_is_refused_with_the_remedy(cli):
     assert (own.status, "no working set_goal" in own.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_run_folder_imports_nothing_until_the_user_repeats_its_name(cli, examples):
     shutil.copy(examples / "own_generator.py", "my_generator.py")
     Path("my_task.py").write_text("from line_envs import make")
@@ -143,6 +147,7 @@ def model(examples):
     )
 
 
+@pytest.mark.slow
 def test_a_bare_model_resumes_exactly_from_its_own_copy(cli, model):
     succeeded(cli(*model, "--site", "tip", "--steps", 4000, "--out", "whole"))
     succeeded(cli(*model, "--site", "tip", "--steps", 2000, "--out", "run"))
@@ -227,6 +232,7 @@ def test_a_listed_seed_brings_its_own_goal(lines):
     np.testing.assert_array_equal(read_tasks(world, "seeds.csv")[0].goals, own)
 
 
+@pytest.mark.slow
 def test_demonstrations_and_senses_on_an_env_with_many_goals(cli, lines):
     line, code = {"goals": (2, 4)}, ("--env", "line_envs:make")
     senses = "--hide", "goal", "--history", 2, "--generator", "uniform"

@@ -62,6 +62,7 @@ def test_it_follows_the_reference_env_step_for_step(name):
 
 
 @pytest.mark.parametrize("name", [*NAMES[:5], "hand-egg"])
+@pytest.mark.slow
 def test_vanilla_tasks_are_drawn_as_the_reference_env_draws_them(name):
     world, env = vanilla(name)
     resets = [env.reset(seed=seed)[0] for seed in range(150)]

@@ -119,6 +119,7 @@ def carrying(seen):
         ("wheeled-arm", None, carrying, 0.95),
     ],
 )
+@pytest.mark.slow
 def test_a_script_reaches_the_test_goals(name, variant, script, least):
     world = make_world(name, variant and VariantSettings(variant=variant), threads=2)
     episodes = rollout(world, Script(script), world.test_tasks()[:20]).episodes

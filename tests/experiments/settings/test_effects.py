@@ -16,7 +16,7 @@ import pytest
 from goal_curriculum import InputError
 from goal_curriculum.algos.imitation import gail
 from goal_curriculum.core.errors import require
-from goal_curriculum.envs import OWN_TASKS, TASKS
+from goal_curriculum.envs import EXTERNAL_ENVS, TASKS
 from goal_curriculum.envs.mazes.point_maze import PointMaze
 from goal_curriculum.experiments.building.learners import ADDED_REWARDS, LEARNERS
 from goal_curriculum.experiments.building.registry import GENERATORS
@@ -259,7 +259,7 @@ def other_value(section, item, value):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "section", [s for s in section_types() if s in SETUPS or s not in TASKS | OWN_TASKS]
+    "section", [s for s in section_types() if s in SETUPS or s not in TASKS | EXTERNAL_ENVS]
 )
 def test_every_accepted_setting_changes_the_run(section):
     untried = [
