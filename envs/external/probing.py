@@ -16,10 +16,10 @@ from goal_curriculum.core.wrappers.reset import (
     ResetWrapper,
     Step,
     attribute,
-    clocks_of,
     horizon_of,
     is_new_goal,
     success_in,
+    time_limits_of,
 )
 from goal_curriculum.core.wrappers.space_adapter import SpaceAdapter, bounds_of, spaces_of
 from goal_curriculum.envs.external.findings import CheckResult
@@ -119,19 +119,19 @@ class Probe:
     def _counted_horizon(self) -> int | None:
         """Wrappers above a `TimeLimit` may take several of its steps at once, or some in reset."""
         self._reset(0)
-        before, steps = clocks_of(self.env), 0
+        before, steps = time_limits_of(self.env), 0
         for steps in range(1, 4 * SHORT_ROLLOUT):
             if any(self._play(1, seed=steps)[0][2:4]):
                 break
-            after = clocks_of(self.env)
+            after = time_limits_of(self.env)
             paces = [
                 (now - then) / steps for (then, _), (now, _) in zip(before, after, strict=True)
             ]
         if not before or steps == 1 or not all(paces):
             return horizon_of(self.env)
         self._note(repeats=max(paces))
-        clocks = zip(before, paces, strict=True)
-        return min(math.ceil((limit - used) / pace) for (used, limit), pace in clocks)
+        limits = zip(before, paces, strict=True)
+        return min(math.ceil((limit - used) / pace) for (used, limit), pace in limits)
 
     def _play_episodes(self, length: int, total: int) -> None:
         episodes = self.episodes

@@ -40,11 +40,11 @@ def insert_above(env: gym.Env, layer: gym.Env, wrapper: gym.Env) -> gym.Env:
 
 def horizon_of(env: gym.Env) -> int | None:
     """The tightest `TimeLimit`, or else the env's own `horizon`."""
-    limits = [limit for _, limit in clocks_of(env)]
+    limits = [limit for _, limit in time_limits_of(env)]
     return min(limits) if limits else attribute(env, "horizon")
 
 
-def clocks_of(env: gym.Env) -> list[tuple[int, int]]:
+def time_limits_of(env: gym.Env) -> list[tuple[int, int]]:
     """For each `TimeLimit`, the steps that it has counted and those that it allows."""
     return [
         (layer._elapsed_steps or 0, layer._max_episode_steps)
