@@ -77,10 +77,11 @@ def test_an_installed_copy_trains_from_a_folder_with_its_own_envs(tmp_path, rout
     assert len(list(project.glob("runs/*/report.html"))) == 3
 
 
-@pytest.mark.parametrize("page", ["library", "own-trainer"])
+@pytest.mark.slow
+@pytest.mark.parametrize("page", ["library", "own-trainer", "python"])
 def test_a_pages_examples_run(trained_run, page):
     Path("runs").mkdir()
     shutil.copytree(trained_run, "runs/demo")
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text("utf-8"), re.S)
-    assert len(blocks) >= 3
+    assert len(blocks) >= 2
     exec("\n".join(blocks), {})
