@@ -51,11 +51,11 @@ def _draw_success_map(axes: Axes, frame: Frame, scene: Scene) -> None:
     """As in the report, the second coordinate grows downwards."""
     for left, top, right, bottom in scene.walls:
         axes.add_patch(Rectangle((left, top), right - left, bottom - top, color="0.8", lw=0))
-    solved, places = frame.test_success, frame.test_places[:, :2]
-    axes.scatter(*places[solved].T, s=12, marker="o", label=f"solved ({solved.sum()})")
-    axes.scatter(*places[~solved].T, s=14, marker="x", label=f"failed ({(~solved).sum()})")
+    solved, x, y = frame.test_success, frame.test_places[:, 0], frame.test_places[:, 1]
+    axes.scatter(x[solved], y[solved], s=12, marker="o", label=f"solved ({solved.sum()})")
+    axes.scatter(x[~solved], y[~solved], s=14, marker="x", label=f"failed ({(~solved).sum()})")
     shared = "goal" if scene.varies == "starts" else "start"
-    axes.scatter(*scene.goal[:2], s=90, marker="*", color="black", label=shared)
+    axes.scatter(scene.goal[0], scene.goal[1], s=90, marker="*", color="black", label=shared)
     left, top, right, bottom = scene.bounds
     axes.set(xlim=(left, right), ylim=(bottom, top), aspect="equal", title=f"test {scene.varies}")
     axes.set(**dict(zip(("xlabel", "ylabel"), scene.axes, strict=False)))

@@ -17,7 +17,7 @@ def machine_of(world: World, wanted_by: str) -> MachineModel:
     """Changed observation settings hide where the machine's state is in the inputs."""
     capabilities = world.capabilities
     if capabilities.reward_machine is None or not capabilities.has("reward_machine"):
-        raise InputError(f"{wanted_by} needs a task with stages, with its default senses")
+        raise InputError(f"{wanted_by} needs an env with stages, with its default senses")
     return capabilities.reward_machine
 
 

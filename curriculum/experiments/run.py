@@ -137,7 +137,8 @@ class Run:
 
         vars(self).pop("policy", None)
         with self._named_code() as names:
-            resume_run(self.path, steps, device, workers=workers, address=address, **names)
+            changes = {"steps": steps, "device": device, "workers": workers}
+            resume_run(self.path, changes | names, address)
         return self._unless_interrupted()
 
     def plot(self, out: Path | str | None = None) -> "Figure":
@@ -233,6 +234,7 @@ def train(
     if key := _setting_for(source):
         require(key not in settings, f"{key} is given twice: as the first argument, and by name")
         source, settings = None, settings | {key: source}
+    assert not callable(source)
     require(
         source or {"task", "maze", "env", "mjcf"} & set(settings),
         "name a preset such as point-maze, a TOML file, an MJCF model or an env",

@@ -1,13 +1,9 @@
 """Starting, resuming and stopping a run, so that its folder is whole at every moment."""
 
-from collections.abc import Iterator
-from contextlib import (
-    AbstractContextManager,
-    ExitStack,
-    contextmanager,
-    nullcontext,
-)
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
+from typing import Any
 
 from goal_curriculum.core.errors import InputError, require
 from goal_curriculum.core.protocols import World
@@ -68,22 +64,14 @@ def _describe(folder: RunFolder, world: World) -> None:
 
 
 def resume_run(
-    path: Path | str,
-    steps: int | str | None = None,
-    device: str | None = None,
-    env: str | None = None,
-    generator: str | None = None,
-    workers: int | str | None = None,
-    address: str = "",
-    on_save: OnSave = None,
+    path: Path | str, flags: Mapping[str, Any], address: str = "", on_save: OnSave = None
 ) -> RunFolder:
-    """Carry on from the last checkpoint, to the run's budget or to a new total."""
+    """Carry on from the last checkpoint. `flags` may change `steps`, `device` and `workers`, and
+    must repeat an `env` or `generator` that names code."""
     folder = RunFolder.open(path)
     folder.require_own_policy()
     with _locked(folder), ExitStack() as stack:
-        changes = {"steps": steps, "device": device, "workers": workers}
-        code = {"env": env, "generator": generator}
-        settings = settings_of_run(folder.settings, changes | code, trains=True)
+        settings = settings_of_run(folder.settings, dict(flags), trains=True)
         stack.enter_context(_services(settings, address))
         stop = stack.enter_context(stop_requests())
         experiment = Experiment(settings)

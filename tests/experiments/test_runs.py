@@ -456,7 +456,7 @@ def test_init_from_starts_at_the_saved_policys_score(succeed, cli, trained_run):
         ("run point-maze --learner ppo --baseline linear", "needs baseline = mlp or bounded"),
         ("run point-maze --learner copos --std state", "copos needs policy.std"),
         ("run point-maze --learner ddpg --hide goal", "add --her none"),
-        ("run point-maze --learner ddpg --counterfactual", "needs a task with stages"),
+        ("run point-maze --learner ddpg --counterfactual", "needs an env with stages"),
         ("run point-maze --learner ddpg --added-reward gail", "takes no added reward"),
         ("run point-maze --added-reward gail", "gail needs --gail.demonstrations"),
         ("run point-maze --generator backplay", "backplay needs --backplay.demonstrations"),

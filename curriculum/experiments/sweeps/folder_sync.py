@@ -51,9 +51,7 @@ def contents_of(folder: RunFolder) -> Files:
 
 def resume_entry(folder: RunFolder, address: str = "", on_save: OnSave = None) -> RunFolder:
     """Resume a sweep's run. It may import its code, since the sweep file names the same."""
-    code = code_named_in(folder.settings)
-    env, generator = code.get("env"), code.get("generator")
-    return resume_run(folder.path, env=env, generator=generator, address=address, on_save=on_save)
+    return resume_run(folder.path, code_named_in(folder.settings), address, on_save)
 
 
 def train_remotely(files: Files, code: Code, resumes: bool) -> Iterator[FolderDiff]:
