@@ -108,8 +108,9 @@ class ServedVectorEnv(Transparent, gym.vector.VectorWrapper):
 
     def __init__(self, envs: gym.vector.VectorEnv, server: TrainerServer) -> None:
         super().__init__(envs)
-        require(hasattr(envs.unwrapped, "call"), "it needs a SyncVectorEnv or an AsyncVectorEnv")
-        self._workers: Any = envs.unwrapped
+        workers: Any = envs.unwrapped
+        require(hasattr(workers, "call"), "it needs a SyncVectorEnv or an AsyncVectorEnv")
+        self._workers = workers
         self._outermost = Outermost(self, gym.vector.VectorWrapper)
         self.connection = Connection(server, self)
         self._workers.set_attr("shows_wrappers", [row == 0 for row in range(envs.num_envs)])
