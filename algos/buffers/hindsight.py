@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from goal_curriculum.algos.buffers.replay import HindsightReplay, Priority
-from goal_curriculum.algos.off_policy.settings import HindsightSettings
+from goal_curriculum.algos.buffers.settings import HindsightSettings
 from goal_curriculum.core.arrays import Bools, Floats, Ints
 from goal_curriculum.core.protocols import World
 

@@ -7,12 +7,13 @@ import torch
 from goal_curriculum import BatchedGoalStartExploration, RewardSettings, UniformGenerator, box
 from goal_curriculum.algos.buffers.hindsight import Hindsight, motion_weights, rarity_weights
 from goal_curriculum.algos.buffers.replay import HindsightReplay
+from goal_curriculum.algos.buffers.settings import HindsightSettings
 from goal_curriculum.algos.networks.layers import mlp
 from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.networks.settings import PolicySettings
 from goal_curriculum.algos.off_policy.ddpg import Ddpg, actor_loss, imitation_loss, q_targets
 from goal_curriculum.algos.off_policy.exploration import BehaviourPolicy, ornstein_uhlenbeck
-from goal_curriculum.algos.off_policy.settings import DdpgSettings, HindsightSettings, NoiseSettings
+from goal_curriculum.algos.off_policy.settings import DdpgSettings, NoiseSettings
 from goal_curriculum.algos.returns import n_step_returns
 from goal_curriculum.core.learning import TrainingSetup, Transitions
 from goal_curriculum.core.protocols import Sizes
