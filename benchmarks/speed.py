@@ -94,7 +94,7 @@ def bare(experiment: Experiment) -> Work:
         for inputs, actions in zip(played.inputs, played.actions, strict=True):
             batch.qpos, batch.qvel = inputs[:, :nq], inputs[:, nq : nq + nv]
             batch.ctrl = actions
-            batch.step(nstep=simulators.substeps)
+            batch.step(nstep=experiment.world.substeps)
         return played.rewards.size
 
     return work
@@ -118,7 +118,7 @@ def main() -> None:
     parser.add_argument("--task", choices=TASKS, action="append")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=5, help="per contender and round")
-    parser.add_argument("--warm-up", type=int, default=500_000, help="steps of training first")
+    parser.add_argument("--warm-up", type=int, default=100_000, help="steps of training first")
     arguments = parser.parse_args()
     gym.register_envs(gymnasium_robotics)
 

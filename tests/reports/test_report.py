@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from goal_curriculum.core.run_folder import RunFolder
-from goal_curriculum.experiments import run_logger as logger
+from goal_curriculum.experiments import loop as logger
 from goal_curriculum.reports import summary
 from goal_curriculum.reports.data import ellipses
 from goal_curriculum.reports.page import write_report
