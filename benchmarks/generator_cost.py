@@ -28,7 +28,7 @@ OF_GOALS = "goal-gan", "sagg-riac", "alp-gmm"
 OF_HINDSIGHT = "hgg", "hssgg", "mega"
 """They run on fetch-push, with the off-policy learner that they were made for."""
 OWN_WORK = "prepare", "propose", "review", "update", "watch"
-SIMULATING = "walk", "traced_walk", "survives", "rollout"
+SIMULATING = "simulate", "rollout"
 
 
 def fill(experiment: Experiment, name: str, count: int) -> None:
@@ -81,8 +81,6 @@ def shares_of_time(name: str, count: int, seconds: float) -> tuple[float, float]
 
     generator: Any = experiment.generator
     simulating = [(experiment.sandbox, m) for m in SIMULATING]
-    if name == "self-play":
-        simulating.append((generator, "_alices_turn"))
     fitting = [(generator.alice, "update")] if name == "self-play" else []
     fitting += [(generator, "train")] * (name == "goal-gan")
     timers = ExitStack()

@@ -13,7 +13,7 @@ from plain import PLAIN_TRPO
 from timing import timing
 
 from goal_curriculum import make_world
-from goal_curriculum.experiments import training
+from goal_curriculum.experiments import saving, training
 from goal_curriculum.experiments.settings.resolution import load_settings
 from goal_curriculum.experiments.settings.sources import Table
 
@@ -40,7 +40,7 @@ def train(task: str, flags: Table) -> Cost:
     began = time.perf_counter()
     with (
         tempfile.TemporaryDirectory() as out,
-        timing(training, "_save_checkpoint", spent, "saving"),
+        timing(saving, "save_checkpoint", spent, "saving"),
     ):
         training.start_run(load_settings(task, flags), out)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6

@@ -94,7 +94,7 @@ def bare(experiment: Experiment) -> Work:
         for inputs, actions in zip(played.inputs, played.actions, strict=True):
             batch.qpos, batch.qvel = inputs[:, :nq], inputs[:, nq : nq + nv]
             batch.ctrl = actions
-            batch.step(nstep=experiment.world.substeps)
+            batch.step(nstep=simulators.world.substeps)
         return played.rewards.size
 
     return work

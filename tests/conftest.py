@@ -1,20 +1,30 @@
 import contextlib
 import io
+import os
+import signal
 import sys
 from pathlib import Path
 from types import SimpleNamespace
+
+# Two test workers share two cores, on which a library's idle threads would spin.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import numpy as np
 import pytest
 from hypothesis import settings
 
+from goal_curriculum.core.rollouts.rollout import rollout
 from goal_curriculum.envs import MazeSettings, make_world
+from goal_curriculum.experiments.building import cores
 from goal_curriculum.experiments.cli.commands import main
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+cores.MAX_DEFAULT_THREADS = 1
+# A shell's background jobs ignore Ctrl-C, and so would the commands that tests stop with it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
@@ -28,6 +38,16 @@ def users_modules(monkeypatch):
     """`line_envs` and the examples can be imported, here and in workers."""
     folders = [str(Path(__file__).parent / "user_code"), str(EXAMPLES)]
     monkeypatch.setattr(sys, "path", [*folders, *sys.path])
+
+
+@pytest.fixture
+def brief_tests(monkeypatch):
+    """Test episodes of three steps, where their outcome is not what is checked."""
+
+    def brief(world, policy, tasks, **options):
+        return rollout(world, policy, tasks, limits=np.full(len(tasks), 3), **options)
+
+    monkeypatch.setattr("goal_curriculum.experiments.saving.rollout", brief)
 
 
 @pytest.fixture

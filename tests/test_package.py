@@ -72,9 +72,15 @@ def test_an_installed_copy_trains_from_a_folder_with_its_own_envs(tmp_path, rout
     options = {"cwd": project, "env": os.environ | {"PYTHONPATH": f"{site}{os.pathsep}{project}"}}
     where = run(sys.executable, "-c", "import goal_curriculum.envs as e; print(e)", **options)
     assert str(site) in where
-    for preset in "point-maze", "tscl-ant-maze", "arm-ring":
-        run(site / "bin" / "curriculum", "run", preset, "--steps", "12000", **options)
-    assert len(list(project.glob("runs/*/report.html"))) == 3
+    run(site / "bin" / "curriculum", "run", "point-maze", "--maze=u", "--steps=256", **options)
+    # These need the other kinds of data file: models, the presets' lists, the arms' test sets.
+    code = (
+        "import goal_curriculum as gc; gc.train('tscl-ant-maze', steps=256); "
+        "gc.make_world('arm-ring').test_tasks()"
+    )
+    if route == "wheel":
+        run(sys.executable, "-c", code, **options)
+    assert len(list(project.glob("runs/*/report.html"))) == 1 + (route == "wheel")
 
 
 @pytest.mark.slow

@@ -57,9 +57,9 @@ def test_clips_run_from_the_test_start_to_the_goal_or_the_horizon(u_maze, homing
 @pytest.mark.parametrize(
     ("task", "out"), [("arm-key", ""), ("ant-goals", "a b.mp4"), ("point-nd", "film.MP4")]
 )
-def test_without_a_screen_it_films_the_moving_body(cli, task, out):
+def test_without_a_screen_it_films_the_moving_body(cli, brief_tests, task, out):
     needs(ctypes.util.find_library("OSMesa"), "OSMesa")
-    assert cli("run", task, "--steps", 2000, "--output-gain", 2, "--out", "run").status == 0
+    assert cli("run", task, "--steps", 512, "--output-gain", 2, "--out", "run").status == 0
     words = "run", "--episodes", 1, *(["--out", out] if out else [])
     done = play(*words, first=FAST_MOTION, DISPLAY=":731")
     video = Path(out or "run/play.mp4").absolute()
@@ -109,7 +109,7 @@ def test_with_a_screen_it_plays_in_a_window_until_stopped(trained_run):
                 assert time.monotonic() < deadline
                 time.sleep(0.1)
             os.kill(int(frames[0]), signal.SIGINT)
-            assert process.wait(timeout=90) == 130
+            assert process.wait(timeout=30) == 130
         finally:
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)

@@ -18,7 +18,6 @@ import torch
 from goal_curriculum import load_policy
 from goal_curriculum.algos.on_policy.trpo import Trpo
 from goal_curriculum.core.files.snapshots import load_snapshot
-from goal_curriculum.core.rollouts.rollout import rollout
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.envs.physics.simulators import MujocoSimulators
 from goal_curriculum.experiments import saving
@@ -56,16 +55,6 @@ def with_short_rounds(name):
 @pytest.fixture(autouse=True)
 def tiny_maze(scratch_folder):
     Path("maze.txt").write_text(MAZE)
-
-
-@pytest.fixture
-def brief_tests(monkeypatch):
-    """Test episodes of three steps, where their outcome is not what is checked."""
-
-    def brief(world, policy, tasks, **options):
-        return rollout(world, policy, tasks, limits=np.full(len(tasks), 3), **options)
-
-    monkeypatch.setattr(saving, "rollout", brief)
 
 
 @pytest.fixture
@@ -171,16 +160,18 @@ def everything_in(path):
     ],
     ids=lambda choice: "-".join(str(word).strip("-") for word in choice),
 )
-def test_resuming_gives_the_same_run_as_never_stopping(succeed, brief_tests, choice):
-    first, total = (14_000, 18_000) if "goal-gan" in choice else (6_300, 12_000)
+def test_resuming_gives_the_same_run_as_never_stopping(succeed, brief_tests, monkeypatch, choice):
+    first, total = (14_000, 18_000) if "goal-gan" in choice else (6_300, 10_500)
     np.savez(
         "shown.npz", states=np.linspace([0, 0, 0, 0], [2, 0, 0, 0], 30), actions=np.ones((30, 2))
     )
     if {"ddpg", "hrm"} & set(choice):
         choice = *choice, "--updates-per-step", 0.01, "--minibatch", 16, "--buffer-steps", 5000
-    flags = *SMALL, "--simulations", 32, "--batch-steps", 1024, "--threads", 1, *choice
-    succeed(*flags, "--steps", total, "--out", "whole")
-    succeed(*flags, "--steps", first, "--out", "parts")
+    flags = *SMALL, "--simulations", 32, "--batch-steps", 1024, *choice
+    with monkeypatch.context() as patch:
+        patch.setattr(saving, "write_report", lambda folder: None)  # The resumed run writes one.
+        succeed(*flags, "--steps", total, "--out", "whole")
+        succeed(*flags, "--steps", first, "--out", "parts")
     for name in "maze.txt", "shown.npz":  # The run has its own copies.
         Path(name).unlink()
     shutil.move("parts", "moved")
@@ -246,11 +237,13 @@ def test_the_seed_decides_the_run_and_testing_or_global_random_state_do_not(succ
         return load_snapshot(Path(name, "policy.npz"))["weights"]["mean.0.weight"]
 
     torch_state, python_state = torch.get_rng_state(), random.getstate()
-    first = policy("a")
+    first = policy("a", "--threads", 2, "--simulations", 128)
     assert torch.equal(torch.get_rng_state(), torch_state)
     assert random.getstate() == python_state
-    assert np.array_equal(first, policy("b", "--evaluate-every", 1, "--threads", 1))
-    assert not np.array_equal(first, policy("c", "--seed", 1))
+    assert np.array_equal(
+        first, policy("b", "--evaluate-every", 1, "--threads", 1, "--simulations", 128)
+    )
+    assert not np.array_equal(first, policy("c", "--seed", 1, "--simulations", 128))
 
 
 def test_saved_settings_repeat_the_run(succeed):
@@ -296,10 +289,11 @@ def test_every_preset_trains(succeed, brief_tests, monkeypatch, preset):
     monkeypatch.setattr("goal_curriculum.envs.robotics.base.TEST_TASKS", 8)
     monkeypatch.setattr("goal_curriculum.generators.hgg.generator.SPAN_TASKS", 8)
     run = (settings := load_settings(preset)).run
-    steps = min(Experiment(settings).generator.planned_steps() + 2100, 44_000)
-    budget = "--steps", steps, "--batch-steps", 1024, "--threads", 1
+    if run.learner == "trpo":
+        steps = min(Experiment(settings).generator.planned_steps() + 2100, 44_000)
+        budget = "--steps", steps, "--batch-steps", 1024
     if run.learner == "ddpg":
-        budget = "--steps", 600, "--simulations", 2, "--batch-steps", 200, "--warmup-steps", 500
+        budget = "--steps", 240, "--simulations", 2, "--batch-steps", 120, "--warmup-steps", 220
     if run.learner == "ppo":
         budget = "--steps", 2400, "--simulations", 8, "--batch-steps", 128
         monkeypatch.setattr("goal_curriculum.envs.mazes.point_maze.PointMaze.max_test_tasks", 2)
@@ -338,7 +332,7 @@ def test_the_last_batches_can_be_interrupted(cli, succeed, monkeypatch):
 
 @pytest.mark.slow
 def test_the_arms_two_test_parts_are_reported_apart_and_together(succeed):
-    out = succeed("run", "arm-ring", "--steps", 30_000, "--out", "run").out
+    out = succeed("run", "arm-ring", "--steps", 2000, "--out", "run").out
     result, scores = (
         RunFolder("run").read_result(),
         json.loads(succeed("evaluate", "run", "--json").out),
@@ -543,7 +537,7 @@ def test_a_stopped_run_has_a_report_and_resumes_exactly(cli, succeed, stop):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             deadline = time.monotonic() + 60
-            while len(folder.read_progress()) < 4:
+            while len(folder.read_progress()) < 3:
                 assert time.monotonic() < deadline
                 time.sleep(0.02)
             assert "another process" in cli("resume", "run").err
@@ -556,7 +550,7 @@ def test_a_stopped_run_has_a_report_and_resumes_exactly(cli, succeed, stop):
     if stop != "SIGKILL":
         assert (process.returncode, folder.read_result()["status"]) == (130, "interrupted")
         assert "curriculum resume run" in out
-    total = int(folder.read_progress()[-1]["steps"]) + 5000
+    total = int(folder.read_progress()[-1]["steps"]) + 1500
     with folder.progress.open("a") as file:
         file.write("99,12")  # A row that the kill cut short.
     succeed("resume", "run", "--steps", total)

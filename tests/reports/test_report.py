@@ -139,8 +139,12 @@ def test_a_running_report_with_one_row_reloads_itself(page, trained_run):
     ],
     ids=["fetch", "arm", "coverage", "regions", "mixture", "teacher", "pair"],
 )
-def test_each_kind_of_task_and_generator_has_its_figures(page, cli, words, drawn, text):
+def test_each_kind_of_task_and_generator_has_its_figures(
+    page, cli, brief_tests, words, drawn, text
+):
     flags = "--simulations", 8, "--batch-steps", 2000, "--steps", 7000, "--evaluate-every", 1000
+    if words == "arm-key":
+        flags += "--batch-steps", 500, "--steps", 1500
     assert cli("run", *words.split(), *flags, "--out", "run").status == 0
     page.set_viewport_size({"width": 390, "height": 800})
     page.goto(Path("run/report.html").absolute().as_uri())

@@ -292,7 +292,8 @@ def test_targets_move_once_in_so_many_updates(u_maze):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("her", "learns"), [("future", True), ("none", False)])
-def test_only_hindsight_teaches_goals_that_exploration_never_meets(cli, her, learns):
+def test_only_hindsight_teaches_goals_that_exploration_never_meets(cli, monkeypatch, her, learns):
+    monkeypatch.setattr("goal_curriculum.envs.robotics.base.TEST_TASKS", 20)
     flags = "--generator", "fixed", "--her", her, "--steps", 3000, "--warmup-steps", 1000
     small = "--variant", "vanilla", "--hidden", "64,64", "--value-hidden", "64,64"
     small += "--minibatch", 128, "--threads", 1

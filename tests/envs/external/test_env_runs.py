@@ -210,7 +210,7 @@ def test_the_example_scripts_run(examples, monkeypatch, script, steps):
 @pytest.mark.slow
 def test_a_reverse_curriculum_solves_the_numpy_corridor(cli, examples):
     env = "--env", f"{examples / 'grid_env.py'}:make_env", "--test-episodes", 5
-    assert "success: 1.000" in cli("run", *env, "--steps", 150_000, "--out", "run").out
+    assert "success: 1.000" in cli("run", *env, "--steps", 100_000, "--out", "run").out
     assert gc.load_policy("run")(
         dict.fromkeys(gc.core.protocols.GOAL_KEYS, np.array([11, 4]))
     ) in range(4)

@@ -361,5 +361,6 @@ def test_a_mujoco_env_moves_its_set_points_and_wraps_its_hinges(capfd):
 
 def test_the_threads_are_as_many_as_the_cores_that_the_process_may_use(monkeypatch):
     monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    monkeypatch.setattr("goal_curriculum.experiments.building.cores.MAX_DEFAULT_THREADS", 8)
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 5, 9}, raising=False)
     assert world_for(load_settings("point-maze", {"maze": "u"})).threads == 3
