@@ -98,9 +98,17 @@ class BaseWorld(World):
 
     @property
     def obstacles(self) -> Obstacles | None:
+        """The boxes that lie in the way of goals, for hindsight methods. By default, None."""
         return None
 
     def jitter_goals(self, goals: Floats, scale: float, rng: np.random.Generator) -> Floats:
+        """Goals with Gaussian noise, clipped to the bounds. Noise into an obstacle is dropped.
+
+        Args:
+            goals: [goal, coordinate].
+            scale: The noise's standard deviation, in units of `goal_radius` × `goal_noise`.
+            rng: The source of the noise.
+        """
         noisy = rng.normal(goals, scale * self.goal_radius * np.array(self.goal_noise))
         if self.goal_bounds is not None:
             noisy = noisy.clip(*np.array(self.goal_bounds))
@@ -108,6 +116,12 @@ class BaseWorld(World):
         return np.where(obstacles.contain(noisy)[:, None], goals, noisy) if obstacles else noisy
 
     def work_done(self, observations: Floats, achieved: Floats) -> float:
+        """The energy that one episode gave the object, for prioritising it in replay.
+
+        Args:
+            observations: [step, value]. Unused by default.
+            achieved: [step, coordinate]. Its achieved goals, taken as the object's positions.
+        """
         return energy_gained(achieved, self.step_seconds, max_gain=0.5)
 
     # Columns
@@ -131,15 +145,19 @@ class BaseWorld(World):
         )
 
     def starts_from_columns(self, values: Floats) -> Floats:
+        """Whole states from rows of `start_columns`. By default, the rows are the states."""
         return values
 
     def has_room(self, values: Floats) -> Bools:
+        """Whether the body fits where each row of `start_columns` would put it."""
         return self.valid_starts(self.starts_from_columns(values))
 
     def settable_goals(self, goals: Floats) -> Bools:
+        """Which goals a user may set. By default, the feasible ones."""
         return self.feasible_goals(goals)
 
     def goals_for(self, starts: Floats, goals: Floats) -> Floats:
+        """The goal that each start gets: the one asked for, unless a subclass derives it."""
         return goals
 
     # Visuals
@@ -156,4 +174,5 @@ class BaseWorld(World):
         return Visuals(self.scene, lambda: self.model, self.write_state, *shown)
 
     @abstractmethod
-    def scene(self) -> Scene: ...
+    def scene(self) -> Scene:
+        """The layout of the environment, on which the report draws its maps."""

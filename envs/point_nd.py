@@ -30,6 +30,8 @@ def moved(states: Floats, actions: Floats, slab: Floats) -> Floats:
 
 
 class PointNdSimulators(ArraySimulators):
+    """A batch of points that move within a thin slab in N dimensions (Florensa et al. 2018)."""
+
     def __init__(self, slab: Floats, count: int) -> None:
         super().__init__(count, 2 * len(slab))
         self._slab = slab

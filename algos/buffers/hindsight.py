@@ -18,6 +18,8 @@ LEAST_MOVE = 0.2
 
 
 class Draw(NamedTuple):
+    """The steps drawn for hindsight replay, each with its goal (Andrychowicz et al. 2017)."""
+
     rows: Ints
     goals: Floats
     is_demonstration: Bools

@@ -11,6 +11,8 @@ from goal_curriculum.core.learning import Transitions
 
 
 class Minibatch(NamedTuple):
+    """The part of a batch for one gradient step, with its inputs encoded by the policy."""
+
     latents: Tensor
     """With their gradient."""
     rows: Tensor

@@ -23,6 +23,8 @@ MAX_BACKTRACKS = 15
 
 
 class NaturalGradient(NamedTuple):
+    """The direction of a TRPO update, with what its line search needs (Schulman et al. 2015)."""
+
     direction: Tensor
     fisher: Product
     old: Distribution

@@ -36,6 +36,7 @@ class Table:
     """Columns that are indexed and joined together. Row i of each field describes one thing."""
 
     def columns(self) -> dict[str, NDArray[Any]]:
+        """Each field's array, by name."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def __len__(self) -> int:
@@ -45,6 +46,7 @@ class Table:
         return type(self)(*(column[rows] for column in vars(self).values()))
 
     def copy(self) -> Self:
+        """A table with the same rows, which shares no memory with this one."""
         return self[np.arange(len(self))]
 
     @classmethod

@@ -12,6 +12,8 @@ SUCCESS_BAND = (0.1, 0.9)
 
 
 class Label(IntEnum):
+    """A task's difficulty for the current policy, by its success rate (Florensa et al. 2017)."""
+
     HARD = 0
     EASY = 1
     GOOD = 2

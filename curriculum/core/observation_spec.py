@@ -12,6 +12,8 @@ Bytes = NDArray[np.uint8]
 
 @dataclass(frozen=True, kw_only=True)
 class ObservationSpec:
+    """The layout of a policy's inputs and actions: stacked frames, images and discrete choices."""
+
     choices: tuple[int, ...] = ()
     """For discrete actions, how many each part has. An action holds a score for every choice."""
     history: int = 1

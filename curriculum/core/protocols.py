@@ -32,6 +32,8 @@ Bounds = tuple[ArrayLike, ArrayLike]
 
 
 class Resumable(Protocol):
+    """An object whose state can be saved in a checkpoint and restored."""
+
     def snapshot(self) -> Snapshot:
         """A copy of all that changes during training."""
 
@@ -128,7 +130,8 @@ class TaskSpace(Protocol):
     goal_radius: float
     sizes: Sizes
 
-    def simulators(self, count: int) -> Simulators: ...
+    def simulators(self, count: int) -> Simulators:
+        """`count` new copies of the environment, which are stepped as one batch."""
 
     def solved_task(self) -> Tasks:
         """The goal and a state that achieves it: the root of a reverse curriculum."""
@@ -139,7 +142,8 @@ class TaskSpace(Protocol):
     def sample_tasks(self, count: int, rng: np.random.Generator) -> Tasks:
         """Draws from the distribution behind the test set, which `uniform` trains on."""
 
-    def achieved_goals(self, states: Floats) -> Floats: ...
+    def achieved_goals(self, states: Floats) -> Floats:
+        """The goal that each state achieves."""
 
     def locate(self, states: Floats) -> Floats:
         """A few coordinates, of one scale, in which like starts lie close together."""
@@ -147,7 +151,8 @@ class TaskSpace(Protocol):
     def at_rest(self, states: Floats) -> Floats:
         """The same poses with no velocity."""
 
-    def valid_starts(self, states: Floats) -> Bools: ...
+    def valid_starts(self, states: Floats) -> Bools:
+        """Which states an episode may start from."""
 
     def feasible_goals(self, goals: Floats) -> Bools:
         """Which goals the body could achieve. Hindsight goals are judged by this too."""
@@ -234,7 +239,8 @@ class World(TaskSpace, ABC):
     """The box that goal curricula search. None if there is only one goal."""
 
     @abstractmethod
-    def test_tasks(self) -> Tasks: ...
+    def test_tasks(self) -> Tasks:
+        """The fixed tasks on which a policy's success is measured."""
 
     @property
     @abstractmethod
@@ -243,19 +249,23 @@ class World(TaskSpace, ABC):
 
     @property
     @abstractmethod
-    def capabilities(self) -> Capabilities: ...
+    def capabilities(self) -> Capabilities:
+        """What the environment can do, which decides the generators and learners that fit it."""
 
     @property
     @abstractmethod
-    def goal_space(self) -> GoalSpace: ...
+    def goal_space(self) -> GoalSpace:
+        """The geometry of its goals, for hindsight methods."""
 
     @property
     @abstractmethod
-    def columns(self) -> Columns: ...
+    def columns(self) -> Columns:
+        """How its starts and goals are written in task lists and flags."""
 
     @property
     @abstractmethod
-    def visuals(self) -> Visuals: ...
+    def visuals(self) -> Visuals:
+        """What reports and videos need to draw it."""
 
     @property
     def bare(self) -> "World":

@@ -34,6 +34,9 @@ class RewardSettings(Section):
 
 
 class Verdict(NamedTuple):
+    """How `GoalRules` judges a step: its reward, whether it ends the episode, whether the goal is
+    reached, and the distance to the goal."""
+
     reward: Floats
     terminated: Bools
     reached: Bools
@@ -110,10 +113,12 @@ class GoalRules:
 
     @property
     def ends_at_goal(self) -> bool:
+        """Whether reaching the goal ends the episode."""
         return self.settings.terminate_at_goal and not self.hold
 
     @property
     def charges_steps(self) -> bool:
+        """Whether each step away from the goal costs reward, instead of the goal paying."""
         return self.hold and not self.pays_while_held
 
     def goal_return_range(self, discount: float) -> tuple[float, float]:

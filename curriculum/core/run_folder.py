@@ -104,19 +104,23 @@ class RunFolder:
         return folder
 
     def read_settings(self) -> dict[str, Any]:
+        """The run's settings, as the nested tables of its TOML file."""
         try:
             return tomllib.loads(self.settings.read_text("utf-8-sig"))
         except ValueError as error:
             raise InputError(f"{self.settings}: not valid TOML: {error}") from None
 
     def read_result(self) -> dict[str, Any]:
+        """The run's status and summary figures."""
         return _read_json(self.result)
 
     def write_result(self, result: Mapping[str, Any]) -> None:
+        """Replace the run's status and summary figures, adding the format's version."""
         figures = {key: value for key, value in result.items() if key != "format"}
         write_text(self.result, json.dumps({"format": FORMAT, **figures}, indent=2) + "\n")
 
     def read_scene(self) -> Scene:
+        """The layout of the environment, on which the report draws its maps."""
         return _read_record(self.scene, Scene)
 
     def read_spaces(self) -> SpaceAdapter | None:
@@ -124,9 +128,11 @@ class RunFolder:
         return _read_record(self.spaces, SpaceAdapter) if self.spaces.exists() else None
 
     def write_spaces(self, space_adapter: SpaceAdapter) -> None:
+        """Save how the policy's flat arrays map to the env's Gymnasium spaces."""
         write_text(self.spaces, json.dumps(asdict(space_adapter)) + "\n")
 
     def require_own_policy(self) -> None:
+        """Raise `InputError` if another program trained the run, so its policy is not here."""
         require(
             not self.read_result().get("outside_trainer"),
             f"{self.path}: another program trained this run, and it has the policy; only "
@@ -134,6 +140,7 @@ class RunFolder:
         )
 
     def require_unused(self) -> None:
+        """Raise `InputError` unless a new run can start here: the folder is missing or empty."""
         path = self.path
         self._finish_set_up()
         require(
@@ -178,9 +185,11 @@ class RunFolder:
         return lock
 
     def write_scene(self, scene: Scene) -> None:
+        """Save the layout of the environment, for the report's maps."""
         write_text(self.scene, json.dumps(asdict(scene)) + "\n")
 
     def read_checkpoint(self) -> Snapshot:
+        """The saved training state from which the run resumes."""
         return load_snapshot(self.checkpoint)
 
     def _frame_path(self, iteration: int) -> Path:
@@ -215,6 +224,7 @@ class RunFolder:
         return text[: text.rfind("\n") + 1].splitlines(keepends=True)
 
     def read_progress(self) -> list[ProgressRow]:
+        """A row for each test, by column name. An empty cell is None."""
         try:
             return [
                 {name: float(cell) if cell else None for name, cell in row.items()}
@@ -225,6 +235,7 @@ class RunFolder:
             raise InputError(f"{self.progress}: the file is damaged") from None
 
     def require_evaluations(self, count: int) -> list[ProgressRow]:
+        """All rows of `read_progress`. Raises `InputError` if there are fewer than `count`."""
         rows = self.read_progress()
         require(len(rows) >= count, f"{self.progress}: rows are missing ({len(rows)} of {count})")
         return rows

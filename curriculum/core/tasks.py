@@ -55,6 +55,7 @@ class Tasks(Table):
 
     @classmethod
     def none(cls) -> Self:
+        """A batch with no tasks."""
         return cls.of()[:0]
 
     def keys(self) -> NDArray[np.void]:
@@ -120,10 +121,12 @@ class Episodes(Table):
 
     @classmethod
     def none(cls) -> Self:
+        """A batch with no episodes."""
         return cls.on(Tasks.none(), False, 0, 0.0)
 
     @property
     def tasks(self) -> Tasks:
+        """The task that each episode played."""
         return Tasks(self.ids, self.starts, self.goals)
 
 

@@ -75,6 +75,8 @@ def alice_rewards(
 
 
 class AlicesTurn(NamedTuple):
+    """The episodes in which Alice sets Bob's tasks in self-play (Sukhbaatar et al. 2017)."""
+
     batch: Transitions
     """Without rewards. The steps after an episode's end are marked as ones to leave out."""
     lengths: Ints

@@ -47,15 +47,28 @@ class Served(Protocol):
     task_server: TrainerServer
 
     @property
-    def generator_steps(self) -> int: ...
+    def generator_steps(self) -> int:
+        """The steps that the generator has simulated itself, such as its walks."""
+
     @property
-    def out(self) -> Path | None: ...
+    def out(self) -> Path | None:
+        """The run folder, or None if there is none."""
+
     @property
-    def use(self) -> Callable[..., None]: ...
-    def evaluate(self, policy: TrainerPolicy) -> float: ...
-    def finish(self) -> None: ...
-    def snapshot(self) -> Snapshot: ...
-    def restore(self, snapshot: Snapshot) -> None: ...
+    def use(self) -> Callable[..., None]:
+        """Lends the curriculum the trainer's policy and critic."""
+
+    def evaluate(self, policy: TrainerPolicy) -> float:
+        """Test `policy`, and return its success rate."""
+
+    def finish(self) -> None:
+        """Mark the run as finished."""
+
+    def snapshot(self) -> Snapshot:
+        """A copy of the curriculum's state."""
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Carry on from `snapshot`."""
 
 
 class _ShowingVecEnv(DummyVecEnv):
@@ -66,10 +79,14 @@ class _ShowingVecEnv(DummyVecEnv):
 
 
 class VecWrappers(VectorWrappers):
+    """The wrappers of a Stable-Baselines3 `VecEnv`, such as `VecNormalize`, through which the
+    curriculum's own episodes show observations to the model."""
+
     link, base = "venv", _ShowingVecEnv
     any_width = VecNormalize, VecTransposeImage, VecExtractDictObs
 
     def single_action_space(self, top: Any) -> gym.Space:
+        """The action space of one env under the wrapper `top`."""
         return top.action_space
 
     def reset(self, top: Any, observations: Any = None) -> Any:
@@ -92,9 +109,11 @@ class CurriculumVecEnv(Transparent, VecEnvWrapper):
         self.connection = Connection(curriculum.task_server, self)
 
     def call_workers(self, method: str, *arguments: Any) -> Sequence[Any]:
+        """Call `method` on each worker's env, and return the results in order."""
         return self.venv.env_method(method, *arguments)
 
     def send_tasks(self, tasks: list[Tasks | None]) -> None:
+        """Give each worker its share of `tasks`. A share of None sends that worker nothing."""
         for worker, share in enumerate(tasks):
             if share is not None:
                 self.venv.env_method("set_wrapper_attr", "incoming_tasks", share, indices=worker)
@@ -107,18 +126,21 @@ class CurriculumVecEnv(Transparent, VecEnvWrapper):
         )
 
     def reset(self) -> Any:
+        """Reset every env, supplying the workers with tasks before and after."""
         self.connection.before_reset()
         observations = self.venv.reset()
         self.connection.after(True)
         return observations
 
     def step_wait(self) -> Any:
+        """Finish the step. If episodes ended, report them and top up the workers' tasks."""
         step = self.venv.step_wait()
         if step[2].any():
             self.connection.after(step[2])
         return step
 
     def close(self) -> None:
+        """Disconnect from the curriculum, then close the envs."""
         try:
             self.connection.close()
         finally:
@@ -161,6 +183,7 @@ class ModelPolicy(TrainerPolicy):
         return self._predict(_as_taken(self._model, seen))[0]
 
     def begin(self, envs: Sequence[gym.Env]) -> Callable[[Any], Any]:
+        """The function that acts in a new batch of episodes in `envs`, with an empty memory."""
         state, space = None, self._model.action_space
         require(
             self._model.get_env() is not None or envs[0].action_space == space,
@@ -230,6 +253,7 @@ class CurriculumCallback(BaseCallback):
 
     @property
     def steps(self) -> int:
+        """The steps that count against the budget: the model's and the generator's."""
         return self.model.num_timesteps + self.curriculum.generator_steps
 
     def _wrappers(self) -> TrainerWrappers:

@@ -37,5 +37,7 @@ class AntMaze(Ant, Maze):
 
 
 class AntMazeGoals(AntMaze):
+    """The ant's maze with one start, where generators choose the goals."""
+
     varies = "goals"
     steps_per_move = 30

@@ -23,6 +23,8 @@ def torso_rotations(states: Floats) -> Floats:
 
 
 class Masses(NamedTuple):
+    """The masses of one thigh, one shin and the whole ant, for computing its centre of mass."""
+
     thigh: float
     shin: float
     total: float
@@ -55,6 +57,9 @@ def is_healthy(heights: Floats) -> Bools:
 
 
 class AntSimulators(MujocoSimulators["Ant"]):
+    """A batch of ants. The achieved goal is the centre of mass's (x, y), and a torso outside the
+    healthy height fails the episode."""
+
     def __init__(self, ant: "Ant", count: int) -> None:
         super().__init__(ant, count)
         self._masses = Masses.of(ant.model)

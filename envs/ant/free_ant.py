@@ -12,6 +12,8 @@ RANGE = 5.0
 
 
 class FreeAnt(Ant):
+    """The ant on open ground, with goals in a square around its start (Florensa et al. 2018)."""
+
     varies = "goals"
     horizon = 200
     goal_radius = 0.5

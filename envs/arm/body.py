@@ -39,6 +39,8 @@ def arm_with(tool: str) -> mujoco.MjModel:
 
 
 class ArmSimulators(MujocoSimulators["Arm"]):
+    """A batch of arms. Each observes its state and its achieved goal."""
+
     def observe(self, rows: Rows = ALL) -> tuple[Floats, Floats]:
         states = self.get_state(rows)
         achieved = self.world.achieved_goals(states)

@@ -15,6 +15,8 @@ from goal_curriculum.envs.robotics.hand import Hand, angle_between, angle_but_fo
 
 
 class MazeAdapter(GoalsInPositions):
+    """Lets a curriculum set the states and goals of gymnasium-robotics' point and ant mazes."""
+
     goal_radius = 0.45
     goal_noise = 1.0
 
@@ -83,6 +85,8 @@ class RobotAdapter(MujocoStates):
 
 
 class FetchAdapter(RobotAdapter):
+    """Lets a curriculum set the states and goals of gymnasium-robotics' Fetch envs."""
+
     goal_noise = (1.0, 1.0, 0.0)
     view = (1.3, 0.75, 0.5), 0.6
 
@@ -102,6 +106,8 @@ class FetchOnTableAdapter(FetchAdapter):
 
 
 class HandReachAdapter(RobotAdapter):
+    """Lets a curriculum set the states and goals of gymnasium-robotics' HandReach env."""
+
     tuned_preset = "hand-reach"
     view = Hand.view
 

@@ -18,6 +18,8 @@ MAX_COPIES = 16
 
 
 class Copy(NamedTuple):
+    """One instance of a user's env, with the wrapper that resets it to a task."""
+
     env: gym.Env
     reset_wrapper: ResetWrapper
 

@@ -20,6 +20,8 @@ Status = Literal["ok", "absent", "failed"]
 
 
 class Finding(NamedTuple):
+    """The outcome of one check of a user's env, with a note on what was found or what to mend."""
+
     question: str
     status: Status
     note: str
@@ -27,6 +29,8 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True)
 class CheckResult:
+    """All that the checks found out about a user's env: its rules, horizon and capabilities."""
+
     findings: dict[str, Finding]
     horizon: int
     rules: GoalRules | None

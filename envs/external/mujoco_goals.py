@@ -36,9 +36,11 @@ class MujocoStates(gym.Wrapper):
         return silently(self.env.step, action)
 
     def get_state(self) -> Floats:
+        """The simulator's current state, as one flat array."""
         return self._states.read(self._data)
 
     def set_state(self, state: ArrayLike) -> None:
+        """Put the simulator in a state from `get_state`, and clear the solver's warm start."""
         model, data, values = self.model, self._data, np.asarray(state, dtype=np.float64)
         size = self._states.size
         require(values.shape == (size,), f"a state needs {size} values, got {values.size}")
@@ -47,6 +49,7 @@ class MujocoStates(gym.Wrapper):
         mujoco.mj_forward(model, data)
 
     def at_rest(self, states: Floats) -> Floats:
+        """The same poses with no velocity."""
         return self._states.at_rest(states)
 
     def has_diverged(self) -> bool:
@@ -61,6 +64,7 @@ class GoalsInPositions(MujocoStates):
     goal_radius: float
 
     def achieved_goals(self, states: Floats) -> Floats:
+        """The joint positions of each state that make up a goal."""
         return states[..., self.coordinates]
 
     def state_at(self, goal: ArrayLike) -> Floats:
@@ -71,12 +75,15 @@ class GoalsInPositions(MujocoStates):
         return self._states.moved(state, positions)
 
     def solved_state(self) -> Floats:
+        """A state that achieves the current goal."""
         return self.state_at(self.observe()["desired_goal"])
 
     def observe(self) -> Observation:
+        """The current `observation`, `achieved_goal` and `desired_goal`, without taking a step."""
         raise NotImplementedError
 
     def reaches(self, achieved: Floats, desired: Floats) -> Bools:
+        """Whether each achieved goal is within `goal_radius` of its desired goal."""
         return np.asarray(np.linalg.norm(achieved - desired, axis=-1) <= self.goal_radius)
 
 
@@ -156,12 +163,15 @@ class MujocoGoalEnv(GoalsInPositions):
         )
 
     def achieved_goals(self, states: Floats) -> Floats:
+        """Each state's goal coordinates, with freely turning hinges wrapped into one turn."""
         return wrapped(super().achieved_goals(states), self._goal_wraps, self._centre)
 
     def reaches(self, achieved: Floats, desired: Floats) -> Bools:
+        """Whether each achieved goal is within `goal_radius`, ignoring free hinges' whole turns."""
         return super().reaches(wrapped(achieved, self._goal_wraps, desired), desired)
 
     def at_rest(self, states: Floats) -> Floats:
+        """The same poses with no velocity, and with freely turning hinges wrapped into one turn."""
         return wrapped(super().at_rest(states), self._state_wraps)
 
     def _joint_ranges(self) -> Floats:
@@ -181,6 +191,7 @@ class MujocoGoalEnv(GoalsInPositions):
         return dict(zip(GOAL_KEYS, parts, strict=True))
 
     def set_goal(self, goal: ArrayLike) -> None:
+        """Replace the current episode's goal."""
         self._goal = np.array(goal, dtype=np.float64)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
@@ -196,4 +207,5 @@ class MujocoGoalEnv(GoalsInPositions):
         return observation, float(reached), bool(terminated) or reached, truncated, info
 
     def compute_reward(self, achieved_goal: Floats, desired_goal: Floats, info: Any) -> Floats:
+        """1 where the goal is reached, and 0 elsewhere. It takes batches, and ignores `info`."""
         return self.reaches(achieved_goal, desired_goal).astype(np.float64)

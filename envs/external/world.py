@@ -41,6 +41,9 @@ def open_env(threads: int = 1, **values: Any) -> "EnvWorld":
 
 
 class EnvWorld(BaseWorld):
+    """A user's Gymnasium goal env as a `World`. It is checked when opened, and its own seeded
+    resets give the test set."""
+
     side_by_side = MAX_COPIES
     own_starts_vary = True
     no_room = "is out of bounds, or no valid start"

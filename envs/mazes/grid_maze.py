@@ -24,6 +24,9 @@ def walls_at(states: Floats, cells: Floats, side: int) -> Floats:
 
 
 class GridSimulators(ArraySimulators):
+    """A batch of grid robots (Karkus et al. 2017). Each observes the walls beside it, its last move
+    and the map, but not its own cell."""
+
     def __init__(self, side: int, count: int) -> None:
         super().__init__(count, 3 + side**2)
         self._side = side

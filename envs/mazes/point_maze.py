@@ -24,6 +24,8 @@ def blocked_axes(grid: Grid, before: Floats, after: Floats) -> Bools:
 
 
 class PointSimulators(MujocoSimulators["PointMaze"]):
+    """A batch of balls in a maze. A move that would take a ball's centre into a wall is undone."""
+
     least_per_thread = 64
 
     def observe(self, rows: Rows = ALL) -> tuple[Floats, Floats]:
@@ -83,4 +85,6 @@ class PointMaze(Maze):
 
 
 class PointMazeGoals(PointMaze):
+    """The point maze with one start, where generators choose the goals."""
+
     varies = "goals"

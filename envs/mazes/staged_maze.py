@@ -23,6 +23,9 @@ BODY, STAGE, DONE = slice(4), 4, 5
 
 
 class StagedSimulators(Simulators):
+    """A batch of balls in a maze, each with its stage of the reward machine. With `backwards`,
+    steps lead to earlier stages, so that walks can move away from the goal."""
+
     state_fields = "_stage _done _body"
 
     def __init__(self, world: "StagedMaze", count: int, backwards: bool = False) -> None:

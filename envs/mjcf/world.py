@@ -129,6 +129,9 @@ class MocapWalkers(MjcfSimulators):
 
 
 class MjcfWorld(MujocoWorld):
+    """A user's MJCF model as a `World`, whose task is to reach the solved keyframe from the test
+    starts. Its keyword arguments are the fields of `MjcfSettings`."""
+
     varies = "starts"
     no_room = (
         "is outside a joint's range or a tendon's, breaks an equality, "

@@ -23,6 +23,8 @@ Wall = tuple[tuple[float, float, float], tuple[float, float, float]]
 
 
 class FetchSimulators(MujocoSimulators["Fetch"]):
+    """A batch of Fetch arms. An action moves the gripper's mocap target and the fingers."""
+
     def __init__(self, fetch: "Fetch", count: int) -> None:
         super().__init__(fetch, count)
         self._driven = fetch.model.jnt_qposadr[fetch.model.actuator_trnid[:, 0]]

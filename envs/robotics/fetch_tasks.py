@@ -55,6 +55,8 @@ class VariedFetch(Fetch):
 
 
 class FetchReach(VariedFetch):
+    """Move the gripper to a point in the air. There is no object."""
+
     gym_id = "FetchReach-v4"
     own_starts_vary = False
     start_columns = ()
@@ -69,6 +71,8 @@ class FetchReach(VariedFetch):
 
 
 class FetchPush(VariedFetch):
+    """Push a block to a point on the table, with the fingers locked."""
+
     gym_id = "FetchPush-v4"
     goal_line = (-0.15, 0.15, 0.0), (0.15, 0.15, 0.0)
 
@@ -77,6 +81,8 @@ class FetchPush(VariedFetch):
 
 
 class FetchPick(FetchPush):
+    """Pick up a block and hold it at a point, which may be in the air."""
+
     gym_id = "FetchPickAndPlace-v4"
     goal_line = (-0.15, 0.15, 0.45), (0.15, 0.15, 0.45)
 
@@ -87,6 +93,8 @@ class FetchPick(FetchPush):
 
 
 class FetchSlide(VariedFetch):
+    """Strike a puck so that it slides to a point far along the table."""
+
     gym_id = "FetchSlide-v4"
     object_range = 0.1
     object_line = (-0.05, -0.1), (-0.05, 0.1)

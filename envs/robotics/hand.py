@@ -42,6 +42,8 @@ def angle_but_for_spin(achieved: Floats, desired: Floats) -> Floats:
 
 
 class HandSimulators(MujocoSimulators["Hand"]):
+    """A batch of Shadow Hands. Actions in [-1, 1] span each actuator's control range."""
+
     def observe(self, rows: Rows = ALL) -> tuple[Floats, Floats]:
         states, positions = self.get_state(rows), self.world.model.nq
         achieved = self.world.achieved_goals(states)
@@ -209,14 +211,20 @@ def _any_turns(count: int, rng: np.random.Generator) -> Floats:
 
 
 class HandBlock(HandTurn):
+    """Turn a block in the palm to a goal orientation."""
+
     gym_id = "HandManipulateBlockRotateXYZ-v1"
 
 
 class HandEgg(HandTurn):
+    """Turn an egg in the palm to a goal orientation."""
+
     gym_id = "HandManipulateEggRotate-v1"
 
 
 class HandPen(HandTurn):
+    """Turn a pen in the palm to a goal orientation. Its spin about its own axis does not count."""
+
     gym_id = "HandManipulatePenRotate-v1"
     interval_turn = np.pi / 2
     turns_at_start = False

@@ -39,6 +39,9 @@ def angles_for(grips: Floats) -> Floats:
 
 
 class WheeledArmSimulators(MujocoSimulators["WheeledArm"]):
+    """A batch of wheeled arms. An action sets the wheels' speeds, a move of the grip, a turn of the
+    wrist and the fingers' opening."""
+
     def observe(self, rows: Rows = ALL) -> tuple[Floats, Floats]:
         states = self.get_state(rows)
         turns = Rotation.from_quat(states[:, 3:7], scalar_first=True).as_matrix()

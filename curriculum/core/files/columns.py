@@ -7,6 +7,8 @@ from goal_curriculum.core.arrays import Bools, Floats
 
 
 class Columns(NamedTuple):
+    """How an environment's starts and goals are named, read and checked in files and flags."""
+
     starts: tuple[str, ...]
     goals: tuple[str, ...]
     """The columns' names. There are none for a part that a user cannot set."""

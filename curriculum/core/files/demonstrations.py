@@ -32,6 +32,8 @@ NAMES = "lengths", "states", "goals", "actions", "observations", "achieved_goals
 
 @dataclass(frozen=True, eq=False)
 class Demonstrations:
+    """Recorded episodes from an `.npz` file: their lengths, and arrays with a row for each step."""
+
     path: Path
     lengths: Ints
     columns: dict[str, Floats]

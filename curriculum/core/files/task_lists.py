@@ -32,6 +32,8 @@ _WITH_UNIT = re.compile(
 
 
 class Header(NamedTuple):
+    """The line of a CSV task list that names its columns and their units."""
+
     line: int
     delimiter: str
     """That of the rows."""
@@ -41,6 +43,8 @@ class Header(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Listing:
+    """The weighted rows of a task list, with their places in the file for error messages."""
+
     path: Path
     values: Floats
     weights: Floats

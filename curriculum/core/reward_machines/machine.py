@@ -26,6 +26,8 @@ _REWARD = re.compile(r"(?:constantrewardfunction\s*\()?\s*([^()\s]+)[\s)]*")
 
 
 class Edge(NamedTuple):
+    """A transition of a reward machine, with its condition and reward (Toro Icarte et al. 2022)."""
+
     source: int
     target: int
     """Both count the stages from 0. A terminal state is `ENDED`."""

@@ -53,6 +53,9 @@ class Move(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Stages:
+    """A reward machine (Toro Icarte et al. 2022) whose propositions are regions of a plane. It
+    gives each step's next stage and shaped reward."""
+
     machine: RewardMachine
     regions: list[Region]
     """One for each of the machine's propositions."""

@@ -22,6 +22,8 @@ ON_WORKERS = "dealt"
 
 
 class Collected(NamedTuple):
+    """The result of `Collector.play`: a batch of steps, and the episodes that ended in it."""
+
     batch: Transitions
     finished: list[Episodes]
     trajectories: list[Trajectories]
@@ -95,6 +97,7 @@ class Collector(Stateful):
 
     @property
     def running_ids(self) -> Ints:
+        """The task ids of the episodes that have taken a step and have not ended."""
         return self._ids[self._episode_step > 0]
 
     def _begin_episodes(self, rows: Ints, tasks: Tasks) -> None:

@@ -108,6 +108,8 @@ def simulate_policy(
 
 @dataclass(frozen=True, eq=False)
 class Rollouts:
+    """The results of episodes played outside training, such as tests and a generator's trials."""
+
     episodes: Episodes
     first_actions: Floats
     paths: Floats

@@ -101,6 +101,7 @@ class Sandbox(Stateful, Generic[Space]):
 
     @property
     def diverged(self) -> int:
+        """How many times the physics has broken down in the sandbox's simulations."""
         return self._account.diverged
 
     def charge(self, purpose: str, steps: int, diverged: int = 0) -> None:
@@ -110,6 +111,7 @@ class Sandbox(Stateful, Generic[Space]):
 
     @property
     def policy(self) -> Policy | EpisodePlayer:
+        """The policy that plays trial episodes. Raises `InputError` if none was given."""
         if self._account.policy is None:
             raise InputError(
                 "this generator runs the policy: pass one to curriculum.use(policy=...) or "
@@ -123,6 +125,7 @@ class Sandbox(Stateful, Generic[Space]):
 
     @property
     def critic(self) -> Critic:
+        """The critic that estimates tasks' values. Raises `InputError` if none was given."""
         if self._account.critic is None:
             raise InputError(
                 "this generator asks a critic: pass one to curriculum.use(critic=...) or "

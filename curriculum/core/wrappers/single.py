@@ -42,12 +42,14 @@ class ServedEnv(WorkerWrapper):
         self._server.collect(self)
 
     def reports(self, recall: bool) -> Sequence[Report]:
+        """This env's report to the server. With `recall`, it also gives back its tasks."""
         return [self.task_report(recall)]
 
     def refill(self) -> None:
         """It has no queue to fill."""
 
     def trainer_wrappers(self) -> TrainerWrappers:
+        """Copies of the wrappers that lie between the env and the trainer."""
         return TrainerWrappers(self.copy_wrappers())
 
     def close(self) -> None:

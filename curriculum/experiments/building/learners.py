@@ -21,6 +21,8 @@ from goal_curriculum.core.rules import GoalRules
 
 
 class LearnerEntry(NamedTuple):
+    """A learner that settings can name: where its class is, its settings, and what it supports."""
+
     path: str
     """module:class, within `algos`. It is imported when a run needs it, since that loads torch."""
     settings: type
@@ -49,6 +51,8 @@ class LearnerEntry(NamedTuple):
 
 
 class AddedRewardEntry(NamedTuple):
+    """An added reward that settings can name: its settings class and a one-line summary."""
+
     settings: type
     summary: str
 

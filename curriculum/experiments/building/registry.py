@@ -18,6 +18,8 @@ HINDSIGHT: Requirements = {"goals": ("set_goals", "visible_goal")}
 
 
 class Entry(NamedTuple):
+    """A generator that settings can name: how to build it, and what it needs of the environment."""
+
     build: Callable[..., Any]
     """From a sandbox, the settings and a seed."""
     settings: type

@@ -21,6 +21,8 @@ from goal_curriculum.experiments.settings.run_inputs import Files, unpacked
 
 
 class RolloutRequest(NamedTuple):
+    """What a rollout worker needs for one batch: the policy's weights, tasks and a seed."""
+
     parameters: Snapshot
     queue: TaskQueue
     """Tasks for the episodes that begin. The worker comes back early if they run out."""
@@ -32,6 +34,9 @@ class RolloutRequest(NamedTuple):
 
 
 class RolloutResult(NamedTuple):
+    """A rollout worker's reply: its batch, its running episodes and the tasks that it did not
+    use."""
+
     collected: Collected
     to_review: list[Running]
     queue: TaskQueue
@@ -40,6 +45,8 @@ class RolloutResult(NamedTuple):
 
 
 class RolloutWorker:
+    """Plays a share of a run's simulations in another process, with a copy of the policy."""
+
     def open(
         self,
         files: Files,

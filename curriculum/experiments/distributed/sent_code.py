@@ -16,6 +16,8 @@ _COPIES: dict[tuple[object, ...], tempfile.TemporaryDirectory[str]] = {}
 
 
 class Code(NamedTuple):
+    """The user's modules that settings name, packed so that a cluster's nodes can import them."""
+
     folders: dict[str, str]
     """For each `module:name` or `file.py:name`, the folder in which the sender looked for it."""
     files: dict[str, Files]

@@ -36,6 +36,8 @@ IMPLIED = "implied by other settings"
 
 
 class Resolution(NamedTuple):
+    """Settings with all their layers merged, and the values in them that the user gave."""
+
     settings: Settings
     given: list[Value]
     """The values that the user wrote, each with what it lacks to have an effect."""

@@ -30,6 +30,8 @@ NOT_IN_NAMES = "preset", "generator", "seed"
 
 
 class GridEntry(NamedTuple):
+    """One run of a sweep: its name and its settings."""
+
     name: str
     """Its folder. It follows from the entry alone, so the file can grow without renaming a run."""
     settings: Settings

@@ -13,6 +13,8 @@ MIN_VARIANCE = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class Mixture(Table):
+    """A Gaussian mixture with full covariances, with a row for each component."""
+
     weights: Floats
     means: Floats
     covariances: Floats

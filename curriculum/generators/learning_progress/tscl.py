@@ -113,6 +113,7 @@ class TsclGenerator(StateGenerator):
         self._round, self._round_steps = 0, 0
 
     def probabilities(self) -> Floats:
+        """The chance that the teacher picks each task, given its learning progress."""
         settings, progress = self.settings, self.records.progress
         progress = np.abs(progress) if settings.absolute else progress
         if settings.choice == "boltzmann":
