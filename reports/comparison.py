@@ -15,7 +15,7 @@ from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.reports.groups import (
     AXES,
     Defaults,
-    Run,
+    RunSummary,
     by_task,
     grouped,
     read_run,
@@ -40,7 +40,7 @@ SAME_END = 0.02
 """Runs of one budget stop a batch or so apart. Within this share they count as equally long."""
 
 
-def success_at(run: Run, axis: str, positions: Floats) -> Floats:
+def success_at(run: RunSummary, axis: str, positions: Floats) -> Floats:
     """Between two tests it is interpolated. Before the first and beyond the last it is NaN.
     A run that failed has no policy to show, and scores 0 from its last test on."""
     known = getattr(run, axis)
@@ -50,7 +50,7 @@ def success_at(run: Run, axis: str, positions: Floats) -> Floats:
     return np.where(run.is_tested & (positions <= (1 + SAME_END) * known[-1]), scores, np.nan)
 
 
-def curve(runs: list[Run], axis: str) -> list[dict[str, Any]]:
+def curve(runs: list[RunSummary], axis: str) -> list[dict[str, Any]]:
     """The interquartile mean and its interval, in a piece for each set of runs that get so far.
     Those that get further than others are no random sample, and have no interval."""
     positions = np.linspace(0, max(getattr(run, axis)[-1] for run in runs), CURVE_POINTS)
@@ -81,7 +81,7 @@ def curve(runs: list[Run], axis: str) -> list[dict[str, Any]]:
     return pieces
 
 
-def common_steps(*groups: list[Run]) -> float:
+def common_steps(*groups: list[RunSummary]) -> float:
     """The budget at which groups are compared: the furthest that all their finished runs reach.
     In a group that has none, the runs that are at least half as long as its longest stand in."""
     ends: list[float] = []
@@ -93,7 +93,7 @@ def common_steps(*groups: list[Run]) -> float:
     return float(max(end for end in ends if end <= (1 + SAME_END) * min(ends)))
 
 
-def scores_at(runs: list[Run], steps: float) -> tuple[Floats, bool]:
+def scores_at(runs: list[RunSummary], steps: float) -> tuple[Floats, bool]:
     """Every run's success, and whether all of them got so far or failed. One that has not counts
     with the last test it had, since leaving it out would flatter a method whose runs get killed."""
     scores = np.array([success_at(run, "steps", np.array(steps)) for run in runs])
@@ -109,7 +109,7 @@ def _estimate(value: float, interval: Floats | None) -> str:
     return f"{value:.2f} [{np.floor(low) / 100:.2f}, {np.ceil(high) / 100:.2f}]"
 
 
-def _reached(runs: list[Run], threshold: float) -> dict[str, str]:
+def _reached(runs: list[RunSummary], threshold: float) -> dict[str, str]:
     """Medians in which a run that never gets there counts as the slowest."""
     steps, seconds = (
         np.array([first_at(threshold, getattr(run, axis), run.success) for run in runs])
@@ -123,17 +123,17 @@ def _reached(runs: list[Run], threshold: float) -> dict[str, str]:
     }
 
 
-def _name(run: Run) -> str:
+def _name(run: RunSummary) -> str:
     return run.folder.path.resolve().name
 
 
-def _last_test(run: Run) -> str:
+def _last_test(run: RunSummary) -> str:
     if run.status == "failed" or not run.is_tested:
         return run.status
     return f"{run.success[-1]:.2f}" + f" ({run.status})" * (run.status != "finished")
 
 
-def _remark(run: Run, steps: float) -> str:
+def _remark(run: RunSummary, steps: float) -> str:
     """Why a run has no final result, and what counts in its place."""
     tested = f"last tested at {compact(run.steps[-1])} steps" if run.is_tested else "no test"
     (score,), _ = scores_at([run], steps)
@@ -141,7 +141,7 @@ def _remark(run: Run, steps: float) -> str:
     return f"{_name(run)}: {run.status}, {tested}; counts as {score:.2f}.{reason}"
 
 
-def _group(label: str, members: list[Run], threshold: float, page: Path) -> dict[str, Any]:
+def _group(label: str, members: list[RunSummary], threshold: float, page: Path) -> dict[str, Any]:
     runs, repeats = without_repeats(members)
     steps = common_steps(runs)
     scores, is_whole = scores_at(runs, steps)
@@ -172,8 +172,8 @@ def _group(label: str, members: list[Run], threshold: float, page: Path) -> dict
     }
 
 
-def _lines(label: str, runs: list[Run]) -> dict[str, Any]:
-    def thinned(run: Run) -> dict[str, Any]:
+def _lines(label: str, runs: list[RunSummary]) -> dict[str, Any]:
+    def thinned(run: RunSummary) -> dict[str, Any]:
         rows = evenly_spread(len(run.steps), CURVE_POINTS)
         columns = {name: getattr(run, name)[rows].round(3).tolist() for name in AXES}
         return {"seed": run.seed, "failed": run.status == "failed", **columns}
@@ -182,7 +182,7 @@ def _lines(label: str, runs: list[Run]) -> dict[str, Any]:
     return {"label": label, "runs": [thinned(run) for run in runs], **curves}
 
 
-def improvements(groups: dict[str, list[Run]]) -> dict[tuple[str, str], dict[str, Any]]:
+def improvements(groups: dict[str, list[RunSummary]]) -> dict[tuple[str, str], dict[str, Any]]:
     """For each ordered pair of groups in which enough runs, and all runs, have a result."""
     samples, steps = {}, {}
     for pair in combinations([label for label in groups if len(groups[label]) >= MIN_RUNS], 2):
@@ -202,7 +202,7 @@ def improvements(groups: dict[str, list[Run]]) -> dict[tuple[str, str], dict[str
     return cells
 
 
-def _section(title: str, runs: list[Run], threshold: float, page: Path) -> dict[str, Any]:
+def _section(title: str, runs: list[RunSummary], threshold: float, page: Path) -> dict[str, Any]:
     methods = grouped(runs, lambda run: run.settings, "generator")
     groups = [_group(label, members, threshold, page) for label, members in methods.items()]
     enough = [group for group in groups if len(group["independent"]) >= MIN_RUNS]

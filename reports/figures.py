@@ -3,9 +3,10 @@
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
+from matplotlib.patches import Circle, Rectangle
 from matplotlib.ticker import EngFormatter
 
 from goal_curriculum.core.errors import require
@@ -13,6 +14,7 @@ from goal_curriculum.core.files.scene import Scene
 from goal_curriculum.core.run_folder import Frame, ProgressRow, RunFolder
 
 SUFFIXES = ".png", ".pdf", ".svg"
+MAP_CELLS = 50
 
 
 def plot_run(folder: RunFolder, out: Path | str | None = None) -> Figure:
@@ -22,6 +24,7 @@ def plot_run(folder: RunFolder, out: Path | str | None = None) -> Figure:
     require(
         not out or Path(out).suffix.lower() in SUFFIXES, f"{out}: must end in {', '.join(SUFFIXES)}"
     )
+    require(not out or Path(out).parent.is_dir(), f"{out}: no such folder")
     frame = folder.read_frame(rows[-1]["iteration"])
     figure = plt.figure(figsize=(8 if frame else 4, 3.4), layout="constrained")
     _draw_curve(figure.add_subplot(1, 2 if frame else 1, 1), rows)
@@ -48,15 +51,27 @@ def _draw_curve(axes: Axes, rows: list[ProgressRow]) -> None:
 
 
 def _draw_success_map(axes: Axes, frame: Frame, scene: Scene) -> None:
-    """As in the report, the second coordinate grows downwards."""
-    for left, top, right, bottom in scene.walls:
-        axes.add_patch(Rectangle((left, top), right - left, bottom - top, color="0.8", lw=0))
-    solved, x, y = frame.test_success, frame.test_places[:, 0], frame.test_places[:, 1]
-    axes.scatter(x[solved], y[solved], s=12, marker="o", label=f"solved ({solved.sum()})")
-    axes.scatter(x[~solved], y[~solved], s=14, marker="x", label=f"failed ({(~solved).sum()})")
-    shared = "goal" if scene.varies == "starts" else "start"
-    axes.scatter(scene.goal[0], scene.goal[1], s=90, marker="*", color="black", label=shared)
+    """Test tasks that would cover each other share a dot, coloured by the share that is solved."""
     left, top, right, bottom = scene.bounds
-    axes.set(xlim=(left, right), ylim=(bottom, top), aspect="equal", title=f"test {scene.varies}")
+    for x, y, far_x, far_y in scene.walls:
+        axes.add_patch(Rectangle((x, y), far_x - x, far_y - y, color="0.85", lw=0))
+    solved, places = frame.test_success, frame.test_places[:, :2]
+    cells = np.round(places * MAP_CELLS / max(right - left, bottom - top))
+    dots = np.unique(cells, axis=0, return_inverse=True)[1].ravel()
+    x, y, shares = (np.bincount(dots, each) / np.bincount(dots) for each in (*places.T, solved))
+    drawn = axes.scatter(x, y, s=12, c=shares, cmap="coolwarm_r", vmin=0, vmax=1)
+    axes.figure.colorbar(drawn, label="share solved", shrink=0.8)
+    axes.set(xlim=(left, right), ylim=(top, bottom), aspect="equal")
     axes.set(**dict(zip(("xlabel", "ylabel"), scene.axes, strict=False)))
-    axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0.1)
+    axes.yaxis.set_visible(len(scene.axes) > 1)
+    axes.set_title(f"{solved.sum()} of {len(solved)} test {scene.varies} solved", size="medium")
+    if scene.test_spacing:  # A maze: its rows go downwards, and all its tasks share one end.
+        axes.invert_yaxis()
+        if not scene.stages:
+            axes.plot(scene.goal[0], scene.goal[1], "k*", markersize=9)
+    for copy, stage in enumerate(scene.stages):
+        shift = copy * (right - left) / len(scene.stages)
+        axes.text(left + shift, top, f"state {stage}", size="x-small", va="top")
+        for region in scene.regions:
+            axes.add_patch(Circle((region.x + shift, region.y), region.radius, fill=False))
+            axes.text(region.x + shift, region.y, region.name, ha="center", va="center")

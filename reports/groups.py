@@ -28,7 +28,9 @@ Defaults = dict[str, dict[str, Any]]
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class RunSummary:
+    """One run, as a comparison sees it."""
+
     folder: RunFolder
     settings: dict[str, str]
     seed: int
@@ -69,7 +71,7 @@ def _is_run(path: Path) -> bool:
     return RunFolder(path).result.exists() or RunFolder(path).scene.exists()
 
 
-def read_run(folder: RunFolder, defaults: Defaults) -> Run:
+def read_run(folder: RunFolder, defaults: Defaults) -> RunSummary:
     """Only its settings must be readable. Those that are newer than it take their defaults."""
     table = folder.read_settings()
     require({"task", "generator", "seed"} <= set(table), f"{folder.settings}: the file is damaged")
@@ -93,7 +95,7 @@ def read_run(folder: RunFolder, defaults: Defaults) -> Run:
         env_marks, own_marks = _marks(folder, result, rows)
         # The seed of an outside run is its curriculum's. Its trainer has one of its own.
         run_marks = own_marks if is_outside else run_marks
-    return Run(
+    return RunSummary(
         folder,
         settings,
         table["seed"],
@@ -152,12 +154,12 @@ def _text(value: Any, files: list[Path]) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def by_task(runs: list[Run]) -> dict[str, list[Run]]:
+def by_task(runs: list[RunSummary]) -> dict[str, list[RunSummary]]:
     """Different envs of one name are numbered as its variants. A run that lacks some marks, as one
     that ended before its first test does, joins the first variant that it fits."""
     tasks = {}
     for title, members in grouped(runs, lambda run: run.task, "task", "env.env").items():
-        variants: list[list[Run]] = []
+        variants: list[list[RunSummary]] = []
         for run in sorted(members, key=lambda run: -len(run.env_marks)):
             fitting = [each for each in variants if _agree(run.env_marks, each[0].env_marks)]
             if fitting:
@@ -173,10 +175,12 @@ def _agree(marks: dict[str, str], others: dict[str, str]) -> bool:
     return all(others.get(key, mark) == mark for key, mark in marks.items())
 
 
-def without_repeats(runs: list[Run]) -> tuple[list[Run], dict[Run, Run]]:
+def without_repeats(
+    runs: list[RunSummary],
+) -> tuple[list[RunSummary], dict[RunSummary, RunSummary]]:
     """One method's independent runs, and for each copy or rerun the one that counts in its place:
     the one that got furthest."""
-    owners: dict[object, Run] = {}
+    owners: dict[object, RunSummary] = {}
     repeats = {}
     for run in sorted(runs, key=lambda run: (-run.steps[-1], run.status != "finished")):
         if shared := owners.keys() & run.run_marks:
@@ -186,8 +190,8 @@ def without_repeats(runs: list[Run]) -> tuple[list[Run], dict[Run, Run]]:
 
 
 def grouped(
-    runs: list[Run], of: Callable[[Run], dict[str, str]], *first: str
-) -> dict[str, list[Run]]:
+    runs: list[RunSummary], of: Callable[[RunSummary], dict[str, str]], *first: str
+) -> dict[str, list[RunSummary]]:
     """Runs under labels that name `first`, and whatever else differs among them.
 
     A setting differs only among the runs that have it: one generator's section does not set it

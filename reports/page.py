@@ -24,6 +24,7 @@ TEMPLATES.filters |= {"compact": summary.compact, "duration": summary.duration}
 
 def write_report(folder: RunFolder, out: Path | None = None) -> Path:
     """Build the page from the folder alone, and return where it was written."""
+    require(not out or out.parent.is_dir(), f"{out}: no such folder")
     rows = folder.read_progress()
     require(rows, f"{folder.path}: the run has no test result yet")
     scene, frames = folder.read_scene(), shown_frames(folder, rows)

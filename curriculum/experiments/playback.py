@@ -1,7 +1,6 @@
 """Watching a saved policy on some of its test tasks."""
 
 import sys
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,16 +8,16 @@ import imageio.v2 as imageio
 
 from goal_curriculum.algos.networks.layers import keep_torch_on_one_thread
 from goal_curriculum.core.arrays import evenly_spread
-from goal_curriculum.core.errors import InputError, require
+from goal_curriculum.core.errors import require
 from goal_curriculum.core.files.snapshots import replacing_path
 from goal_curriculum.core.learning import Policy
 from goal_curriculum.core.protocols import World
 from goal_curriculum.core.rollouts.rollout import policy_actor, trace
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.envs.rendering.opengl import (
-    INSTALL_HINT,
     can_open_window,
     choose_offscreen_opengl,
+    no_opengl,
 )
 from goal_curriculum.experiments.building.assembly import world_for
 from goal_curriculum.experiments.building.policies import saved_policy
@@ -48,7 +47,7 @@ def play_run(
     try:
         from goal_curriculum.envs.rendering.video import SceneView  # MuJoCo loads its OpenGL here.
     except (AttributeError, OSError, RuntimeError) as error:
-        raise _no_opengl(error) from None
+        raise no_opengl(error) from None
 
     keep_torch_on_one_thread()
     world = world_for(settings_of_run(folder.settings, {"env": env}))
@@ -77,18 +76,6 @@ def record(world: World, policy: Policy, episodes: int) -> list["Clip"]:
 def _write_video(view: "SceneView", clips: list["Clip"], out: Path) -> None:
     from goal_curriculum.envs.rendering.video import FRAME_RATE
 
-    try:
-        renderer = view.renderer()
-    except Exception as error:  # Each OpenGL back end fails with errors of its own.
-        raise _no_opengl(error) from None
-    with (
-        closing(renderer),
-        replacing_path(out) as partial,
-        imageio.get_writer(partial, fps=FRAME_RATE) as writer,
-    ):
-        for frame in progress_bar(iterable=view.frames(renderer, clips), unit=" frames"):
+    with replacing_path(out) as partial, imageio.get_writer(partial, fps=FRAME_RATE) as writer:
+        for frame in progress_bar(iterable=view.frames(clips), unit=" frames"):
             writer.append_data(frame)
-
-
-def _no_opengl(error: Exception) -> InputError:
-    return InputError(f"OpenGL did not start ({str(error)[:80]}); {INSTALL_HINT}")

@@ -11,11 +11,12 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from goal_curriculum.core.errors import InputError, require
 from goal_curriculum.core.files.imports import bound, names_code
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 Code = str | Callable[..., Any]
 """A function or class, or its name as `module:name` or `file.py:name`."""
+TaskList = Path | str | ArrayLike | None
 
 
 class Interrupted(KeyboardInterrupt):
@@ -54,6 +56,9 @@ class Run:
         result = self.result
         score = "untested" if result["success"] is None else f"success {result['success']:.3f}"
         return f"<Run {self.path}: {result['status']}, {score} after {result['steps']:,} steps>"
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
     @property
     def path(self) -> Path:
@@ -98,11 +103,12 @@ class Run:
         self.folder.require_own_policy()
         return TrainedPolicy(PolicyNetwork.load(self.folder.policy), self.folder.read_spaces())
 
-    def evaluate(self, starts: Path | str = "", goals: Path | str = "") -> dict[str, Any]:
+    def evaluate(self, starts: TaskList = "", goals: TaskList = "") -> dict[str, Any]:
         """Test the saved policy's mean action, once on each task. The folder stays as it is.
 
         Args:
-            starts: A CSV or `.npy` file of starts. Without either file, the test set is used.
+            starts: An array with a start in each row, or a CSV or `.npy` file of them. With neither
+                starts nor goals, the test set is used.
             goals: The same for goals: one for each start, or one for all.
 
         Returns:
@@ -111,8 +117,10 @@ class Run:
         """
         from goal_curriculum.experiments.evaluation import evaluate_run
 
-        with self._named_code() as names:
-            return evaluate_run(self.path, str(starts or ""), str(goals or ""), names.get("env"))
+        with self._named_code() as names, TemporaryDirectory() as scratch:
+            of_starts = _as_file(starts, Path(scratch, "starts.npy"))
+            of_goals = _as_file(goals, Path(scratch, "goals.npy"))
+            return evaluate_run(self.path, of_starts, of_goals, names.get("env"))
 
     def resume(
         self,
@@ -236,7 +244,7 @@ def train(
         source, settings = None, settings | {key: source}
     assert not callable(source)
     require(
-        source or {"task", "maze", "env", "mjcf"} & set(settings),
+        source or {"task", "body", "maze", "env", "mjcf"} & set(settings),
         "name a preset such as point-maze, a TOML file, an MJCF model or an env",
     )
     _require_plain(settings)
@@ -278,6 +286,14 @@ def load_policy(folder: Path | str) -> "TrainedPolicy":
         folder: The run folder.
     """
     return open_run(folder).policy
+
+
+def _as_file(given: TaskList, path: Path) -> str:
+    """An array goes through a file, so that its rows get a task list's checks."""
+    if given is None or isinstance(given, str | Path):
+        return str(given or "")
+    np.save(path, np.atleast_2d(given), allow_pickle=False)
+    return str(path)
 
 
 def _setting_for(source: object) -> str | None:

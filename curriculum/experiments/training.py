@@ -5,12 +5,14 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from goal_curriculum.core.errors import InputError, require
 from goal_curriculum.core.protocols import World
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.experiments.distributed.cluster import connected
 from goal_curriculum.experiments.experiment import Experiment
-from goal_curriculum.experiments.loop import stop_requests, train_to_budget
+from goal_curriculum.experiments.loop import MAX_INTERIM_TEST_STEPS, stop_requests, train_to_budget
 from goal_curriculum.experiments.run_logger import RunLogger
 from goal_curriculum.experiments.saving import OnSave, RunSaver, save_checkpoint
 from goal_curriculum.experiments.settings.run_inputs import copy_inputs, write_settings
@@ -86,10 +88,25 @@ def resume_run(
         taken = max(experiment.steps, folder.read_result()["steps"])
         require(settings.run.steps >= taken, f"steps is the new total; this run has taken {taken}")
         folder.require_evaluations(logger.rows)
+        _require_same_tasks(folder, logger, experiment.world)
         write_settings(folder, settings)
         _describe(folder, experiment.world)
         train_to_budget(RunSaver(experiment, logger, folder, on_save), stop)
     return folder
+
+
+def _require_same_tasks(folder: RunFolder, logger: RunLogger, world: World) -> None:
+    """A user's code may have changed, or be another function. One curve needs one test set."""
+    frame, tasks = folder.read_frame(logger.last_row.get("iteration", 0)), world.test_tasks()
+    if frame is None or len(tasks) * world.horizon > MAX_INTERIM_TEST_STEPS:
+        return
+    varied = tasks.goals if world.varies == "goals" else world.achieved_goals(tasks.starts)
+    places, saved = world.visuals.scene().places_of(varied), frame.test_places
+    require(
+        places.shape == saved.shape and np.allclose(places, saved, atol=world.goal_radius / 2),
+        f"{folder.path}: this env's test tasks are not the run's; to go on from its policy in "
+        "another env, use `run --init-from`",
+    )
 
 
 def _services(settings: Settings, address: str) -> AbstractContextManager[object]:

@@ -3,14 +3,20 @@
 import ctypes.util
 import os
 import sys
+import textwrap
 import warnings
 
-from goal_curriculum.core.errors import require
+from goal_curriculum.core.errors import InputError, require
 
 INSTALL_HINT = (
     "install OSMesa: `sudo apt install libosmesa6` on Debian or Ubuntu, "
     "`sudo dnf install mesa-libOSMesa` on Fedora"
 )
+
+
+def no_opengl(error: Exception) -> InputError:
+    cause = textwrap.shorten(str(error), 120, placeholder=" …")
+    return InputError(f"OpenGL did not start ({cause}); {INSTALL_HINT}")
 
 
 def can_open_window() -> bool:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from goal_curriculum.core.arrays import Floats
 from goal_curriculum.core.protocols import World
 from goal_curriculum.envs.physics.angles import quaternion_columns, wrapped
+from goal_curriculum.envs.rendering.offscreen import Offscreen
 
 FRAME_RATE = 25
 WIDTH, HEIGHT = 640, 480
@@ -27,6 +28,8 @@ them, so in a copy of the model they mark a wrong place."""
 
 
 class Clip(NamedTuple):
+    """One recorded episode."""
+
     states: Floats
     step_seconds: float
     goal: Floats
@@ -76,7 +79,6 @@ class SceneView:
         self._is_close = bool(self.scene.side or visuals.view)
         self._shows_goal = visuals.goal_is_shown
         self.model.stat.extent = self._size
-        self.model.vis.global_.offwidth, self.model.vis.global_.offheight = WIDTH, HEIGHT
         self.model.vis.headlight.ambient = 0.35
         self.data = mujoco.MjData(self.model)
         self._write_state = visuals.write_state
@@ -132,19 +134,15 @@ class SceneView:
         for place in places:
             _add_ball(shapes, place, radius, colour)
 
-    def renderer(self) -> mujoco.Renderer:
-        return mujoco.Renderer(self.model, HEIGHT, WIDTH)
-
-    def frames(
-        self, renderer: mujoco.Renderer, clips: Sequence[Clip]
-    ) -> Iterator[NDArray[np.uint8]]:
-        camera = mujoco.MjvCamera()
+    def frames(self, clips: Sequence[Clip]) -> Iterator[NDArray[np.uint8]]:
+        screen, camera = Offscreen(self.model, WIDTH, HEIGHT), mujoco.MjvCamera()
         self.aim(camera)
+        screen.activate()
         for clip in clips:
             for reached in self._moments(clip):
-                renderer.update_scene(self.data, camera)
-                self._mark_goal(renderer.scene, clip, reached)
-                yield renderer.render()
+                screen.update(self.data, camera)
+                self._mark_goal(screen.shapes, clip, reached)
+                yield screen.image()
 
     def show(self, clips: Sequence[Clip]) -> None:
         """Play the clips in real time, over and over, until the window is closed."""

@@ -43,11 +43,29 @@ def test_an_opened_run_has_its_figures_its_policy_and_its_plot(trained_run):
     seen = {"observation": np.zeros(4), "achieved_goal": np.zeros(2), "desired_goal": np.ones(2)}
     assert run.policy(seen).shape == (2,)
 
-    curve, success_map = run.plot("figure.svg").axes
+    curve, success_map, _ = run.plot("figure.svg").axes
     assert Path("figure.svg").read_text().startswith("<?xml")
     assert curve.lines[0].get_ydata().tolist() == run.progress["success"].tolist()
-    solved, failed, _ = (len(points.get_offsets()) for points in success_map.collections)
-    assert solved / (solved + failed) == run.success
+    assert success_map.collections[0].get_array().mean() == pytest.approx(run.success)
+    for write, name in (run.plot, "no/figure.png"), (run.report, "no/report.html"):
+        with pytest.raises(gc.InputError, match="no such folder"):
+            write(name)
+
+
+def test_a_run_takes_arrays_of_tasks_and_serves_as_a_path(trained_run):
+    run = gc.open_run(trained_run)
+    assert run.evaluate(starts=np.array([[0, 4], [0, 0]]))["solved"] == [True, False]
+    assert run.evaluate(goals=[0, 0])["solved"] == [True]
+    with pytest.raises(gc.InputError, match="in a wall"):
+        run.evaluate(starts=[[0, 2]])
+    assert gc.train(maze="u", init_from=run, steps=256).progress[0]["success"] == run.success
+
+
+def test_another_env_does_not_go_on_with_a_runs_curve(lines):
+    rows = len(gc.train(lambda: lines.make(goals=(2, 4)), "run", **OF_ENV).progress)
+    with pytest.raises(gc.InputError, match="test tasks are not the run's"):
+        gc.open_run("run", env=lambda: lines.make(goals=(5, 7))).resume(700)
+    assert len(gc.open_run("run").progress) == rows
 
 
 @pytest.mark.parametrize("kind", ["function", "lambda", "partial", "name"])
@@ -114,6 +132,8 @@ def test_the_callers_torch_threads_are_left_as_they_were():
         ("point-mase", {}, "did you mean 'point-maze'"),
         ("point-maze", {"stepz": 5}, "did you mean 'steps'"),
         ("point-maze", {"lstm_units": 5}, "no effect"),
+        ("point-maze", {"gamma": 0.9}, "use 'discount'"),
+        ("arm-key", {"body": "ant"}, "contradicts"),
         ("Nowhere-v0", {}, "Nowhere"),
         ("a.xml", {"mjcf": "b.xml"}, "given twice"),
         (object(), {}, "id or a function"),

@@ -92,6 +92,17 @@ def test_without_opengl_it_names_the_package(trained_run, lack):
 
 @on_linux
 @pytest.mark.slow
+def test_a_script_can_film_after_it_has_loaded_mujoco(trained_run):
+    needs(ctypes.util.find_library("OSMesa"), "OSMesa")
+    code = f"import mujoco, goal_curriculum as gc{FAST_MOTION}"
+    code += f"gc.open_run({str(trained_run)!r}).play('film.mp4', 1)"
+    subprocess.run([sys.executable, "-c", code], env=NO_SCREEN, check=True)
+    with imageio.get_reader("film.mp4") as reader:
+        assert reader.get_data(0).std() > 10
+
+
+@on_linux
+@pytest.mark.slow
 def test_with_a_screen_it_plays_in_a_window_until_stopped(trained_run):
     needs(shutil.which("xvfb-run"), "Xvfb")
     note_frames = (

@@ -16,7 +16,7 @@ from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.experiments.settings.schema import plain_defaults
 from goal_curriculum.reports import statistics
 from goal_curriculum.reports.comparison import common_steps, curve, improvements, scores_at
-from goal_curriculum.reports.groups import Run, grouped, read_run
+from goal_curriculum.reports.groups import RunSummary, grouped, read_run
 
 SCORES = st.lists(st.sampled_from([0, 0.25, 0.5, 0.9, 1]), min_size=1, max_size=12).map(np.array)
 RELEASED = Path(__file__).parents[1] / "fixtures/format-5"
@@ -31,7 +31,9 @@ SHAPES = {
 
 def run(steps=(0, 100), success=(0, 1), **settings):
     steps = np.array(steps, dtype=float)
-    return Run(Path(), settings, 0, "finished", steps, steps / 10, np.array(success, dtype=float))
+    return RunSummary(
+        Path(), settings, 0, "finished", steps, steps / 10, np.array(success, dtype=float)
+    )
 
 
 def test_the_interquartile_mean_drops_a_quarter_at_each_end():

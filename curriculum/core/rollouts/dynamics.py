@@ -1,4 +1,4 @@
-"""What rollouts need of a task space. A user's own object is adapted here, and nowhere else."""
+"""What rollouts need of a task space. A user's own object is adapted here."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

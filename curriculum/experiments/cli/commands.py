@@ -45,7 +45,7 @@ def run(arguments: Namespace) -> int:
     flags = flags_of_run(arguments)
     draft = read_settings(arguments.source, flags)
     require(
-        arguments.source or {"maze", "task"} & set(flags) or draft.task in EXTERNAL_ENVS,
+        arguments.source or {"maze", "task", "body"} & set(flags) or draft.task in EXTERNAL_ENVS,
         "name a preset such as point-maze (see `curriculum list`), a TOML file, --maze FILE, "
         "--env ID or --mjcf FILE",
     )

@@ -2,19 +2,16 @@
 
 import argparse
 import json
-import re
 from dataclasses import Field, asdict, fields
 from functools import partial
 from typing import Any
 
-from goal_curriculum.core.errors import require
-from goal_curriculum.envs import TASKS
 from goal_curriculum.experiments.cli.help import as_flag, describe_section
 from goal_curriculum.experiments.settings.env_defaults import SCALED
-from goal_curriculum.experiments.settings.layers import MEASURED, task_in
+from goal_curriculum.experiments.settings.layers import MEASURED
 from goal_curriculum.experiments.settings.resolution import Draft, read_settings
 from goal_curriculum.experiments.settings.schema import Settings, section_types, sections_in_use
-from goal_curriculum.experiments.settings.sources import PRESETS, Table, full_name
+from goal_curriculum.experiments.settings.sources import Table, full_name
 
 _PREFIX = "setting:"
 
@@ -44,16 +41,7 @@ def given_settings(arguments: argparse.Namespace) -> Table:
 
 
 def flags_of_run(arguments: argparse.Namespace) -> Table:
-    """`--body` swaps the body of a file's maze. A preset or `--task` must agree with it."""
-    flags, body = given_settings(arguments), arguments.body
-    if not body:
-        return flags
-    named = flags["task"].lower() if flags.get("task") else task_in(arguments.source)
-    task = re.sub("^(point|ant)-", f"{body}-", named)
-    fits = task in TASKS and task.startswith(f"{body}-")
-    may_swap = not flags.get("task") and str(arguments.source).lower() not in PRESETS
-    require(fits and (named == task or may_swap), f"--body {body} contradicts the task {named}")
-    return flags | {"task": task}
+    return given_settings(arguments) | ({"body": arguments.body} if arguments.body else {})
 
 
 def describe_parts(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
@@ -62,9 +50,9 @@ def describe_parts(parser: argparse.ArgumentParser, arguments: argparse.Namespac
     kinds, in_use = section_types(), sections_in_use(draft.parts)
     if draft.request.awaits_env:
         parser.epilog = (
-            "The generator, distances and lengths are fitted to your environment, so they\n"
-            "may differ from these defaults: --dry-run shows them. To see a generator's\n"
-            "settings here, add --generator NAME."
+            "The generator, the learner, distances and lengths are fitted to your\n"
+            "environment, so they may differ from these defaults: --dry-run shows them.\n"
+            "To see a part's settings here, add --generator NAME or --learner NAME."
         )
         if "generator" not in draft.tables[""]:
             del in_use["generator"]

@@ -1,5 +1,6 @@
 """The order of a run's settings: defaults < environment < learner < preset or file < flags."""
 
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -107,6 +108,8 @@ def read_request(
     file = _source_layer(source, resolved)
     if file.file and not resolved and RunFolder(file.file.parent).result.exists():
         require_repeated(file.file, top.table)
+    if body := top.table.pop("body", None):
+        top.table["task"] = _task_of_body(str(body).lower(), file, top.table)
     if {"env_kwargs", "env.env_kwargs"} & set(top.table):
         file.table.pop("env.xml_file", None)  # It is a copy of what the file's own kwargs named.
     base = str(file.table.pop("base", "tuned")).strip().lower()
@@ -117,9 +120,14 @@ def read_request(
     return Request(_chosen_task(file.table, top.table), file, top, base == "published", resolved)
 
 
-def task_in(source: str | Path | None) -> str:
-    """The environment that a preset or a file chooses by itself."""
-    return _chosen_task(_source_layer(source, resolved=False).table, {})
+def _task_of_body(body: str, file: Layer, flags: Table) -> str:
+    """`body` swaps the body of a file's maze. A preset or `task` must agree with it."""
+    named = _chosen_task(file.table, flags)
+    task = re.sub("^(point|ant)-", f"{body}-", named)
+    fits = task in TASKS and task.startswith(f"{body}-")
+    may_swap = "task" not in flags and not file.origin.startswith("preset")
+    require(fits and (named == task or may_swap), f"--body {body} contradicts the task {named}")
+    return task
 
 
 def _source_layer(source: str | Path | None, resolved: bool) -> Layer:

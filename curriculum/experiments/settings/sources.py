@@ -1,5 +1,6 @@
 """Where settings come from: presets, TOML files and flags, each read into a flat table."""
 
+import os
 import shlex
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -113,7 +114,7 @@ def _plain(value: Any) -> Any:
         return {key: _plain(each) for key, each in value.items()}
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
-    return str(value) if isinstance(value, Path) else value
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def flat_table(nested: Mapping[str, Any], path: Path) -> Table:
@@ -149,5 +150,6 @@ def require_repeated(path: Path, flags: Table, keys: tuple[str, ...] = MAY_NAME_
     missing = {key: name for key, name in code_named_in(path).items() if key in wanted}
     require(
         not missing,
-        f"{path.parent}: this run imports code; to allow that, repeat it with{as_flags(missing)}",
+        f"{path.parent}: this run imports code; to allow that, repeat it with{as_flags(missing)}"
+        f" (in Python, pass {' and '.join(f'{key}=' for key in missing)})",
     )

@@ -27,6 +27,17 @@ from goal_curriculum.experiments.settings.sources import JSON_OBJECTS, Layer, fu
 Meanings = dict[str, list[tuple[str, Field[Any]]]]
 """The sections and fields that each name can mean, with its section or without."""
 
+USUAL_NAMES = {
+    "lr": "learning_rate",
+    "gamma": "discount",
+    "num_envs": "simulations",
+    "n_envs": "simulations",
+    "total_timesteps": "steps",
+    "ent_coef": "entropy_weight",
+    "max_grad_norm": "max_gradient",
+}
+"""What other libraries call some of our settings."""
+
 
 class Value(NamedTuple):
     """What one layer says about one setting."""
@@ -100,6 +111,7 @@ def _meanings(*sections: tuple[str, type]) -> Meanings:
 def _locate(name: str, known: Meanings, in_use: list[str]) -> tuple[str, Field[Any]]:
     """The section and field that a name means. Without its section, it must be of one in use."""
     if name not in known:
+        require(name not in USUAL_NAMES, f"unknown setting {name!r}; use {USUAL_NAMES.get(name)!r}")
         usable = (n for n, each in known.items() if "." in n or any(s in in_use for s, _ in each))
         raise unknown_name("setting", name, usable)
     matches = known[name]

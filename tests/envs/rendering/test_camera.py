@@ -40,8 +40,7 @@ def colours(image):
 
 def drawn(world, row):
     task, view = world.test_tasks()[row : row + 1], SceneView(world)
-    with closing(view.renderer()) as renderer:
-        frame = next(view.frames(renderer, [Clip(task.starts, 0.1, task.goals[0], False)]))
+    frame = next(view.frames([Clip(task.starts, 0.1, task.goals[0], False)]))
     photo = Camera(world, "scene", 64).images(task.starts)[0]
     assert colours(frame) == colours(photo), (colours(frame), colours(photo))
     return colours(photo)
