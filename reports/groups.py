@@ -1,5 +1,6 @@
 """Sorting runs by task, and within a task by the settings in which they differ."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -93,6 +94,8 @@ def read_run(folder: RunFolder, defaults: Defaults) -> RunSummary:
     run_marks = {table["seed"]}
     if table["task"] == "env":
         env_marks, own_marks = _marks(folder, result, rows)
+        if "identity" in env_marks:  # It tells envs apart, so the way to the file need not.
+            settings["env.env"] = re.sub(r".*[/\\](?=.*\.py:)", "", settings["env.env"])
         # The seed of an outside run is its curriculum's. Its trainer has one of its own.
         run_marks = own_marks if is_outside else run_marks
     return RunSummary(

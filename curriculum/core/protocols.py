@@ -193,6 +193,8 @@ class Capabilities:
     are added."""
     preset: str | None = None
     """With `defaults`, a preset that was tuned for an environment much like it."""
+    identity: Callable[[], str] | None = None
+    """If its settings do not tell it from other environments: gives a hash of its behaviour."""
 
     def has(self, capability: Capability) -> bool:
         return capability not in self.missing

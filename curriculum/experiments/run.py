@@ -309,7 +309,7 @@ def _setting_for(source: object) -> str | None:
 
 def _name_of(code: Code) -> str:
     """Lambdas and partials share their names, so a hash of what they hold tells them apart."""
-    from goal_curriculum.experiments.external.identities import facts
+    from goal_curriculum.envs.external.identity import facts
 
     if isinstance(code, str):
         return code

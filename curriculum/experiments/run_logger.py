@@ -4,6 +4,7 @@ import platform
 import time
 from collections import Counter
 from collections.abc import Callable
+from functools import cached_property
 from importlib.metadata import version
 from typing import NamedTuple
 
@@ -105,6 +106,11 @@ class RunLogger(Stateful):
             **{f"generator_{name}": figures.get(name) for name in self._generator.diagnostics},
         }
 
+    @cached_property
+    def _env_identity(self) -> dict[str, str]:
+        identity = self._world.capabilities.identity
+        return {"env_identity": identity()} if identity else {}
+
     def result(self, status: str) -> dict[str, object]:
         """`status` is running, finished, interrupted or failed. The figures are the last row's."""
         row = self.last_row
@@ -117,6 +123,7 @@ class RunLogger(Stateful):
             "diverged": row.get("diverged", 0),
             "finished": status == "finished",
             "status": status,
+            **self._env_identity,
             "versions": {"python": platform.python_version()}
             | {name: version(name) for name in PACKAGES},
         }

@@ -284,6 +284,8 @@ class CurriculumCallback(BaseCallback):
             values = policy.q_net(seen).amax(dim=1)
         elif hasattr(policy, "quantile_net"):
             values = policy.quantile_net(seen).mean(dim=1).amax(dim=1)
+        elif not hasattr(policy, "critic"):  # ARS has none, so all goals count as equally easy.
+            values = torch.zeros(len(seen))
         else:  # Several critics, or for TQC several quantiles of each.
             each = policy.critic(seen, policy._predict(seen, deterministic=True))
             values = (

@@ -41,6 +41,8 @@ class CheckResult:
     sound_limit: float = np.inf
     reward_limit: float = np.inf
     """An observation or a reward as large as its limit comes from a blow-up."""
+    observation_limits: Floats | float = np.inf
+    """In place of `sound_limit`, one for each value of the observation without its goals."""
     reads_last_step: bool = False
     """An episode's success is its last step's. Otherwise any step counts, but for a held goal."""
     reports_last_step_only: bool = False

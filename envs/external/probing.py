@@ -156,6 +156,10 @@ class Probe:
         limit = max(BLOW_UP * usual, 2 * bounds[bounds < 1e15].max(initial=0))
         places = seen[sizes[0] < limit, self.sizes.achieved]
         self._note(sound_limit=limit, reward_limit=BLOW_UP * reward, places=places)
+        # A sensor that random episodes leave at zero, such as a force, shows nothing of its scale.
+        readings = np.abs(seen[:, : self.sizes.observation])
+        is_silent = np.quantile(readings, 0.95, axis=0, method="lower") == 0
+        self._note(observation_limits=np.where(is_silent, BLOW_UP * limit, limit))
 
     def _ending(self, rules: GoalRules) -> Ending:
         """Random actions seldom succeed, so the goal is put in their way, or the start on it."""

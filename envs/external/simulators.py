@@ -123,8 +123,9 @@ class EnvSimulators(Simulators):
     def _step_rows(self, rows: Ints | slice, actions: Floats, env_actions: Any) -> StepEffects:
         effects = map(self._step, self._all[rows].tolist(), actions, env_actions)
         rewards, failed, warned = map(np.array, zip(*effects, strict=True))
-        sizes = np.abs(np.hstack([self._observations[rows], self._achieved[rows]])).max(axis=1)
-        diverged = warned | ~(sizes < self._found.sound_limit)
+        is_sound = (np.abs(self._observations[rows]) < self._found.observation_limits).all(axis=1)
+        is_sound &= (np.abs(self._achieved[rows]) < self._found.sound_limit).all(axis=1)
+        diverged = warned | ~is_sound
         if self._found.reports_last_step_only:
             early = self._all[rows][~self._is_over[rows] & ~diverged]
             if len(early):

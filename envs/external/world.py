@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +21,7 @@ from goal_curriculum.core.wrappers.space_adapter import bounds_of, spaces_of
 from goal_curriculum.envs.base import BaseWorld
 from goal_curriculum.envs.external.checks import run_checks
 from goal_curriculum.envs.external.copies import MAX_COPIES, TEST_SEEDS, Copies
+from goal_curriculum.envs.external.identity import env_identity
 from goal_curriculum.envs.external.model_files import model_among
 from goal_curriculum.envs.external.probing import require_finite
 from goal_curriculum.envs.external.rewards import batched_rewards, goal_limits
@@ -140,6 +141,7 @@ class EnvWorld(BaseWorld):
             space_adapter=self.space_adapter,
             defaults={"env.xml_file": str(self._model_file)} if self._model_file else {},
             preset=self.preset,
+            identity=partial(env_identity, self),
         )
 
     @property

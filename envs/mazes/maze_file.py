@@ -20,6 +20,8 @@ _SEPARATORS = re.compile(r"""[\s,;|"'‘’“”\[\]()+\\]""")
 _ROW_ENDS = re.compile(r"""\]|\\\\?n?""")
 """Within a line: a nested list's, and D4RL's."""
 _ASSIGNMENT = re.compile(r"""^\s*["']?\w+["']?\s*[=:]\s*(?=[\[("'\\])""")
+_COMMENT = re.compile(r"(?<=\]),?\s*#.*")
+"""Python's, after a row of a `maze_map`."""
 _SYNONYMS = str.maketrans("1█0CSR", "##..OO")
 _FOREIGN = re.compile(r"[^#.OG1█0CSR]")
 
@@ -77,7 +79,7 @@ def _grid_rows(text: str) -> tuple[list[int], list[str]]:
     rows: list[str] = []
     top = ""
     for number, line in enumerate(text.splitlines(), start=1):
-        for typed in _ROW_ENDS.split(_ASSIGNMENT.sub("", line)):
+        for typed in _ROW_ENDS.split(_ASSIGNMENT.sub("", _COMMENT.sub("", line))):
             row = _SEPARATORS.sub("", typed).upper()
             foreign = _FOREIGN.search(row)
             walls = (row if foreign else row.translate(_SYNONYMS)).count("#")

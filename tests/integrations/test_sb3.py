@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from gymnasium.wrappers import FlattenObservation
+from sb3_contrib import ARS
 from stable_baselines3 import DQN, PPO, SAC, HerReplayBuffer
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
@@ -51,6 +52,13 @@ def test_ppo_saves_the_curriculum_with_the_model_and_its_report_goes_on(lines):
     steps = [row["steps"] for row in gc.RunFolder("run").read_progress()]
     assert steps == sorted(steps)
     assert (len(steps), steps[-1]) == (6, 1200)
+
+
+def test_a_model_without_a_critic_rates_all_goals_alike(lines):
+    curriculum = gc.Curriculum(lines.make, "hgg")
+    flat = make_vec_env(curriculum.make_env, wrapper_class=FlattenObservation)
+    CurriculumCallback(curriculum, ARS("LinearPolicy", CurriculumVecEnv(flat, curriculum)))
+    assert curriculum.sandbox.critic.values(np.eye(3)).tolist() == [0, 0, 0]
 
 
 @pytest.mark.slow

@@ -59,7 +59,8 @@ class WorkerSpec(NamedTuple):
     reads_last_step: bool = False
     """An episode's success is its last step's, unless the env has moved on to another goal."""
     sound_limit: float = np.inf
-    """Observations beyond this come from a diverged simulation, and no generator hears of them."""
+    observation_limits: Floats | float = np.inf
+    """Goals and observations beyond these come from a blow-up, and no generator hears of them."""
 
 
 def as_seed(start: Floats) -> int:
@@ -187,7 +188,8 @@ class WorkerWrapper(Transparent, gym.Wrapper):
         report.episodes.append(Episodes.on(task, self._success, self._length, self._return, end))
         if spec.watches:
             parts = [np.array(part) for part in zip(*self._path, strict=True)]
-            is_sound = (np.abs(np.hstack(parts[:2])) < spec.sound_limit).all(axis=1)
+            is_sound = (np.abs(parts[0]) < spec.sound_limit).all(axis=1)
+            is_sound &= (np.abs(parts[1]) < spec.observation_limits).all(axis=1)
             kept = max(1, np.logical_and.accumulate(is_sound).sum())
             report.trajectories.append(one_trajectory(spec.horizon, *(p[:kept] for p in parts)))
 

@@ -28,11 +28,11 @@ from goal_curriculum.core.wrappers.trainer_wrappers import (
 )
 from goal_curriculum.core.wrappers.vector import ServedVectorEnv
 from goal_curriculum.core.wrappers.worker import WorkerSpec, WorkerWrapper, with_worker_wrapper
+from goal_curriculum.envs.external.identity import described
 from goal_curriculum.envs.external.sources import EnvSource
 from goal_curriculum.envs.external.world import EnvWorld
 from goal_curriculum.experiments.building.assembly import env_generator
 from goal_curriculum.experiments.building.compatibility import chosen_part
-from goal_curriculum.experiments.external.identities import described
 from goal_curriculum.experiments.external.opening import open_for_trainer
 from goal_curriculum.experiments.external.trainer_critic import trainer_critic
 from goal_curriculum.experiments.external.trainer_episodes import TrainerPlayer
@@ -120,6 +120,7 @@ class Curriculum:
             horizon=self.world.horizon,
             reads_last_step=found.reads_last_step,
             sound_limit=found.sound_limit,
+            observation_limits=found.observation_limits,
         )
 
     def wrap(self, env: gym.Env | None = None) -> gym.Env:

@@ -7,7 +7,6 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +23,6 @@ from goal_curriculum.core.run_folder import Frame, ProgressRow, RunFolder
 from goal_curriculum.core.wrappers.trainer_server import TrainerServer
 from goal_curriculum.core.wrappers.trainer_wrappers import TrainerPolicy
 from goal_curriculum.envs.external.world import EnvWorld
-from goal_curriculum.experiments.external.identities import env_identity
 from goal_curriculum.experiments.external.trainer_episodes import TrainerPlayer
 from goal_curriculum.experiments.run_logger import Progress, RunLogger
 from goal_curriculum.experiments.settings.schema import Settings
@@ -98,10 +96,6 @@ class ExternalRun:
     def _test(self, policy: TrainerPolicy) -> Rollouts:
         return rollout(self._world, TrainerPlayer(self._world, policy), self._world.test_tasks())
 
-    @cached_property
-    def _env_identity(self) -> str:
-        return env_identity(self._world)
-
     @property
     def _is_as_loaded(self) -> bool:
         return self._loaded_at == self._task_server.training_steps
@@ -164,8 +158,7 @@ class ExternalRun:
         self._has_folder = True
 
     def _result(self, logger: RunLogger, status: str) -> dict[str, Any]:
-        identities = {"identity": self._identity, "env_identity": self._env_identity}
-        return logger.result(status) | {"outside_trainer": self.trainer} | identities
+        return logger.result(status) | {"outside_trainer": self.trainer, "identity": self._identity}
 
     def _publish(self, logger: RunLogger, status: str) -> None:
         self._folder.write_result(self._result(logger, status))

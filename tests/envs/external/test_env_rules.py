@@ -172,6 +172,28 @@ def test_large_values_within_the_declared_space_are_sound():
     assert not batch_of(world_of(spike=(1e6, 0), bound=1e7), Passes())[0].diverged.any()
 
 
+def test_a_force_that_only_the_goal_sets_off_is_no_blow_up():
+    class Touch(Rail):
+        def seen(self):
+            return super().seen() | {"observation": np.array([2e5 * (self.x > 2.7)])}
+
+    curriculum = gc.Curriculum(lambda: gym.wrappers.TimeLimit(Touch(), 20), "uniform")
+    assert curriculum.evaluate(lambda seen: np.ones((len(seen["observation"]), 1))) == 1
+
+
+def test_a_comparison_tells_envs_apart_by_what_they_do_and_not_by_their_paths(cli):
+    code = "import gymnasium as gym, line_envs\ndef make():\n    env = line_envs.make()\n"
+    faster = "gym.wrappers.TransformAction(env, lambda action: 2 * action, None)"
+    for seed, (folder, made) in enumerate([("a", "env"), ("b", "env"), ("c", faster)]):
+        Path(folder).mkdir()
+        Path(folder, "mine.py").write_text(f"{code}    return {made}\n")
+        flags = "--generator", "uniform", "--steps", 64, "--test-episodes", 2, "--seed", seed
+        env = "--env", f"{folder}/mine.py:make"
+        assert cli("run", *env, *flags, "--out", f"runs/{folder}").status == 0
+    rows = [line for line in cli("report", "runs").out.splitlines() if "uniform" in line]
+    assert sorted(("of 2" in row, "of 1" in row) for row in rows) == [(False, True), (True, False)]
+
+
 def test_a_trainers_blow_up_does_not_reach_the_generator():
     curriculum, watched = gc.Curriculum(source_of(after="goes on").env, "hgg"), []
     curriculum.generator.watch = lambda episodes, paths: watched.extend(

@@ -36,6 +36,7 @@ def load(tmp_path, text):
         pytest.param("\\".join(U.replace(".", "O").split()), id="its string"),
         pytest.param(f"U_MAZE = {MAP}", id="maze_map"),
         pytest.param(str(MAP).replace("], ", "],\n").replace("'r'", "0"), id="no reset cell"),
+        pytest.param(str(MAP).replace("], ", "],  # The row 1\n"), id="comments"),
         pytest.param(json.dumps({"maze_map": MAP})[1:-1], id="JSON"),
     ],
 )

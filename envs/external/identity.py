@@ -9,14 +9,16 @@ from functools import partial
 from itertools import islice
 from pathlib import PurePath
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
 
 from goal_curriculum.core.wrappers.trainer_wrappers import active, chain
 from goal_curriculum.envs.external.copies import TEST_SEEDS
-from goal_curriculum.envs.external.world import EnvWorld
+
+if TYPE_CHECKING:
+    from goal_curriculum.envs.external.world import EnvWorld
 
 DEPTH, MOST_ITEMS, LONGEST_TEXT = 4, 1000, 80
 EPISODES, STEPS = 4, 5
@@ -71,7 +73,7 @@ def described(value: Any) -> str:
     return text if len(text) <= LONGEST_TEXT else f"{lines[0][:40]} {_digest(lines)}"
 
 
-def env_identity(world: EnvWorld) -> str:
+def env_identity(world: "EnvWorld") -> str:
     """The env's class, and a hash of its parameters and of what it does under a few seeds.
     What differs between two copies, such as a temporary file's name, is left out."""
     first, second = (set(_env_facts(world, world.source.make())) for _ in range(2))
@@ -79,7 +81,7 @@ def env_identity(world: EnvWorld) -> str:
     return f"{type(world.spare.env.unwrapped).__name__} {_digest({test, *(first & second)})}"
 
 
-def _env_facts(world: EnvWorld, env: gym.Env) -> Iterator[str]:
+def _env_facts(world: "EnvWorld", env: gym.Env) -> Iterator[str]:
     rng = np.random.default_rng(0)
     for seed in range(TEST_SEEDS, TEST_SEEDS + EPISODES):
         yield from facts(env.reset(seed=seed)[0], f"{seed} ")
