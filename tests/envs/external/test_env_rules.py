@@ -183,8 +183,8 @@ def test_a_force_that_only_the_goal_sets_off_is_no_blow_up():
 
 def test_a_comparison_tells_envs_apart_by_what_they_do_and_not_by_their_paths(cli):
     code = "import gymnasium as gym, line_envs\ndef make():\n    env = line_envs.make()\n"
-    faster = "gym.wrappers.TransformAction(env, lambda action: 2 * action, None)"
-    for seed, (folder, made) in enumerate([("a", "env"), ("b", "env"), ("c", faster)]):
+    slower = "gym.wrappers.TransformAction(env, lambda action: action / 2, None)"
+    for seed, (folder, made) in enumerate([("a", "env"), ("b", "env"), ("c", slower)]):
         Path(folder).mkdir()
         Path(folder, "mine.py").write_text(f"{code}    return {made}\n")
         flags = "--generator", "uniform", "--steps", 64, "--test-episodes", 2, "--seed", seed
