@@ -53,8 +53,10 @@ def _draw_curve(axes: Axes, rows: list[ProgressRow]) -> None:
 def _draw_success_map(axes: Axes, frame: Frame, scene: Scene) -> None:
     """Test tasks that would cover each other share a dot, coloured by the share that is solved."""
     left, top, right, bottom = scene.bounds
-    for x, y, far_x, far_y in scene.walls:
-        axes.add_patch(Rectangle((x, y), far_x - x, far_y - y, color="0.85", lw=0))
+    for low_x, low_y, high_x, high_y in scene.walls:
+        axes.add_patch(
+            Rectangle((low_x, low_y), high_x - low_x, high_y - low_y, color="0.85", lw=0)
+        )
     solved, places = frame.test_success, frame.test_places[:, :2]
     cells = np.round(places * MAP_CELLS / max(right - left, bottom - top))
     dots = np.unique(cells, axis=0, return_inverse=True)[1].ravel()

@@ -9,16 +9,15 @@ from functools import partial
 from itertools import islice
 from pathlib import PurePath
 from types import FunctionType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from goal_curriculum.core.wrappers.space_adapter import SpaceAdapter
 from goal_curriculum.core.wrappers.trainer_wrappers import active, chain
 from goal_curriculum.envs.external.copies import TEST_SEEDS
-
-if TYPE_CHECKING:
-    from goal_curriculum.envs.external.world import EnvWorld
+from goal_curriculum.envs.external.sources import EnvSource
 
 DEPTH, MOST_ITEMS, LONGEST_TEXT = 4, 1000, 80
 EPISODES, STEPS = 4, 5
@@ -73,20 +72,21 @@ def described(value: Any) -> str:
     return text if len(text) <= LONGEST_TEXT else f"{lines[0][:40]} {_digest(lines)}"
 
 
-def env_identity(world: "EnvWorld") -> str:
+def env_identity(source: EnvSource, spaces: SpaceAdapter, horizon: int, radius: float) -> str:
     """The env's class, and a hash of its parameters and of what it does under a few seeds.
     What differs between two copies, such as a temporary file's name, is left out."""
-    first, second = (set(_env_facts(world, world.source.make())) for _ in range(2))
-    test = f"{world.horizon} {world.goal_radius:.3g}"
-    return f"{type(world.spare.env.unwrapped).__name__} {_digest({test, *(first & second)})}"
+    envs = source.make(), source.make()
+    first, second = (set(_env_facts(env, spaces)) for env in envs)
+    test = f"{horizon} {radius:.3g}"
+    return f"{type(envs[0].unwrapped).__name__} {_digest({test, *(first & second)})}"
 
 
-def _env_facts(world: "EnvWorld", env: gym.Env) -> Iterator[str]:
+def _env_facts(env: gym.Env, spaces: SpaceAdapter) -> Iterator[str]:
     rng = np.random.default_rng(0)
     for seed in range(TEST_SEEDS, TEST_SEEDS + EPISODES):
         yield from facts(env.reset(seed=seed)[0], f"{seed} ")
         for step in range(STEPS):
-            action = world.space_adapter.env_actions(rng.uniform(-1, 1, world.sizes.action))
+            action = spaces.env_actions(rng.uniform(-1, 1, spaces.sizes.action))
             seen, reward, terminated, truncated, _ = env.step(action)
             yield from facts((seen, np.array(reward, dtype=float)), f"{seed} {step} ")
             if terminated or truncated:

@@ -141,7 +141,9 @@ class EnvWorld(BaseWorld):
             space_adapter=self.space_adapter,
             defaults={"env.xml_file": str(self._model_file)} if self._model_file else {},
             preset=self.preset,
-            identity=partial(env_identity, self),
+            identity=partial(
+                env_identity, source, self.space_adapter, self.horizon, self.goal_radius
+            ),
         )
 
     @property
