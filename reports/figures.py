@@ -61,7 +61,7 @@ def _draw_success_map(axes: Axes, frame: Frame, scene: Scene) -> None:
     cells = np.round(places * MAP_CELLS / max(right - left, bottom - top))
     dots = np.unique(cells, axis=0, return_inverse=True)[1].ravel()
     x, y, shares = (np.bincount(dots, each) / np.bincount(dots) for each in (*places.T, solved))
-    drawn = axes.scatter(x, y, s=12, c=shares, cmap="coolwarm_r", vmin=0, vmax=1)
+    drawn = axes.scatter(x, y, s=12, c=shares, vmin=0, vmax=1, edgecolors="0.3", lw=0.3)
     axes.figure.colorbar(drawn, label="share solved", shrink=0.8)
     axes.set(xlim=(left, right), ylim=(top, bottom), aspect="equal")
     axes.set(**dict(zip(("xlabel", "ylabel"), scene.axes, strict=False)))

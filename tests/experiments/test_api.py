@@ -68,6 +68,7 @@ def test_another_env_does_not_go_on_with_a_runs_curve(lines):
     assert len(gc.open_run("run").progress) == rows
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["function", "lambda", "partial", "name"])
 def test_an_env_from_any_function_trains_evaluates_and_resumes_exactly(lines, kind):
     env = {
@@ -86,6 +87,7 @@ def test_an_env_from_any_function_trains_evaluates_and_resumes_exactly(lines, ki
     assert gc.open_run("run", env=env).evaluate()["success"] == run.success
 
 
+@pytest.mark.slow
 def test_different_lambdas_are_recorded_as_different_envs(lines):
     def name(goal):
         return gc.train(lambda: lines.make(goals=(goal, goal)), **OF_ENV).settings["env"]["env"]
@@ -93,6 +95,7 @@ def test_different_lambdas_are_recorded_as_different_envs(lines):
     assert name(3) == name(3) != name(4)
 
 
+@pytest.mark.slow
 def test_an_id_a_model_and_a_generator_class_are_told_apart(examples):
     class Fixed(gc.StateGenerator):
         def __init__(self, sandbox, seed):

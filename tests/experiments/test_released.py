@@ -44,6 +44,7 @@ def corridor_curriculum(**arguments):
     return gc.Curriculum(make_env, settings={"test_episodes": 5}, **arguments)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RUNS)
 def test_a_run_folder_evaluates_reports_and_resumes(succeed, name):
     folder, code = copy_of(name)
@@ -61,6 +62,7 @@ def test_a_run_folder_evaluates_reports_and_resumes(succeed, name):
     assert folder.read_progress()[: len(rows) - 1] == rows[:-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["trpo-frontier", "ddpg-hgg", "ppo-lstm", "mjcf", "env"])
 def test_its_settings_start_a_new_run(succeed, name):
     folder, code = copy_of(name)

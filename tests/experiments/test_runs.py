@@ -221,6 +221,7 @@ def test_the_robots_resume_exactly(succeed, brief_tests, monkeypatch, task, gene
     np.testing.assert_equal(everything_in("parts"), everything_in("whole"))
 
 
+@pytest.mark.slow
 def test_a_budget_below_one_iteration_still_trains_and_resumes_exactly(succeed):
     succeed(*SMALL, "--steps", 100, "--out", "parts")
     rows = RunFolder("parts").read_progress()
@@ -231,6 +232,7 @@ def test_a_budget_below_one_iteration_still_trains_and_resumes_exactly(succeed):
     np.testing.assert_equal(everything_in("parts"), everything_in("whole"))
 
 
+@pytest.mark.slow
 def test_the_seed_decides_the_run_and_testing_or_global_random_state_do_not(succeed):
     def policy(name, *flags):
         succeed(*SMALL, "--steps", 8000, *flags, "--out", name)
@@ -255,6 +257,7 @@ def test_saved_settings_repeat_the_run(succeed):
     assert RunFolder("b").read_frame(3).places.tolist() == [[0, 0], [1, 0.5]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "uses"),
     [
@@ -308,6 +311,7 @@ def test_every_preset_trains(succeed, brief_tests, monkeypatch, preset):
     assert (row["steps"] > row["steps_training"]) == simulates
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["oracle", "self-play"])
 def test_a_run_too_short_for_a_round_still_uses_its_generator_and_resumes_exactly(succeed, name):
     flags = *SMALL, "--generator", name
@@ -319,6 +323,7 @@ def test_a_run_too_short_for_a_round_still_uses_its_generator_and_resumes_exactl
     np.testing.assert_equal(everything_in("parts"), everything_in("whole"))
 
 
+@pytest.mark.slow
 def test_the_last_batches_can_be_interrupted(cli, succeed, monkeypatch):
     flags, update = (*SMALL, "--generator", "oracle", "--steps", 9000), Trpo.update
     with monkeypatch.context() as patch:
@@ -347,7 +352,7 @@ def test_the_arms_two_test_parts_are_reported_apart_and_together(succeed):
 
 @pytest.mark.slow
 def test_the_default_learns_the_u(succeed):
-    succeed("run", "--maze", "u", "--steps", 600_000, "--out", "run")
+    succeed("run", "--maze", "u", "--steps", 450_000, "--out", "run")
     rows = RunFolder("run").read_progress()
     assert rows[0]["success"] < 0.1
     assert rows[-1]["success"] > 0.75
@@ -515,6 +520,7 @@ def test_a_folder_that_cannot_be_used_is_left_as_it_is(
     assert contents() == before
 
 
+@pytest.mark.slow
 def test_non_finite_weights_stop_the_run_with_its_checkpoint_intact(cli, succeed, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(
@@ -565,6 +571,7 @@ def test_list_and_help_show_every_choice(succeed, capsys):
     assert "--brownian.origins only_goods|all_previous|on_policy" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_the_average_is_tested_and_saved_while_the_schedule_slows_the_learner(succeed):
     flags = "--averaged-updates", 4, "--schedule", "linear", "--final-pace", 0.001
     succeed(

@@ -55,6 +55,7 @@ def fail(error):
     return raising
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["stop", "error"])
 def test_a_resume_that_ends_before_it_catches_up_leaves_the_result(cli, monkeypatch, how):
     # The oracle's first round does not fit, so the checkpoint is of the untrained policy.
@@ -75,6 +76,7 @@ def test_a_resume_that_ends_before_it_catches_up_leaves_the_result(cli, monkeypa
     assert RUN.read_result()["success"] == score(cli)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", ["one missing", "one cut", "none left", "no scene"])
 def test_frames_and_the_scene_are_not_needed_to_resume(cli, damage):
     cli(*SMALL, "--steps", 3000, "--out", "run")
@@ -89,6 +91,7 @@ def test_frames_and_the_scene_are_not_needed_to_resume(cli, damage):
     assert cli("report", "run").status == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("error", [ValueError("my env broke"), OSError("my env broke")])
 def test_a_failed_run_says_why_and_has_the_score_of_its_saved_policy(cli, monkeypatch, error):
     with monkeypatch.context() as patch:
@@ -144,6 +147,7 @@ def test_a_file_is_on_disk_before_it_replaces_the_old_one(monkeypatch):
     assert events == [4, "swap"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "refusals"), [("report.html", 1000), ("checkpoint.npz", 5), ("result.json", 1)]
 )

@@ -52,6 +52,7 @@ def replayed_lengths(env, policy, tasks):
     return lengths
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "env", "options"),
     [

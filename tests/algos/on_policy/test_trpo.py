@@ -42,6 +42,7 @@ def bandit_batch(policy, rng):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("std", ["fixed", "learned", "state"])
 @pytest.mark.parametrize("baseline", ["mlp", "linear", "constant"])
 def test_learns_a_bandit_inside_the_trust_region(baseline, std):

@@ -31,6 +31,7 @@ def test_each_flaw_is_found_and_no_other(lines, kind, options, expected):
     assert result.passed == ("failed" not in expected.values())
 
 
+@pytest.mark.slow
 def test_solved_starts_no_seeding_and_no_time_limit_are_found(lines):
     near = gym.wrappers.TimeLimit(lines.Full(), 20)
     near.unwrapped.reaches = lambda achieved, desired: True

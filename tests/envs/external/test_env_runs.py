@@ -159,6 +159,7 @@ def test_a_bare_model_resumes_exactly_from_its_own_copy(cli, model):
     assert gc.RunFolder("run").read_scene().goal == pytest.approx((tip.real, tip.imag))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["starts.csv", "starts.npy"])
 def test_a_models_test_starts_can_come_from_a_file_without_the_solved_ones(cli, model, name):
     Path("starts.csv").write_text("Elbow;Shoulder\r\n0;0\r\n1,2;1\r\n-1;2\r\n")

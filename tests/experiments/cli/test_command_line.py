@@ -56,11 +56,13 @@ def loaded_by(*words):
     return set(done.stdout.splitlines()[-1].split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", ["--help", "run --help"])
 def test_the_general_help_loads_no_registry(words):
     assert not loaded_by(*words.split()) & {"torch", "mujoco", "matplotlib", REGISTRY, *SCIPY}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "words", ["list", "run fetch-push --generator goal-gan --help", "run point-maze --dry-run"]
 )

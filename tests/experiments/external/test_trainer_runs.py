@@ -84,6 +84,7 @@ def test_training_on_from_an_earlier_checkpoint_keeps_the_run_that_it_supersedes
     assert (steps_in("run"), steps_in("run/superseded/run-2")) == ([1, 2, 3, 4], [1, 8])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("write", range(10))
 def test_a_kill_during_set_up_leaves_a_folder_that_the_program_takes_again(
     lines, monkeypatch, write

@@ -130,6 +130,7 @@ def test_a_test_equals_a_loop_by_hand_through_the_same_wrappers(make, name, plac
     assert success == solved
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [SyncVectorEnv, AsyncVectorEnv])
 def test_a_vector_envs_wrappers_count_even_once_it_is_closed(lines, kind):
     curriculum = gc.Curriculum(lines.make, "uniform", settings=TESTS)

@@ -31,6 +31,7 @@ def play(envs, lines, steps, mode=AutoresetMode.SAME_STEP):
     return played
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", AutoresetMode)
 @pytest.mark.parametrize("kind", [SyncVectorEnv, AsyncVectorEnv])
 def test_each_episode_has_its_own_task_and_is_credited_to_it_once(lines, kind, mode):
@@ -99,6 +100,7 @@ def served(lines, name, **options):
     return curriculum, curriculum.connect(envs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", [pytest.param(n, marks=SLOW) if n in WITH_TORCH else n for n in GENERATORS]
 )

@@ -38,6 +38,7 @@ def test_spacing_keeps_a_point_whose_only_neighbour_was_dropped():
     assert spaced_rows(np.array([[0], [0.8], [1.6], [1.7]]), 1).tolist() == [0, 2]
 
 
+@pytest.mark.slow
 @given(st.integers(1, 8), st.sampled_from([1e-3, 1, 1e3]))
 def test_a_state_buffer_fits_any_extent_and_dimension(dimensions, extent):
     rng, origin = np.random.default_rng(0), np.zeros((1, dimensions))
