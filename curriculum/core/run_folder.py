@@ -206,6 +206,10 @@ class RunFolder:
         """The frame goes first, so that every row has one."""
         self.frames.mkdir(exist_ok=True)
         save_snapshot(self._frame_path(row["iteration"]), vars(frame))
+        self.append_row(row)
+
+    def append_row(self, row: ProgressRow) -> None:
+        """Add a row to `progress.csv`."""
         with self.progress.open("a+", newline="", encoding="utf-8") as file:
             file.seek(0)
             # A run keeps the columns that it began with, whichever release resumes it.

@@ -87,8 +87,11 @@ def resume_run(
         del checkpoint  # It may hold a copy of the replay buffer.
         taken = max(experiment.steps, folder.read_result()["steps"])
         require(settings.run.steps >= taken, f"steps is the new total; this run has taken {taken}")
-        folder.require_evaluations(logger.rows)
+        rows = folder.require_evaluations(logger.rows - 1)
         _require_same_tasks(folder, logger, experiment.world)
+        if len(rows) < logger.rows:  # The file was cut short, but the checkpoint has its last row.
+            folder.keep_evaluations(len(rows))
+            folder.append_row(logger.last_row)
         write_settings(folder, settings)
         _describe(folder, experiment.world)
         train_to_budget(RunSaver(experiment, logger, folder, on_save), stop)

@@ -92,6 +92,7 @@ def test_a_saved_curriculum_goes_on():
     assert "task_id" in env.step(0)[4]
 
 
+@pytest.mark.slow
 def test_an_sb3_model_goes_on_with_its_curriculum_and_its_report(succeed):
     folder = RunFolder(shutil.copytree(RELEASED / "sb3-run", "run"))
     rows = folder.read_progress()

@@ -248,6 +248,7 @@ def test_the_seed_decides_the_run_and_testing_or_global_random_state_do_not(succ
     assert not np.array_equal(first, policy("c", "--seed", 1, "--simulations", 128))
 
 
+@pytest.mark.slow
 def test_saved_settings_repeat_the_run(succeed):
     Path("starts.csv").write_text("x,y,weight\n0,0,1\n1,0.5,2\n")
     succeed(*SMALL, "--generator", "list", "--starts", "starts.csv", "--steps", 2000, "--out", "a")
@@ -407,6 +408,7 @@ def test_body_overrides_a_file_that_names_no_task(succeed, brief_tests):
     assert Path("runs/ant-maze-goals-archive-seed0/report.html").exists()
 
 
+@pytest.mark.slow
 def test_init_from_starts_at_the_saved_policys_score(succeed, cli, trained_run):
     flags = "run", "--maze", "u", "--init-from", trained_run, "--steps", 12_000, "--seed", 5
     succeed(*flags, "--out", "run")

@@ -133,6 +133,14 @@ def test_a_full_disk_during_set_up_leaves_the_folder_free(cli, monkeypatch):
     assert cli(*SMALL, "--steps", 64, "--out", "run").status == 0
 
 
+def test_a_last_row_that_was_cut_comes_back_from_the_checkpoint(cli):
+    cli(*SMALL, "--generator", "uniform", "--steps", 1024, "--out", "run")
+    rows = RUN.read_progress()
+    RUN.progress.write_bytes(RUN.progress.read_bytes()[:-30])
+    assert cli("resume", "run", "--steps", 1536).status == 0
+    assert RUN.read_progress()[:-1] == rows
+
+
 def test_runs_that_start_at_once_get_a_folder_each():
     with ThreadPoolExecutor(8) as pool:
         paths = pool.map(lambda _: RunFolder.claim_free(Path("runs/a")).path.name, range(8))
@@ -194,6 +202,7 @@ def test_a_huge_test_set_is_sampled_until_the_last_test(cli, monkeypatch):
     assert RUN.read_result()["success"] == score(cli)
 
 
+@pytest.mark.slow
 def test_a_resumed_run_keeps_the_columns_that_it_began_with(cli, monkeypatch):
     cli(*SMALL, "--steps", 2000, "--out", "run")
     columns = list(RUN.read_progress()[0])

@@ -89,6 +89,7 @@ def test_alice_always_leaves_from_the_goal_and_hands_over_the_state_that_was_sco
     )
 
 
+@pytest.mark.slow
 def test_where_a_goal_is_held_bobs_time_is_still_the_time_to_reach_it(plane, monkeypatch):
     def bob_time():
         generator = builders.self_play(Sandbox(plane, Bob(skill=9)), SelfPlaySettings(), seed=0)

@@ -72,6 +72,7 @@ def test_brownian_waits_for_a_starts_running_episodes_before_labelling_it(u_maze
     assert generator.replay.tasks.ids.tolist() == [tasks.ids[0]]
 
 
+@pytest.mark.slow
 def test_brownian_walks_far_when_everything_is_too_easy(u_maze):
     def reach(skill):
         generator = BrownianGenerator(Sandbox(u_maze), BrownianSettings(new_starts=50), seed=0)

@@ -280,6 +280,7 @@ def test_imitation_alone_steers_the_actor_towards_goals(u_maze):
     assert agreement(100) > agreement(0) + 0.1
 
 
+@pytest.mark.slow
 def test_targets_move_once_in_so_many_updates(u_maze):
     def gap(learner):
         pairs = zip(learner.target.parameters(), learner.online.parameters(), strict=True)

@@ -181,6 +181,7 @@ def test_a_force_that_only_the_goal_sets_off_is_no_blow_up():
     assert curriculum.evaluate(lambda seen: np.ones((len(seen["observation"]), 1))) == 1
 
 
+@pytest.mark.slow
 def test_a_comparison_tells_envs_apart_by_what_they_do_and_not_by_their_paths(cli):
     code = "import gymnasium as gym, line_envs\ndef make():\n    env = line_envs.make()\n"
     slower = "gym.wrappers.TransformAction(env, lambda action: action / 2, None)"

@@ -64,6 +64,7 @@ def test_scoring_an_earlier_checkpoint_changes_no_file(lines, checkpoints):
     assert gc.RunFolder("run").read_result()["finished"]
 
 
+@pytest.mark.slow
 def test_training_on_from_an_earlier_checkpoint_keeps_the_run_that_it_supersedes(
     lines, checkpoints, cli
 ):
