@@ -59,7 +59,6 @@ def test_one_start_serves_weighted_goals(u_maze, weight):
     assert (tasks.goals.tolist(), weights.tolist()) == ([[4, 4], [2, 0]], [3, 1])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "message"),
     [
