@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Rectangle
 from matplotlib.ticker import EngFormatter
 
-from goal_curriculum.core.errors import require
+from goal_curriculum.core.errors import require, require_output
 from goal_curriculum.core.files.scene import Scene
 from goal_curriculum.core.run_folder import Frame, ProgressRow, RunFolder
 
@@ -21,10 +21,8 @@ def plot_run(folder: RunFolder, out: Path | str | None = None) -> Figure:
     """The map is left out if the last test's frame is lost."""
     rows = folder.read_progress()
     require(rows, f"{folder.path}: the run has no test result yet")
-    require(
-        not out or Path(out).suffix.lower() in SUFFIXES, f"{out}: must end in {', '.join(SUFFIXES)}"
-    )
-    require(not out or Path(out).parent.is_dir(), f"{out}: no such folder")
+    if out:
+        require_output(Path(out), *SUFFIXES)
     frame = folder.read_frame(rows[-1]["iteration"])
     figure = plt.figure(figsize=(8 if frame else 4, 3.4), layout="constrained")
     _draw_curve(figure.add_subplot(1, 2 if frame else 1, 1), rows)

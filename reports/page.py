@@ -5,7 +5,7 @@ from pathlib import Path
 
 import jinja2
 
-from goal_curriculum.core.errors import require
+from goal_curriculum.core.errors import require, require_output
 from goal_curriculum.core.files.snapshots import write_text
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.reports import summary
@@ -24,7 +24,8 @@ TEMPLATES.filters |= {"compact": summary.compact, "duration": summary.duration}
 
 def write_report(folder: RunFolder, out: Path | None = None) -> Path:
     """Build the page from the folder alone, and return where it was written."""
-    require(not out or out.parent.is_dir(), f"{out}: no such folder")
+    if out:
+        require_output(out)
     rows = folder.read_progress()
     require(rows, f"{folder.path}: the run has no test result yet")
     scene, frames = folder.read_scene(), shown_frames(folder, rows)

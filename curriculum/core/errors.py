@@ -38,6 +38,13 @@ def require_between(low: float, high: float, settings: object, *names: str) -> N
         require_within(low, high, name, getattr(settings, name))
 
 
+def require_output(path: Path, *suffixes: str) -> None:
+    """Check where a user wants a file written: its folder, and its suffix if only some will do."""
+    fits = not suffixes or path.suffix.lower() in suffixes
+    require(fits, f"{path}: must end in {' or '.join(suffixes)}")
+    require(path.parent.is_dir(), f"{path.parent}: no such folder")
+
+
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that is not in `known`, with the nearest one, or all if they are few."""
     choices = sorted(known)

@@ -8,7 +8,7 @@ import imageio.v2 as imageio
 
 from goal_curriculum.algos.networks.layers import keep_torch_on_one_thread
 from goal_curriculum.core.arrays import evenly_spread
-from goal_curriculum.core.errors import require
+from goal_curriculum.core.errors import require, require_output
 from goal_curriculum.core.files.snapshots import replacing_path
 from goal_curriculum.core.learning import Policy
 from goal_curriculum.core.protocols import World
@@ -41,8 +41,7 @@ def play_run(
     if out is None and (sys.platform == "darwin" or not can_open_window()):
         out = folder.path / "play.mp4"
     if out:
-        require(out.suffix.lower() == ".mp4", f"{out}: --out must end in .mp4")
-        require(out.parent.is_dir(), f"{out.parent}: no such folder")
+        require_output(out, ".mp4")
         choose_offscreen_opengl()
     try:
         from goal_curriculum.envs.rendering.video import SceneView  # MuJoCo loads its OpenGL here.

@@ -8,7 +8,7 @@ import torch
 from goal_curriculum.algos.networks.distributions import Categorical
 from goal_curriculum.algos.networks.layers import keep_torch_on_one_thread
 from goal_curriculum.core.arrays import Floats, Ints
-from goal_curriculum.core.errors import require
+from goal_curriculum.core.errors import require, require_output
 from goal_curriculum.core.files.snapshots import replacing_path
 from goal_curriculum.core.learning import Policy
 from goal_curriculum.core.protocols import World
@@ -31,8 +31,7 @@ def record_run(
     folder.require_own_policy()
     require(1 <= episodes <= MAX_EPISODES, f"episodes must be from 1 to {MAX_EPISODES:,}")
     require(seed >= 0, "seed must be 0 or more")
-    require(out.suffix.lower() == ".npz", f"{out}: --out must end in .npz")
-    require(out.parent.is_dir(), f"{out.parent}: no such folder")
+    require_output(out, ".npz")
     require(not out.exists(), f"{out}: exists already")
     keep_torch_on_one_thread()
     world = world_for(settings_of_run(folder.settings, {"env": env}))

@@ -15,7 +15,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from goal_curriculum.core.errors import InputError, TrainingError, require
+from goal_curriculum.core.errors import InputError, TrainingError, require, require_output
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.envs import EXTERNAL_ENVS, TASKS
 from goal_curriculum.experiments.cli.parser import parse
@@ -103,8 +103,7 @@ def report(arguments: Namespace) -> int:
     from goal_curriculum.reports.groups import run_folders
 
     if out := arguments.out:
-        require(out.suffix.lower() in (".html", ".htm"), f"{out}: --out must end in .html")
-        require(out.parent.is_dir(), f"{out.parent}: no such folder")
+        require_output(out, ".html", ".htm")
     paths, folders = arguments.folders, run_folders(arguments.folders)
     if len(paths) == 1 and RunFolder(paths[0]).result.exists():
         require(arguments.threshold is None, "--threshold is for comparing two runs or more")
