@@ -1,4 +1,4 @@
-"""How torch's tensors, modules and optimisers enter a snapshot: as plain arrays.
+"""How torch's tensors and modules enter a snapshot: as plain arrays.
 
 Importing this module registers them with `core.state.saved` and `restored`.
 """
@@ -6,7 +6,6 @@ Importing this module registers them with `core.state.saved` and `restored`.
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.optim import Optimizer
 
 from goal_curriculum.core.arrays import Floats, Snapshot
 from goal_curriculum.core.state import restored, saved
@@ -38,20 +37,6 @@ def _(value: nn.Module) -> Snapshot:
 @restored.register
 def _(present: nn.Module, stored: Snapshot) -> nn.Module:
     present.load_state_dict(_tensors(stored))
-    return present
-
-
-@saved.register
-def _(value: Optimizer) -> Snapshot:
-    """Only the moments of each weight. Step sizes come from the settings."""
-    return {str(index): _arrays(moments) for index, moments in value.state_dict()["state"].items()}
-
-
-@restored.register(Optimizer)
-@torch.inference_mode(False)
-def _(present: Optimizer, stored: Snapshot) -> Optimizer:
-    state = {int(index): _tensors(moments) for index, moments in stored.items()}
-    present.load_state_dict(present.state_dict() | {"state": state})
     return present
 
 

@@ -30,7 +30,8 @@ OTHERS = {
     "models": {"arm_and_cube.xml": 2 * 10**6, "acrobot.xml": 2 * 10**6},
     "open": {"AdroitHandRelocate-v1": 10**7, "ogbench/antmaze-large-v0": 2 * 10**7},
 }
-UNTIL = 0.97
+UNTIL, STRICTLY_UNTIL = 0.97, 0.99
+"""A test can fall short of the validation, so envs that must each reach 0.95 get the second."""
 HELD_EPISODES = 20
 
 
@@ -41,7 +42,7 @@ def budgets(group: str) -> dict[str, int]:
     if group == "metaworld":
         from goal_curriculum.envs.suites.meta_world import names
 
-        return dict.fromkeys(names(), 10**6)
+        return {name: 10**6 for name in names() if name not in budgets("development")}
     return OTHERS[group]
 
 
@@ -58,7 +59,8 @@ def success_at_the_end(name: str, run: gc.Run) -> float:
 
 def measure(name: str, steps: int, seed: int, generator: str, folder: Path) -> dict:
     shutil.rmtree(folder, ignore_errors=True)  # A run that was stopped begins again: it is timed.
-    chosen: dict[str, Any] = {"steps": steps, "seed": seed, "until": UNTIL, "threads": 1}
+    until = STRICTLY_UNTIL if "DoorKey" in name or name in OTHERS["adroit"] else UNTIL
+    chosen: dict[str, Any] = {"steps": steps, "seed": seed, "until": until, "threads": 1}
     if generator != "default":
         chosen |= {"generator": generator, "learner": "sac"}
     began, is_model = time.process_time(), name.endswith(".xml")

@@ -13,7 +13,7 @@ from goal_curriculum.algos.networks.distributions import Categorical
 from goal_curriculum.algos.networks.layers import Normaliser, mlp
 from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.on_policy.natural_gradient import flatten, unflatten
-from goal_curriculum.algos.optimisers import set_gradients
+from goal_curriculum.algos.optimisers import Optimiser
 from goal_curriculum.core.arrays import Floats
 from goal_curriculum.core.learning import Transitions
 from goal_curriculum.core.state import Stateful
@@ -87,7 +87,7 @@ class Gail(Stateful):
         )
         self._modules = nn.ModuleDict({"normaliser": self.normaliser, "networks": self.networks})
         self._weights = list(self._modules.to(policy.device).parameters())
-        self._optimiser = torch.optim.Adam(self._weights, settings.discriminator_rate, fused=True)
+        self._optimiser = Optimiser([(self._weights, settings.discriminator_rate)])
         self._steps = 0
 
     def _rows(self, inputs: Floats, actions: Floats) -> Tensor:
@@ -126,6 +126,5 @@ class Gail(Stateful):
         ascent = flatten(torch.autograd.grad(list(fits), weights)).view(len(self.networks), -1)
         if self.settings.kernel:
             ascent = stein_directions(flatten(weights).detach().view_as(ascent), ascent)
-        set_gradients(weights, unflatten(-ascent.flatten(), weights))
-        self._optimiser.step()
+        self._optimiser.apply(unflatten(-ascent.flatten(), weights))
         return torch.cat([logits[0] > 0, logits[1] < 0]).float().mean().item()

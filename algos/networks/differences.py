@@ -89,5 +89,7 @@ class Differences(nn.Module):
         self.gains[chosen] = torch.tensor(FINE / spreads)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        gaps = inputs[..., self.pairs[0]] - inputs[..., self.pairs[1]]
-        return torch.asinh((gaps - self.centres) * self.gains) / 2
+        first, second = (inputs.index_select(-1, columns) for columns in self.pairs.unbind())
+        gaps = (first - second - self.centres) * self.gains
+        sizes = gaps.abs()  # torch's own asinh is not vectorised.
+        return gaps.sign() * (sizes + (sizes.square() + 1).sqrt()).log() / 2

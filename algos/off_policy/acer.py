@@ -13,7 +13,7 @@ from goal_curriculum.algos.networks.layers import mlp
 from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.off_policy.settings import AcerSettings
 from goal_curriculum.algos.on_policy.base import StochasticLearner, exploration_figure
-from goal_curriculum.algos.optimisers import JointOptimiser
+from goal_curriculum.algos.optimisers import Optimiser
 from goal_curriculum.algos.returns import explained_variance, relative_advantages, retrace_returns
 from goal_curriculum.core.arrays import Bools, Floats, Ints
 from goal_curriculum.core.learning import TrainingSetup, Transitions
@@ -70,7 +70,7 @@ class Acer(StochasticLearner):
             self.critic.group(),
             (list(self.advantage.parameters()), settings.learning_rate),
         )
-        self.optimiser = JointOptimiser(rates, "adam", settings.max_gradient)
+        self.optimiser = Optimiser(rates, "adam", settings.max_gradient)
         self.ring = self.step_ring(settings.buffer_steps, 2 * sizes.inputs)
 
     def update(self, batch: Transitions) -> dict[str, float]:

@@ -15,7 +15,7 @@ from goal_curriculum.algos.buffers.step_ring import MAX_BYTES
 from goal_curriculum.algos.networks.layers import copy_buffers, mlp, polyak_update
 from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.off_policy.settings import ReplaySettings
-from goal_curriculum.algos.optimisers import set_pace
+from goal_curriculum.algos.optimisers import Gradients, Optimiser
 from goal_curriculum.algos.reward_scale import RewardScale
 from goal_curriculum.algos.state import all_finite
 from goal_curriculum.core.arrays import Floats
@@ -93,11 +93,8 @@ class ReplayLearner(Stateful, ABC):
         self.target = copy.deepcopy(self.online).requires_grad_(False)
         self._actor_weights = [*policy.mean.parameters(), *policy.noise_weights()]
         self._critic_weights = [*self.online.critics.parameters(), *policy.encoder.parameters()]
-        groups = [
-            {"params": self._actor_weights, "lr": settings.learning_rate},
-            {"params": self._critic_weights, "lr": settings.value_learning_rate},
-        ]
-        self.optimiser = torch.optim.Adam(groups, fused=True)
+        of_actor = self._actor_weights, settings.learning_rate
+        self.optimiser = Optimiser([of_actor, (self._critic_weights, settings.value_learning_rate)])
         self._updates, self._pending_updates, self._actor_waits = 0, 0.0, 0
         self._rows_at_once = 256 if pixels else 16_384
 
@@ -130,7 +127,6 @@ class ReplayLearner(Stateful, ABC):
     def _learn(self, batch: Transitions) -> dict[str, float]:
         """Take the gradient steps that this batch has earned."""
         settings, figures = self.settings, []
-        set_pace(self.optimiser, self.pace)
         self._pending_updates += settings.updates_per_step * batch.rewards.size
         while self._pending_updates >= 1:
             until_move = settings.target_every - self._updates % settings.target_every
@@ -147,11 +143,11 @@ class ReplayLearner(Stateful, ABC):
     def _actor_is_due(self) -> bool:
         return self._updates % self.settings.actor_every == 0
 
-    def _apply_gradients(self) -> None:
-        if self._actor_waits or not self._actor_is_due:
-            for weights in self._actor_weights:
-                weights.grad = None
-        self.optimiser.step()
+    def _apply_gradients(self, of_actor: Gradients, of_critic: Gradients) -> None:
+        """The actor's are empty unless it is due."""
+        if self._actor_waits or not of_actor:
+            of_actor = [None] * len(self._actor_weights)
+        self.optimiser.apply([*of_actor, *of_critic], self.pace)
         self._updates, self._actor_waits = self._updates + 1, max(self._actor_waits - 1, 0)
 
     def adopt_policy(self) -> None:

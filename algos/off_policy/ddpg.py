@@ -14,7 +14,7 @@ from goal_curriculum.algos.off_policy.base import ReplayLearner
 from goal_curriculum.algos.off_policy.counterfactual import counterfactual_replay, machine_of
 from goal_curriculum.algos.off_policy.exploration import BehaviourPolicy
 from goal_curriculum.algos.off_policy.settings import DdpgSettings, DeterministicSettings
-from goal_curriculum.algos.optimisers import set_gradients
+from goal_curriculum.algos.optimisers import Gradients
 from goal_curriculum.algos.reward_scale import unit_of
 from goal_curriculum.core.arrays import Bools, Floats, Snapshot
 from goal_curriculum.core.errors import require
@@ -117,13 +117,16 @@ class DeterministicLearner(ReplayLearner):
                 for_actor = helper_thread().submit(
                     self._actor_gradient, latents.detach(), *part[1:3]
                 )
-            loss = self._critic_gradient(latents, self.target.encoder(part[3]), *part[4:])
+            loss = self._critic_loss(latents, self.target.encoder(part[3]), *part[4:])
+            of_critic = torch.autograd.grad(loss, self._critic_weights)
+            of_actor: Gradients = ()
             if for_actor:
-                figures.append(torch.stack([loss, *for_actor.result()]))
-            self._apply_gradients()
+                of_actor, *shown = for_actor.result()
+                figures.append(torch.stack([loss.detach(), *shown]))
+            self._apply_gradients(of_actor, of_critic)
         return figures
 
-    def _critic_gradient(
+    def _critic_loss(
         self,
         features: Tensor,
         next_features: Tensor,
@@ -138,21 +141,19 @@ class DeterministicLearner(ReplayLearner):
             next_actions = (next_actions + noise).clamp(-1, 1)
         next_values = self.target.values(next_features, next_actions)
         targets = q_targets(returns, discounts, next_values, self._bounds)
-        loss = (self.online.values(features, actions) - targets[:, None]).square().mean()
-        set_gradients(self._critic_weights, torch.autograd.grad(loss, self._critic_weights))
-        return loss.detach()
+        return (self.online.values(features, actions) - targets[:, None]).square().mean()
 
     def _actor_gradient(
         self, features: Tensor, demonstrated: Tensor, imitation: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    ) -> tuple[Gradients, Tensor, Tensor]:
         unsquashed = self.policy.unsquashed(features)
         actions = unsquashed.tanh()
         values = self.online.first_output(features, actions)
         loss = actor_loss(values, unsquashed, self.settings.action_penalty)
         if self._imitation_weight():
             loss = loss + imitation_loss(actions, demonstrated, imitation)
-        set_gradients(self._actor_weights, torch.autograd.grad(loss, self._actor_weights))
-        return values.detach().mean(), actions.detach().abs().mean()
+        gradients = torch.autograd.grad(loss, self._actor_weights)
+        return gradients, values.detach().mean(), actions.detach().abs().mean()
 
     def adopt_policy(self) -> None:
         """Act with it from the first step."""

@@ -15,7 +15,7 @@ from goal_curriculum.algos.off_policy.counterfactual import (
 )
 from goal_curriculum.algos.off_policy.ddpg import DeterministicLearner
 from goal_curriculum.algos.off_policy.settings import HrmSettings
-from goal_curriculum.algos.optimisers import JointOptimiser
+from goal_curriculum.algos.optimisers import Optimiser
 from goal_curriculum.algos.returns import discounted_returns
 from goal_curriculum.core.arrays import Bools, Floats
 from goal_curriculum.core.learning import TrainingSetup, Transitions
@@ -41,7 +41,7 @@ class Hrm(DeterministicLearner):
         self._chooser = policy.recurrence
         self._bounds = self._bounds[0], self._bounds[1] + OPTION_REWARD
         group = list(self._chooser.parameters()), settings.value_learning_rate
-        self._chooser_optimiser = JointOptimiser([group], "adam", max_gradient=10.0)
+        self._chooser_optimiser = Optimiser([group], "adam", max_gradient=10.0)
 
     @torch.no_grad()
     def values(self, inputs: Floats) -> Floats:

@@ -22,7 +22,7 @@ from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.off_policy.base import ActorCritic, ReplayLearner
 from goal_curriculum.algos.off_policy.exploration import SamplingPolicy
 from goal_curriculum.algos.off_policy.settings import SacSettings
-from goal_curriculum.algos.optimisers import set_gradients
+from goal_curriculum.algos.optimisers import Gradients
 from goal_curriculum.algos.reward_scale import unit_of
 from goal_curriculum.core.arrays import Floats
 from goal_curriculum.core.learning import TrainingSetup, Transitions
@@ -84,8 +84,14 @@ class Sac(ReplayLearner):
                 last_bias.data += FIRST_LOGIT
 
     def add_demonstrations(self, episodes: list[Transitions]) -> None:
+        """They were paid and ended as in the test, which may differ from training."""
         for episode in episodes if self._is_bounded else ():
-            self.demonstrations.add(episode)
+            ends = episode.terminated & (episode.failed | self.rules.ends_at_goal)
+            rewards = self.rules.settings.goal_weight * episode.rewards
+            is_cut = (episode.terminated | episode.truncated) & ~ends
+            self.demonstrations.add(
+                episode._replace(rewards=rewards, terminated=ends, truncated=is_cut)
+            )
 
     def update(self, batch: Transitions) -> dict[str, float]:
         self._store(batch)
@@ -172,29 +178,27 @@ class Sac(ReplayLearner):
         columns = policy.features(rows.inputs), actions, targets, outcomes, noise
         for part in zip(*(column.split(settings.minibatch) for column in columns), strict=True):
             latents = self.online.encoder(part[0])
-            loss = self._critic_gradient(latents, *part[1:3])
+            loss = self._critic_loss(latents, *part[1:3])
+            of_actor: Gradients = ()
             if self._actor_is_due:
-                of_actor = self._actor_gradient(latents.detach(), part[1], *part[3:])
-                figures.append(torch.stack([loss, *of_actor]))
-            self._apply_gradients()
+                of_actor, *shown = self._actor_gradient(latents.detach(), part[1], *part[3:])
+                figures.append(torch.stack([loss.detach(), *shown]))
+            self._apply_gradients(of_actor, torch.autograd.grad(loss, self._critic_weights))
         if figures:
             gap = torch.stack(figures)[:, 2].mean().item() - self._target_entropy
             self._log_temperature -= TEMPERATURE_RATE * count * float(np.clip(gap, -1, 1))
         return figures
 
-    def _critic_gradient(self, latents: Tensor, actions: Tensor, targets: Tensor) -> Tensor:
+    def _critic_loss(self, latents: Tensor, actions: Tensor, targets: Tensor) -> Tensor:
         outputs = self._outputs(self.online, latents, actions)
         targets = targets[:, None].expand_as(outputs)
         if self._is_bounded:
-            loss = binary_cross_entropy_with_logits(outputs, targets.clamp(0, 1))
-        else:
-            loss = (outputs - targets).square().mean()
-        set_gradients(self._critic_weights, torch.autograd.grad(loss, self._critic_weights))
-        return loss.detach()
+            return binary_cross_entropy_with_logits(outputs, targets.clamp(0, 1))
+        return (outputs - targets).square().mean()
 
     def _actor_gradient(
         self, latents: Tensor, played: Tensor, outcomes: Tensor, noise: Tensor
-    ) -> tuple[Tensor, ...]:
+    ) -> tuple[Gradients, Tensor, Tensor, Tensor]:
         policy = self.policy
         if policy.choices:
             choice = Categorical(policy.mean(latents), policy.choices)
@@ -212,6 +216,6 @@ class Sac(ReplayLearner):
         did_well = outcomes > IMITATED * shares
         loss = self.settings.self_imitation * (did_well * errors).mean() - temperature * entropy
         loss = loss - (logsigmoid(outputs) if self._is_bounded else outputs).mean()
-        set_gradients(self._actor_weights, torch.autograd.grad(loss, self._actor_weights))
+        gradients = torch.autograd.grad(loss, self._actor_weights)
         value = self._low + self._span * shares.mean()
-        return value, entropy.detach(), value.new_tensor(temperature)
+        return gradients, value, entropy.detach(), value.new_tensor(temperature)

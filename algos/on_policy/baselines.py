@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from goal_curriculum.algos.networks.layers import in_float64, mlp
 from goal_curriculum.algos.networks.settings import Activation
-from goal_curriculum.algos.optimisers import set_pace
+from goal_curriculum.algos.optimisers import Optimiser
 from goal_curriculum.core.protocols import Resumable
 from goal_curriculum.core.state import Stateful
 
@@ -77,7 +77,7 @@ class MlpBaseline(Stateful):
         device: torch.device | None = None,
     ) -> None:
         self.network = mlp([*sizes, 1], activation, 0.0, rng).to(device)
-        self.optimiser = torch.optim.Adam(self.network.parameters(), learning_rate, fused=True)
+        self.optimiser = Optimiser([(list(self.network.parameters()), learning_rate)])
         self.rng = rng
 
     @torch.no_grad()
@@ -92,20 +92,17 @@ class MlpBaseline(Stateful):
 
     def group(self) -> tuple[list[nn.Parameter], float]:
         """Its weights and their step size, for a learner that trains them itself."""
-        return list(self.network.parameters()), self.optimiser.defaults["lr"]
+        return self.optimiser.weights, self.optimiser.rates[0]
 
     def loss(self, outputs: Tensor, returns: Tensor) -> Tensor:
         return torch.nn.functional.mse_loss(outputs, returns)
 
     def fit(self, inputs: Tensor, times: Tensor, returns: Tensor, epochs: int, pace: float) -> None:
-        set_pace(self.optimiser, pace)
         for _ in range(epochs):
             order = torch.as_tensor(self.rng.permutation(len(inputs)), device=inputs.device)
             for rows in order.split(self.MINIBATCH):
                 predicted = self.outputs(inputs.index_select(0, rows))
-                self.optimiser.zero_grad()
-                self.loss(predicted, returns[rows]).backward()
-                self.optimiser.step()
+                self.optimiser.step(self.loss(predicted, returns[rows]), pace)
 
 
 class BoundedBaseline(MlpBaseline):

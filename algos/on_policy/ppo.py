@@ -16,7 +16,7 @@ from goal_curriculum.algos.on_policy.clip_ranges import clip_range, kl_for_clip
 from goal_curriculum.algos.on_policy.minibatches import Minibatch, Minibatches
 from goal_curriculum.algos.on_policy.self_imitation import SelfImitation
 from goal_curriculum.algos.on_policy.settings import PpoSettings
-from goal_curriculum.algos.optimisers import JointOptimiser
+from goal_curriculum.algos.optimisers import Optimiser
 from goal_curriculum.algos.returns import explained_variance
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.learning import TrainingSetup, Transitions
@@ -67,7 +67,7 @@ class Ppo(StochasticLearner):
         self.critic = self.network_baseline()
         rates = (self.weights, settings.learning_rate), self.critic.group()
         self._shares_weights = bool(policy.recurrence or policy.observation_spec.image)
-        self.optimiser = JointOptimiser(
+        self.optimiser = Optimiser(
             rates, settings.optimiser, settings.max_gradient, clips_each=not self._shares_weights
         )
         self._bounds = [settings.clip, 1.0]

@@ -218,6 +218,8 @@ class Capabilities:
     without changing the test set."""
     preferred_part: Part | None = None
     """With `either_part`, the one that the user asked for."""
+    continues_at_goal: bool = False
+    """Its episodes are known to go on after a success, although the test counts any step."""
     max_copies: int | None = None
     """How many simulations at once its rollouts may use, if copies are costly."""
     reward_machine: "Stages | None" = None

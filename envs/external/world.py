@@ -182,6 +182,7 @@ class EnvWorld(BaseWorld):
             one_start=self.has_one_start,
             either_part=True,
             preferred_part=None if source.chooses == "auto" else source.chooses,
+            continues_at_goal=bool(self.own("continues_at_goal")),
             object_columns=tuple(map(int, self.own("object_entries", ()))),
             target_columns=tuple(map(int, self.own("target_entries", ()))),
             space_adapter=self.space_adapter,

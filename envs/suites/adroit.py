@@ -20,6 +20,8 @@ ENTRIES = {
 class AdroitAdapter(ObservedStates):
     """Their resets move the door, the board, the ball or the target in the model."""
 
+    continues_at_goal = True
+
     def __init__(self, env: Any, kind: str) -> None:
         super().__init__(env, (), (env.model.body_pos, env.model.body_quat, env.model.site_pos))
         self.object_entries, self.target_entries = ENTRIES[kind]

@@ -46,6 +46,7 @@ class RandomLayouts(gym.Wrapper):
 class MetaWorldAdapter(ObservedStates):
     """Saves the layout too, which lies in the model and in each task's own attributes."""
 
+    continues_at_goal = True
     object_entries = 4, 5, 6
     target_entries = 36, 37, 38
 

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import torch
 
-from goal_curriculum.algos.optimisers import JointOptimiser
+from goal_curriculum.algos import optimisers
+from goal_curriculum.algos.optimisers import Optimiser
 from goal_curriculum.experiments.building.learners import LEARNERS
 from goal_curriculum.experiments.experiment import Experiment
 from goal_curriculum.experiments.settings.resolution import load_settings
@@ -47,34 +48,54 @@ def update(experiment):
 def test_every_step_of_adam_equals_plain_adams(learner, network, changes, monkeypatch):
     if network == "camera" and not ctypes.util.find_library("OSMesa"):
         pytest.skip("needs OSMesa")
-    step, checked = torch.optim.Adam.step, []
+    apply, plain, checked = Optimiser.apply, {}, []
 
-    def weights_in(optimiser):
-        return [each for group in optimiser.param_groups for each in group["params"]]
-
-    def checked_step(optimiser):
-        plain = copy.deepcopy(optimiser)
-        for group in plain.param_groups:
-            group.update(fused=False, foreach=False)
-        for copied, weight in zip(weights_in(plain), weights_in(optimiser), strict=True):
-            copied.grad = weight.grad
-        step(plain)
-        step(optimiser)
-        torch.testing.assert_close(weights_in(optimiser), weights_in(plain), rtol=0, atol=1e-6)
-        checked.extend(each.dim() for each in weights_in(optimiser) if each.grad is not None)
+    def checked_apply(optimiser, gradients, pace=1.0):
+        if optimiser not in plain:
+            copies = copy.deepcopy(optimiser.weights)
+            groups = zip(optimiser._spans, optimiser.rates, strict=True)
+            plain[optimiser] = torch.optim.Adam(
+                [{"params": copies[at], "lr": pace * rate} for at, rate in groups]
+            )
+        copies = [each for group in plain[optimiser].param_groups for each in group["params"]]
+        for copied, gradient in zip(copies, gradients, strict=True):
+            copied.grad = gradient
+        plain[optimiser].step()
+        apply(optimiser, gradients, pace)
+        torch.testing.assert_close(optimiser.weights, copies, rtol=0, atol=1e-6)
+        checked.extend(each.dim() for each in gradients if each is not None)
 
     experiment = short_experiment(learner, network, changes)
-    monkeypatch.setattr(torch.optim.Adam, "step", checked_step)
+    monkeypatch.setattr(Optimiser, "apply", checked_apply)
+    monkeypatch.setattr(optimisers, "clipped", lambda gradients, bound: gradients)
     update(experiment)
     assert (4 if network == "camera" else 2) in checked
+
+
+@pytest.mark.parametrize("kind", ["adam", "rmsprop"])
+def test_steps_equal_torchs_own_across_a_snapshot(kind):
+    ours, theirs = (torch.nn.Parameter(torch.tensor([1.0, -2.0])) for _ in range(2))
+    plain = {
+        "adam": torch.optim.Adam([theirs], 0.05),
+        "rmsprop": torch.optim.RMSprop([theirs], 0.05, eps=1e-5),
+    }[kind]
+    stored = {}
+    for _ in range(4):
+        optimiser = Optimiser([([ours], 0.1)], kind)
+        optimiser.restore(stored)
+        optimiser.step((ours**3).sum(), pace=0.5)
+        stored, theirs.grad = optimiser.snapshot(), 3 * theirs.detach() ** 2
+        plain.step()
+    torch.testing.assert_close(ours, theirs)
 
 
 @pytest.mark.parametrize(("clips_each", "expected"), [(False, [0.6, 0.8]), (True, [1, 1])])
 def test_gradients_are_clipped_together_or_for_each_network(clips_each, expected):
     first, second = (torch.nn.Parameter(torch.zeros(())) for _ in range(2))
-    optimiser = JointOptimiser([([first], 0.1), ([second], 0.1)], "adam", 1.0, clips_each)
+    optimiser = Optimiser([([first], 0.1), ([second], 0.1)], "adam", 1.0, clips_each)
     optimiser.step(3 * first + 4 * second, pace=1.0)
-    assert [first.grad.item(), second.grad.item()] == pytest.approx(expected)
+    means = [10 * float(each["exp_avg"]) for each in optimiser.snapshot().values()]
+    assert means == pytest.approx(expected)
 
 
 def test_the_action_penalty_frees_a_saturated_actor():

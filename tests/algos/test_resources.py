@@ -22,7 +22,6 @@ from goal_curriculum.experiments.settings.resolution import load_settings
 def test_a_buffer_takes_memory_only_as_it_fills(flags):
     small = {"maze": "u", "generator": "uniform", "simulations": 2, "batch_steps": 400}
     settings = load_settings("point-maze", flags | small | {"buffer_steps": 10**8, "threads": 1})
-    torch.optim.Adam([torch.zeros(1)])  # The first one imports much, which is slow to trace.
     tracemalloc.start()
     try:
         Experiment(settings).iterate()

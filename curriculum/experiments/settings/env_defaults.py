@@ -138,6 +138,9 @@ def for_success_flag(world: World) -> dict[str, Any]:
     family = {key: value for key, value in FAMILY_DEFAULTS["ddpg"].items() if key != "steps"}
     layer = family | {"learner": "sac", "averaged_updates": 20, "ddpg.discount": discount}
     layer["policy.waves"] = 0
+    if world.capabilities.continues_at_goal and not world.capabilities.reward_machine:
+        # A policy that is paid only for arriving carries the object through its target.
+        layer["reward.terminate_at_goal"] = False
     if world.observation_spec.choices:
         # A choice that does nothing must lose more by its delay than the critic errs.
         layer["ddpg.discount"] = 0.95

@@ -177,11 +177,11 @@ class SearchGenerator(FreshGenerator):
     def _shorten(self) -> None:
         rough = self._rough
         actions = shortcut(self.sandbox, rough, self.rng)
-        found = replayed(self.sandbox, rough.task(0), rough.actions if actions is None else actions)
-        self._rough = found[0] if found else rough[:0]
+        found = None if actions is None else replayed(self.sandbox, rough.task(0), actions)
+        self._rough = found[0] if found else rough
         self._vain_rounds = (self._vain_rounds + 1) * (len(self._rough) > 0.9 * len(rough))
-        if not found or self._vain_rounds == SHORTCUT_PATIENCE:
-            self._end_search(found)
+        if self._vain_rounds == SHORTCUT_PATIENCE:
+            self._end_search(found or replayed(self.sandbox, rough.task(0), rough.actions))
 
     def _end_search(self, found: tuple[Path, Transitions] | None) -> None:
         stalled = self.practice.fronts.pop(self._origin[0], None) if self._origin else None

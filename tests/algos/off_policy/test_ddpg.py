@@ -265,7 +265,7 @@ def test_the_share_of_each_kind_of_goal(u_maze, settings, pursued, own):
 
 def test_the_actor_steps_once_for_so_many_steps_of_the_critic(u_maze):
     learner = trained(u_maze, 3200, updates_per_step=0.01, actor_every=4)
-    assert {int(state["step"]) for state in learner.optimiser.state.values()} == {5, 20}
+    assert {int(state["step"]) for state in learner.optimiser.snapshot().values()} == {5, 20}
 
 
 @pytest.mark.slow
