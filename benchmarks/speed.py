@@ -53,7 +53,7 @@ def peer(settings: Settings, tuned: bool) -> Work:
     """
     trpo, envs = settings.learner, settings.run.simulations if tuned else 16
     savings = {
-        "batch_size": MlpBaseline.MINIBATCH,
+        "batch_size": MlpBaseline.minibatch,
         "n_critic_updates": trpo.value_epochs,
         "cg_max_steps": trpo.cg_iterations,
         "sub_sampling_factor": round(1 / trpo.fisher_share),

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from goal_curriculum.algos.buffers.reservoir import Reservoir
 from goal_curriculum.algos.buffers.step_ring import StepRing
 from goal_curriculum.algos.networks.distributions import Distribution, Gaussian
 from goal_curriculum.algos.networks.layers import helper_thread
@@ -17,6 +18,7 @@ from goal_curriculum.algos.on_policy.baselines import (
     LinearBaseline,
     MlpBaseline,
 )
+from goal_curriculum.algos.on_policy.held_actions import HoldingPolicy
 from goal_curriculum.algos.on_policy.settings import CriticSettings, FittedSettings
 from goal_curriculum.algos.returns import explained_variance, gae, relative_advantages
 from goal_curriculum.algos.reward_scale import RewardScale, unit_of
@@ -25,6 +27,9 @@ from goal_curriculum.core.arrays import Floats, Ints
 from goal_curriculum.core.errors import InputError
 from goal_curriculum.core.learning import TrainingSetup, Transitions
 from goal_curriculum.core.state import Stateful, saved
+
+KEPT_ANCHORS = 16
+"""For each anchor of an update, the earlier states that are kept to draw it from."""
 
 
 class Estimates(NamedTuple):
@@ -66,6 +71,8 @@ class StochasticLearner(Stateful):
         self.diagnostics: tuple[str, ...] = (*self.extra_diagnostics, "explained_variance", spread)
         self.rng, baseline_rng = map(np.random.default_rng, setup.seed.spawn(2))
         self.reward_scale, returns = None, setup.rules.return_range(self.discount)
+        pays_goal_alone = returns == setup.rules.goal_return_range(self.discount)
+        self._goal_reward = returns[1] if pays_goal_alone and setup.rules.ends_at_goal else np.nan
         if settings.scale_rewards:
             self.reward_scale = RewardScale(setup.simulations, self.discount)
             returns = -np.inf, np.inf
@@ -131,6 +138,9 @@ class StochasticLearner(Stateful):
         memory = None if memories is None else memories[torch.from_numpy(unknown)]
         next_latents = self.policy.latents(batch.next_inputs[unknown], memory)[0]
         next_values[unknown] = self.predict(next_latents, batch.episode_step[unknown] + 1)
+        # A critic can stay hopeful where every episode stalls, since it bootstraps from itself.
+        told = self._goal_reward / self.reward_unit * self.discount**batch.steps_to_go
+        next_values = np.where(np.isnan(told), next_values, told)
         ends = batch.terminated, batch.truncated, batch.diverged
         rewards = batch.rewards / self.reward_unit
         advantages = gae(
@@ -151,30 +161,59 @@ class StochasticLearner(Stateful):
 class FittedLearner(StochasticLearner):
     """Its critic is fitted apart from the policy, so a subclass is only `improve_policy`."""
 
+    state_fields = "_held _earlier"
     settings: FittedSettings
+
+    def __init__(
+        self, policy: PolicyNetwork, settings: FittedSettings, setup: TrainingSetup
+    ) -> None:
+        super().__init__(policy, settings, setup)
+        self._held = self._earlier = None
+        if settings.action_hold > 1:
+            holding = HoldingPolicy(policy, settings.action_hold)
+            self.explorer = self._held = holding.actor(setup.simulations)
+        if settings.anchors:
+            self._earlier = Reservoir(KEPT_ANCHORS * settings.anchors, policy.sizes.inputs)
+        self.anchors = policy.tensor(np.empty((0, policy.latent_size)))
+        """The features of the present update's."""
+        if isinstance(self.baseline, MlpBaseline):
+            self.baseline.minibatch = settings.value_minibatch
 
     @torch.inference_mode(False)  # Self-play's Alice learns within a user's rollout.
     def update(self, batch: Transitions) -> dict[str, float]:
         kept, policy, tensor = ~batch.diverged, self.policy, self.policy.tensor
-        if kept.sum() < 2:
+        is_decision = batch.episode_step % self.settings.action_hold == 0
+        if (decided := kept & is_decision).sum() < 2:
             return {}
         self.learn_reward_scale(batch)
-        raw_inputs = batch.inputs[kept]
-        inputs = policy.features(raw_inputs)
-        advantages, returns, values = self.estimate(batch, inputs, self.settings.gae_lambda)
+        inputs, rows = policy.features(batch.inputs[kept]), is_decision[kept]
+        estimates = self.estimate(batch, inputs, self.settings.gae_lambda)
+        advantages, returns, values = (each[rows] for each in estimates)
+        raw_inputs, inputs = batch.inputs[decided], inputs[rows] if self._held else inputs
+        if self._earlier:
+            self._earlier.add(raw_inputs, self.rng)
+            self.anchors = policy.features(self._earlier.draw(self.settings.anchors, self.rng))
 
         def fit_baseline_and_scaling() -> None:
-            times = tensor(batch.episode_step[kept])
-            self.baseline.fit(inputs, times, tensor(returns), self.settings.value_epochs, self.pace)
+            self._fit_baseline(inputs, tensor(batch.episode_step[decided]), tensor(returns))
             policy.learn_scaling(raw_inputs)
 
         # The policy step reads only `inputs`, scaled as when the actions were drawn, so a second
         # core can do the rest meanwhile.
         background = helper_thread().submit(fit_baseline_and_scaling)
-        actions = tensor(batch.actions[kept])
+        actions = tensor(batch.actions[decided])
         diagnostics = self.improve_policy(inputs, actions, tensor(standardised(advantages)))
         background.result()
         return diagnostics | {"explained_variance": explained_variance(values, returns)}
+
+    def _fit_baseline(self, *columns: Tensor) -> None:
+        """To inputs, times and returns, and at the anchors to its own present values."""
+        if self._earlier:
+            times = self.anchors.new_zeros(len(self.anchors))
+            anchored = self.anchors, times, self.baseline.predict(self.anchors, times)
+            columns = tuple(map(torch.cat, zip(columns, anchored, strict=True)))
+        inputs, times, returns = columns
+        self.baseline.fit(inputs, times, returns, self.settings.value_epochs, self.pace)
 
     def improve_policy(
         self, inputs: Tensor, actions: Tensor, advantages: Tensor

@@ -66,7 +66,7 @@ class MlpBaseline(Stateful):
     """A value network, moved towards each batch's returns by a few passes of Adam."""
 
     state_fields = "weights=network optimiser rng"
-    MINIBATCH = 1024
+    minibatch = 1024
 
     def __init__(
         self,
@@ -100,7 +100,7 @@ class MlpBaseline(Stateful):
     def fit(self, inputs: Tensor, times: Tensor, returns: Tensor, epochs: int, pace: float) -> None:
         for _ in range(epochs):
             order = torch.as_tensor(self.rng.permutation(len(inputs)), device=inputs.device)
-            for rows in order.split(self.MINIBATCH):
+            for rows in order.split(self.minibatch):
                 predicted = self.outputs(inputs.index_select(0, rows))
                 self.optimiser.step(self.loss(predicted, returns[rows]), pace)
 

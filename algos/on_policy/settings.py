@@ -50,6 +50,14 @@ class FittedSettings(AdvantageSettings):
 
     value_epochs: int = bounded(2, 1, 1000)
     """Passes of the MLP baseline over each batch."""
+    value_minibatch: int = bounded(1024, 1, 2_000_000)
+    """The rows in each of its gradient steps."""
+    action_hold: int = bounded(1, 1, 1000)
+    """In training, each drawn action is held for this many steps, and counts as one decision. The
+    noise then carries a slow body further. Tests ask the policy at every step."""
+    anchors: int = bounded(0, 0, 100_000)
+    """States from earlier batches that join each update, against forgetting. The baseline keeps its
+    values there, and a natural gradient avoids changing the actions. 0 is off."""
 
 
 @dataclass(frozen=True, kw_only=True)

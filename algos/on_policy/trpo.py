@@ -55,9 +55,8 @@ class Trpo(FittedLearner):
 
         sample_size = max(1, round(settings.fisher_share * len(inputs)))
         sample = torch.from_numpy(self.rng.choice(len(inputs), sample_size, replace=False))
-        fisher = fisher_product(
-            self.policy.distribution(inputs[sample]), self.weights, settings.damping
-        )
+        sampled = torch.cat([inputs[sample], self.anchors[:sample_size]])
+        fisher = fisher_product(self.policy.distribution(sampled), self.weights, settings.damping)
         direction = conjugate_gradient(fisher, gradient, settings.cg_iterations)
 
         @torch.no_grad()

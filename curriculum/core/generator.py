@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Bools, Ints, Snapshot
+from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
 from goal_curriculum.core.labels import Labelled, label_episodes
 from goal_curriculum.core.learning import Transitions
 from goal_curriculum.core.rollouts.trajectories import Detail, Trajectories
@@ -72,6 +72,12 @@ class StateGenerator(Stateful, ABC):
         Our own loop calls this every few steps. Other trainers never do.
         """
         return np.zeros(len(running), dtype=bool)
+
+    def steps_to_go(self, ended: Running) -> Floats:
+        """For the episodes that `review` has just ended: the steps that each still had to the goal,
+        or NaN. An on-policy learner values the rest of the episode by them, in place of its critic.
+        """
+        return np.full(len(ended), np.nan)
 
     def update(self, episodes: Episodes) -> None:
         """Receive finished episodes, each once. This base keeps the latest, for `labelled`."""

@@ -93,6 +93,8 @@ class Transitions(NamedTuple):
     """With `inner_rewards`, what a step would have brought under any goal."""
     memories: Floats
     """The actor's `hidden_state`. It has no columns unless the policy is recurrent."""
+    steps_to_go: Floats
+    """Where a generator truncated the episode, what it says was left of the way. Else NaN."""
 
 
 class TrainingSetup(NamedTuple):

@@ -203,5 +203,5 @@ class SelfPlayGenerator(RoundGenerator):
         actions, ended, left_out = actions[: len(seen)], ended[: len(seen)], left_out[: len(seen)]
         rewards, times = np.zeros(ended.shape), np.indices(ended.shape)[0]
         steps = inputs, actions, rewards, next_inputs, ended, left_out, left_out, times
-        batch = Transitions(*steps, rewards.copy(), ended, actions[..., :0])
+        batch = Transitions(*steps, rewards.copy(), ended, actions[..., :0], rewards + np.nan)
         return AlicesTurn(batch, lengths, ends, sound)

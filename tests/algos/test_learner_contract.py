@@ -133,7 +133,16 @@ def bandit_batch(learner, rng):
     ends = ended, ~ended, ~ended
     clock = np.zeros(SHAPE, dtype=int)
     return Transitions(
-        inputs, actions, rewards, inputs.copy(), *ends, clock, rewards, ended, memories
+        inputs,
+        actions,
+        rewards,
+        inputs.copy(),
+        *ends,
+        clock,
+        rewards,
+        ended,
+        memories,
+        rewards + np.nan,
     )
 
 
@@ -277,6 +286,7 @@ def test_an_lstm_recalls_a_cue_that_no_policy_without_memory_can():
                     rewards,
                     never,
                     memories,
+                    rewards + np.nan,
                 )
             )
         return rewards[-1].mean()

@@ -20,6 +20,17 @@ REVIEW_EVERY = 8
 ON_WORKERS = "dealt"
 """The only key in a snapshot of rollout workers, whose simulations are not saved."""
 
+Review = Callable[[Running], tuple[Bools, Floats]]
+"""Which of the episodes to truncate, and for those the steps to go, if they are known; else NaN."""
+
+
+def reviewed(generator: StateGenerator, running: Running) -> tuple[Bools, Floats]:
+    """A generator's `Review`."""
+    ends, steps = np.asarray(generator.review(running), dtype=bool), np.full(len(running), np.nan)
+    if ends.any():
+        steps[ends] = generator.steps_to_go(running[ends])
+    return ends, steps
+
 
 class Collected(NamedTuple):
     """The result of `Collector.play`: a batch of steps, and the episodes that ended in it."""
@@ -70,7 +81,7 @@ class Collector(Stateful):
         rng: np.random.Generator,
         length: int,
         next_tasks: Callable[[int], Tasks | None],
-        review: Callable[[Running], Bools] | None,
+        review: Review | None,
     ) -> Collected:
         """Take `length` steps in every simulation, or fewer if `next_tasks` has too few to give.
 
@@ -149,16 +160,17 @@ class Collector(Stateful):
             inner_reward,
             failed,
             memories,
+            np.full(len(rewards), np.nan),
         )
 
-    def _review(self, step: Transitions, review: Callable[[Running], Bools]) -> None:
+    def _review(self, step: Transitions, review: Review) -> None:
         rows = np.flatnonzero(~(step.terminated | step.truncated))
         if len(rows):
             states, outcomes = self.simulators.get_state(rows), (self._at_goal, self._success)
             running = Running(
                 self._ids[rows], self._episode_step[rows], states, *(x[rows] for x in outcomes)
             )
-            step.truncated[rows] = review(running)
+            step.truncated[rows], step.steps_to_go[rows] = review(running)
 
     def _end_episodes(self, rows: Ints) -> Episodes:
         episodes = Episodes(
@@ -202,10 +214,14 @@ class BatchedGoalStartExploration(Collector):
         """Take `length` steps in every simulation, and tell the generator of finished episodes."""
         generator = self.generator
         may_cut = self.rules.ends_at_goal or generator.cuts_held_episodes
-        review = (
-            (lambda running: generator.review(running) & may_cut) if generator.reviews else None
+
+        def review(running: Running) -> tuple[Bools, Floats]:
+            ends, steps = reviewed(generator, running)
+            return ends & may_cut, np.where(may_cut, steps, np.nan)
+
+        batch, finished, trajectories = self.play(
+            policy, rng, length, generator.propose, review if generator.reviews else None
         )
-        batch, finished, trajectories = self.play(policy, rng, length, generator.propose, review)
         return batch, credit(generator, finished, trajectories)
 
     def restore(self, snapshot: Snapshot) -> None:

@@ -10,7 +10,7 @@ from goal_curriculum.core.arrays import Ints, Snapshot
 from goal_curriculum.core.errors import TrainingError, require
 from goal_curriculum.core.generator import StateGenerator
 from goal_curriculum.core.learning import Actor, Policy, Transitions
-from goal_curriculum.core.rollouts.collector import ON_WORKERS, Collected, outstanding_ids
+from goal_curriculum.core.rollouts.collector import ON_WORKERS, Collected, outstanding_ids, reviewed
 from goal_curriculum.core.rollouts.task_server import TaskQueue, TaskServer
 from goal_curriculum.core.state import saved
 from goal_curriculum.core.tasks import Episodes
@@ -43,7 +43,7 @@ class _WorkerSlot:
     opening: Any = None
     queue: TaskQueue = field(default_factory=TaskQueue)
     running_ids: Ints = field(default_factory=_no_ids)
-    stops: Ints = field(default_factory=_no_ids)
+    stops: dict[int, float] = field(default_factory=dict)
     tasks_per_step: float = 0.0
     pieces: list[Transitions] = field(default_factory=list)
     deaths: int = 0
@@ -133,7 +133,8 @@ class RemoteExploration:
         slot.queue, slot.running_ids, slot.deaths = result.queue, result.running_ids, 0
         slot.tasks_per_step = sum(map(len, finished)) / len(batch.rewards)
         for running in result.to_review:
-            slot.stops = running.ids[self.generator.review(running)]
+            ends, steps = reviewed(self.generator, running)
+            slot.stops = dict(zip(running.ids[ends].tolist(), steps[ends].tolist(), strict=True))
         return result.collected
 
     def _drop_worker(self, slot: _WorkerSlot) -> None:
@@ -143,7 +144,7 @@ class RemoteExploration:
             raise TrainingError(f"{slot.deaths} workers in a row died before they delivered")
         self._ray.kill(slot.actor)  # It may be only its result that was lost.
         self._server.withdraw(slot.running_ids)
-        slot.actor, slot.running_ids, slot.stops = None, _no_ids(), _no_ids()
+        slot.actor, slot.running_ids, slot.stops = None, _no_ids(), {}
         if slot.pieces:
             last = slot.pieces[-1]
             truncated = np.vstack([last.truncated[:-1], ~last.terminated[-1:]])

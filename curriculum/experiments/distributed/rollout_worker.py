@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from goal_curriculum.algos.networks.layers import keep_torch_on_one_thread
-from goal_curriculum.core.arrays import Bools, Ints, Snapshot
+from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot
 from goal_curriculum.core.learning import Policy, actor_for
 from goal_curriculum.core.rollouts.collector import Collected, Collector
 from goal_curriculum.core.rollouts.task_server import TaskQueue
@@ -27,8 +27,8 @@ class RolloutRequest(NamedTuple):
     queue: TaskQueue
     """Tasks for the episodes that begin. The worker comes back early if they run out."""
     reviews: bool
-    stops: Ints
-    """The ids of running episodes that the generator, if it `reviews`, wants ended."""
+    stops: dict[int, float]
+    """The running episodes that the generator, if it `reviews`, wants ended: their steps to go."""
     length: int
     seed: int
 
@@ -67,10 +67,11 @@ class RolloutWorker:
     def play(self, request: RolloutRequest) -> RolloutResult:
         queue, to_review = request.queue, []
 
-        def review(running: Running) -> Bools:
+        def review(running: Running) -> tuple[Bools, Floats]:
             """The generator's answer to these comes with the next request."""
             to_review.append(running)
-            return np.isin(running.ids, request.stops)
+            steps = [request.stops.get(task, np.nan) for task in running.ids.tolist()]
+            return np.isin(running.ids, list(request.stops)), np.array(steps)
 
         restored(self._actor.policy, request.parameters)
         rng = np.random.default_rng(request.seed)

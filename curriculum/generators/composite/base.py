@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Bools, Ints, Rows, Snapshot
+from goal_curriculum.core.arrays import Bools, Floats, Ints, Rows, Snapshot
 from goal_curriculum.core.generator import Seed, StateGenerator
 from goal_curriculum.core.labels import Labelled
 from goal_curriculum.core.learning import Transitions
@@ -87,6 +87,13 @@ class CompositeGenerator(StateGenerator):
             if member in self._reviewers:
                 ends[rows] |= member.review(replace(running[rows], ids=ids))
         return ends
+
+    def steps_to_go(self, ended: Running) -> Floats:
+        steps = super().steps_to_go(ended)
+        for member, rows, ids, _ in self._routes(ended.ids):
+            if member in self._reviewers:
+                steps[rows] = member.steps_to_go(replace(ended[rows], ids=ids))
+        return steps
 
     def update(self, episodes: Episodes) -> None:
         self._updated = self._routes(episodes.ids)

@@ -7,11 +7,6 @@ import numpy as np
 from goal_curriculum.core.arrays import Bools, Floats, Ints, Snapshot, Table
 from goal_curriculum.core.tasks import Episodes
 
-PROOF = 1.5
-"""An episode is proven by coming this many times `patience` steps nearer to the goal."""
-WHOLE_EVERY = 8
-"""One episode in this many still runs to the goal, which keeps all estimates tied to it."""
-
 
 @dataclass(frozen=True, eq=False)
 class Visits(Table):
@@ -35,10 +30,16 @@ class EarlyTruncation:
 
     It has stalled after `patience` steps without. It is proven once it has come much nearer,
     since the rest of its way is known to be solved.
+
+    Args:
+        patience: In steps.
+        proof: An episode is proven by coming this many times `patience` steps nearer to the goal.
+        whole_every: One episode in this many still runs to the goal, which keeps all estimates
+            tied to it.
     """
 
-    def __init__(self, patience: int) -> None:
-        self.patience = patience
+    def __init__(self, patience: int, proof: float, whole_every: int) -> None:
+        self.patience, self._gain, self._whole_every = patience, proof * patience, whole_every
         self._progress: dict[int, _Progress] = {}
         nothing = np.empty(0, dtype=np.int64)
         self._seen = [Visits(nothing, nothing, np.empty((0, 0)))]
@@ -57,7 +58,11 @@ class EarlyTruncation:
         return np.array(ends, dtype=bool)
 
     def _is_proven(self, task: int, progress: _Progress) -> bool:
-        return task % WHOLE_EVERY != 0 and progress.best + PROOF * self.patience < progress.first
+        return task % self._whole_every != 0 and progress.best + self._gain < progress.first
+
+    def are_proven(self, ids: Ints) -> Bools:
+        """For episodes that `should_end` has seen."""
+        return np.array([self._is_proven(task, self._progress[task]) for task in ids.tolist()])
 
     def steps_to_goal(self, episodes: Episodes) -> Floats:
         """The steps from each start to the goal. Infinite unless it was solved or proven."""

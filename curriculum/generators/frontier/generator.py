@@ -5,6 +5,7 @@ is a goal that a stored state reaches. docs/methods/frontier.md gives the reason
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,10 +27,29 @@ from goal_curriculum.generators.simple import FreshGenerator
 MEMORY = 4
 """Episodes over which a stored state's success rate forgets."""
 PRIOR_EPISODES = 0.01
-MOST_UNSOLVED = 0.4
-"""While more of the buffer than this is unsolved, it grows only beside solved states."""
 YOUNG_BUFFER = 100
 DRAWN_AHEAD = 32
+STALL_COST, UNKNOWN_COST = 0.3, 5.0
+"""In units of `patience`: what a stall adds to the steps to go, and how much further than any known
+state one lies that no solved episode has passed."""
+
+
+class Method(NamedTuple):
+    """The constants that differ by `method_version`."""
+
+    proof: float
+    whole_every: int
+    most_unsolved: float
+    """While more of the buffer than this is unsolved, it grows only beside solved states."""
+    unsolved_weight: float
+    walked_power: int
+    """Of `departure_weights`."""
+    walked_neighbours: int
+    """The states whose mean count of walks stands for each. A new state between old ones is then
+    not mistaken for the edge."""
+
+
+METHODS = {1: Method(1.5, 8, 0.4, 0.3, 2, 1), 2: Method(1.0, 16, 0.25, 0.03, 4, 16)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,8 +70,10 @@ class FrontierSettings(Section):
     own_states: bool = True
     """Also keep states from the policy's own episodes."""
     patience: int = bounded(100, 0, 10**6)
-    """For starts: an episode ends after this many steps without progress, or once it has come one
-    and a half times as far on a solved way. 0 lets every episode run."""
+    """For starts: an episode ends after this many steps without progress, or once it has come as
+    far on a solved way. 0 lets every episode run."""
+    method_version: int = bounded(2, 1, 2, metadata={"if_absent": 1})
+    """1 repeats the runs of release 0.5, and tells the learner no steps to go."""
 
 
 def start_weights(rates: Floats) -> Floats:
@@ -67,9 +89,20 @@ def goal_weights(rates: Floats, steps: Floats, trials: Floats) -> Floats:
     return rates * (1 - rates) * (trials + 0.5) / (steps + mean_length / 2)
 
 
-def departure_weights(successes: Floats, trials: Floats, walked: Floats) -> Floats:
-    """(s / (n + ½) + 0.3) / (1 + walked)²: walks leave where few have been, solved places first."""
-    return (successes / (trials + 0.5) + 0.3) / (1 + walked) ** 2
+def departure_weights(successes: Floats, trials: Floats, walked: Floats, method: Method) -> Floats:
+    """(s / (n + ½) + 0.03) / (1 + walked)⁴: walks leave from solved places where few have been."""
+    return (successes / (trials + 0.5) + method.unsolved_weight) / (
+        1 + walked
+    ) ** method.walked_power
+
+
+def steps_left(here: Floats, is_proven: Bools, furthest: float, patience: int) -> Floats:
+    """min(here, furthest + UNKNOWN_COST · patience) + STALL_COST · patience, unless it is proven
+
+    `here` is what solved episodes needed from each place, and `furthest` the most from any. With
+    no bound on an unknown place's steps, the edge would drown out all else that is to be learned.
+    """
+    return np.minimum(here, furthest + UNKNOWN_COST * patience) + STALL_COST * patience * ~is_proven
 
 
 class FrontierGenerator(FreshGenerator):
@@ -104,7 +137,8 @@ class FrontierGenerator(FreshGenerator):
         root = StoredStates.unknown(self._root.starts, self._locate(self._root.starts))
         self.buffer = StateBuffer(root, space.goal_radius, settings.capacity)
         self._walks = RandomWalks(space.horizon, settings.walk_share)
-        self._truncation = EarlyTruncation(settings.patience)
+        self._method = method = METHODS[settings.method_version]
+        self._truncation = EarlyTruncation(settings.patience, method.proof, method.whole_every)
         self._truncates = self._states.for_starts and 0 < settings.patience < space.horizon
         self.reviews = self._truncates or settings.own_states
         self._passed = self._root.starts[:0]
@@ -144,8 +178,19 @@ class FrontierGenerator(FreshGenerator):
         if not self._truncates:
             return super().review(running)
         places = self._locate(running.states)
-        steps_to_go = self.buffer.stored.steps_to_go[self.buffer.nearest(places)[:, 0]]
-        return self._truncation.should_end(Visits(running.ids, running.steps, places), steps_to_go)
+        seen = Visits(running.ids, running.steps, places)
+        return self._truncation.should_end(seen, self._known_steps(places))
+
+    def _known_steps(self, places: Floats) -> Floats:
+        return self.buffer.stored.steps_to_go[self.buffer.nearest(places)[:, 0]]
+
+    def steps_to_go(self, ended: Running) -> Floats:
+        if self.settings.method_version == 1:
+            return super().steps_to_go(ended)
+        known, is_proven = self.buffer.stored.steps_to_go, self._truncation.are_proven(ended.ids)
+        furthest = known.max(where=np.isfinite(known), initial=0)
+        here = self._known_steps(self._locate(ended.states))
+        return steps_left(here, is_proven, furthest, self.settings.patience)
 
     def update(self, episodes: Episodes) -> None:
         if len(episodes):
@@ -167,7 +212,7 @@ class FrontierGenerator(FreshGenerator):
     def _record(self, episodes: Episodes) -> None:
         """Count each outcome for the stored states around its task."""
         stored = self.buffer.stored
-        solved, passed, steps_left = self._truncation.close(episodes)
+        solved, passed, left = self._truncation.close(episodes)
         places = self._locate(episodes.starts) if self._states.for_starts else episodes.goals
         for rows, success, length in zip(
             self._around(places), solved, episodes.lengths, strict=True
@@ -177,7 +222,7 @@ class FrontierGenerator(FreshGenerator):
         if len(passed):
             around = self._around(passed)
             rows, which, visits = np.unique(around.ravel(), return_inverse=True, return_counts=True)
-            new = np.bincount(which, steps_left.repeat(around.shape[1])) / visits
+            new = np.bincount(which, left.repeat(around.shape[1])) / visits
             old = np.where(np.isfinite(stored.steps_to_go[rows]), stored.steps_to_go[rows], new)
             stored.steps_to_go[rows] = old + (new - old) / MEMORY
 
@@ -195,7 +240,9 @@ class FrontierGenerator(FreshGenerator):
         if not self.planned_steps():
             return
         buffer, stored = self.buffer, self.buffer.stored
-        weights = departure_weights(stored.successes, stored.trials, stored.walked)
+        around = buffer.nearest(stored.places, self._few(self._method.walked_neighbours, 8))
+        walked = stored.walked[around].mean(axis=1)
+        weights = departure_weights(stored.successes, stored.trials, walked, self._method)
         rows = weighted_rows(np.cumsum(weights), WALKS, self.rng)
         actor, kinds = self._walks.begin(self.space.sizes.action, self.rng)
         origins = Tasks.of(stored.states[rows], self._root.goals)
@@ -215,7 +262,8 @@ class FrontierGenerator(FreshGenerator):
 
     def _may_grow(self, stored: StoredStates) -> bool:
         """Otherwise hopeless places would crowd out the edge, and coarsen it."""
-        return len(stored) <= YOUNG_BUFFER or stored.solved_lately.mean() > 1 - MOST_UNSOLVED
+        is_solved_enough = stored.solved_lately.mean() > 1 - self._method.most_unsolved
+        return len(stored) <= YOUNG_BUFFER or is_solved_enough
 
     def _keep(self, states: Floats) -> Ints:
         """Offer states to the buffer, at rest as real starts are. Returns the rows that it took."""

@@ -65,6 +65,7 @@ def replayed(
                 inner_rewards=effects.inner_reward,
                 failed=effects.failed,
                 memories=np.zeros((1, 0)),
+                steps_to_go=np.full(1, np.nan),
             )
         )
         states.append(step.states())

@@ -43,7 +43,16 @@ def episode(rewards, ends, mark=0.0):
     inputs, last = mark + times[..., None], times == len(rewards) - 1
     endings = last & ends, last & (not ends), never
     return Transitions(
-        inputs, 0 * inputs, rewards, inputs + 1, *endings, times, rewards, never, inputs[..., :0]
+        inputs,
+        0 * inputs,
+        rewards,
+        inputs + 1,
+        *endings,
+        times,
+        rewards,
+        never,
+        inputs[..., :0],
+        rewards + np.nan,
     )
 
 

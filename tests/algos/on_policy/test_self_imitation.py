@@ -20,7 +20,18 @@ def random_steps(seed):
     blank, never = np.zeros((*shape, 1)), np.zeros(shape, dtype=bool)
     rewards, cut = rng.random(shape), never.copy()
     return Transitions(
-        blank, blank, rewards, blank, ended, cut, never.copy(), clock, rewards, never, blank
+        blank,
+        blank,
+        rewards,
+        blank,
+        ended,
+        cut,
+        never.copy(),
+        clock,
+        rewards,
+        never,
+        blank,
+        rewards + np.nan,
     )
 
 

@@ -39,6 +39,7 @@ def bandit_batch(policy, rng):
         rewards,
         ended,
         inputs[..., :0],
+        rewards + np.nan,
     )
 
 
