@@ -19,6 +19,8 @@ class MazeSettings(StageSettings):
     """Cells along each side of a generated maze, its border included. An odd number."""
     maze_seed: int = bounded(0, 0, 2**63 - 1)
     """Which generated maze it is."""
+    task_version: int = bounded(2, 1, 2, metadata={"if_absent": 1})
+    """1 tests the ant as release 0.5 did, on one start for each metre."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

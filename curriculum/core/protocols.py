@@ -235,10 +235,8 @@ class Capabilities:
     space_adapter: "SpaceAdapter | None" = None
     """Between our flat rows and its own Gymnasium spaces, if it has such."""
     defaults: Mapping[str, Any] | None = None
-    """None if its settings are tuned or plain. Otherwise they are fitted to its scale, and these
-    are added."""
-    preset: str | None = None
-    """With `defaults`, a preset that was tuned for an environment much like it."""
+    """None for a built-in one. For a user's, the rule also chooses the generator and the learner,
+    and these settings are added."""
     notice: str = ""
     """What was assumed of it, which the user should hear before training."""
     identity: Callable[[], str] | None = None

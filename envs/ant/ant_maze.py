@@ -26,14 +26,20 @@ class AntMaze(Ant, Maze):
         return ends[:, 0] + rng.random((count, 1)) * (ends[:, 1] - ends[:, 0])
 
     def _test_starts(self) -> tuple[Floats, float]:
-        """Every metre along the corridors' centre lines, nearest to the goal first."""
+        """Every metre along the corridors' centre lines, nearest to the goal first, as published.
+        Then come the quarters between them."""
         grid = self.grid
         moves = grid.moves_to_goal
         ends = grid.passages()
         cells = np.rint(ends[..., ::-1] / CELL).astype(int) + grid.origin
         places = np.vstack([grid.free_centres(), ends.mean(axis=1)])
         way = np.concatenate([moves[~grid.walls], moves[cells[..., 0], cells[..., 1]].mean(axis=1)])
-        return places[np.argsort(way, kind="stable")], CELL / 2
+        places = places[np.argsort(way, kind="stable")]
+        if self.task_version == 1:
+            return places, CELL / 2
+        shares = np.array([1, 2, 3, 5, 6, 7])[:, None, None] / 8
+        between = ends[:, 0] + shares * (ends[:, 1] - ends[:, 0])
+        return np.vstack([places, *between]), CELL / 2
 
 
 class AntMazeGoals(AntMaze):

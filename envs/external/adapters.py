@@ -51,7 +51,7 @@ class MazeAdapter(WalledMaze):
 class RobotAdapter(MujocoStates):
     """Fetch and Hand. They read the bodies' poses from before the last physics step."""
 
-    holds_goal = True
+    holds_goal = charges_steps = True
     poses_are_stale = True
 
     def set_state(self, state: ArrayLike) -> None:
@@ -83,7 +83,6 @@ class FetchAdapter(RobotAdapter):
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
         self.poses_are_stale = not self.inner.block_gripper
-        self.tuned_preset = "fetch-push" if self.inner.block_gripper else "fetch-pick"
 
 
 class FetchOnTableAdapter(FetchAdapter):
@@ -98,14 +97,12 @@ class FetchOnTableAdapter(FetchAdapter):
 class HandReachAdapter(RobotAdapter):
     """Lets a curriculum set the states and goals of gymnasium-robotics' HandReach env."""
 
-    tuned_preset = "hand-reach"
     view = Hand.view
 
 
 class HandTurnAdapter(RobotAdapter):
     """A goal is the object's place and quaternion. Most of these envs ignore the place."""
 
-    tuned_preset = "hand-egg"
     view = Hand.view
     goal_radius = 0.1
 

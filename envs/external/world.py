@@ -96,7 +96,6 @@ class EnvWorld(BaseWorld):
         self.step_seconds = float(self.own("step_seconds") or self.own("dt") or 1.0)
         self.step_seconds *= found.repeats
         self.goal_noise = self.own("goal_noise", 0.0)
-        self.preset: str | None = self.own("tuned_preset")
         self._model_file = model_among(source.kwargs)
         self._survey()
 
@@ -187,7 +186,6 @@ class EnvWorld(BaseWorld):
             target_columns=tuple(map(int, self.own("target_entries", ()))),
             space_adapter=self.space_adapter,
             defaults={"env.xml_file": str(self._model_file)} if self._model_file else {},
-            preset=self.preset,
             notice=self.check_result.notice,
             identity=partial(
                 env_identity, source, self.space_adapter, self.horizon, self.goal_radius

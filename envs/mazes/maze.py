@@ -47,8 +47,14 @@ class Maze(Walker):
     """How far the standing body extends from its centre, along x and y."""
 
     def __init__(
-        self, maze: str | Path, threads: int = 1, maze_size: int = 15, maze_seed: int = 0
+        self,
+        maze: str | Path,
+        threads: int = 1,
+        maze_size: int = 15,
+        maze_seed: int = 0,
+        task_version: int = 2,
     ) -> None:
+        self.task_version = task_version
         is_generated = str(maze).lower() == GENERATED
         self.grid = generated_maze(maze_size, maze_seed) if is_generated else load_maze(str(maze))
         super().__init__(model_with_walls(self.body, self.grid), threads)

@@ -242,7 +242,7 @@ class MjcfWorld(MujocoWorld):
     @property
     def capabilities(self) -> Capabilities:
         # Its simulations are batched, and nearly free.
-        defaults, seen = {"simulations": 64, "archive.walks": 48}, self.sizes.observation
+        defaults, seen = {"archive.walks": 48}, self.sizes.observation
         tips = tuple(range(seen - 3 * len(self.observations.tips), seen))
         return replace(super().capabilities, defaults=defaults, tip_columns=tips)
 

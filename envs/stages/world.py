@@ -229,7 +229,6 @@ class StagedWorld(BaseWorld):
             velocity_columns=inner.velocity_columns,
             space_adapter=inner.space_adapter,
             defaults=inner.defaults,
-            preset=inner.preset,
             notice=self._notice if inner.space_adapter and inner.has("success_test") else "",
             identity=inner.identity,
         )

@@ -9,7 +9,7 @@ from typing import Any
 from goal_curriculum.core.errors import require
 from goal_curriculum.experiments.cli.help import as_flag, describe_section
 from goal_curriculum.experiments.run import as_setting
-from goal_curriculum.experiments.settings.env_defaults import SCALED
+from goal_curriculum.experiments.settings.defaults.curricula import SCALED
 from goal_curriculum.experiments.settings.layers import MEASURED
 from goal_curriculum.experiments.settings.resolution import Draft, read_settings
 from goal_curriculum.experiments.settings.schema import Settings, section_types, sections_in_use
@@ -76,6 +76,11 @@ def describe_parts(parser: argparse.ArgumentParser, arguments: argparse.Namespac
         )
         if "generator" not in draft.tables[""]:
             del in_use["generator"]
+    elif draft.request.is_measured:
+        parser.epilog = (
+            "Many settings are fitted to the environment, so they may differ from these\n"
+            "defaults: --dry-run shows them."
+        )
     for name in dict.fromkeys(in_use.values()):
         if name in kinds and fields(kinds[name]):
             describe_section(parser, name, kinds[name], partial(_default, draft, name))

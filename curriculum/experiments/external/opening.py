@@ -13,7 +13,7 @@ from goal_curriculum.core.protocols import World
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.envs.external.settings import source_of
 from goal_curriculum.envs.external.world import EnvWorld
-from goal_curriculum.experiments.settings.env_defaults import suited_generator
+from goal_curriculum.experiments.settings.defaults.curricula import suited_generator
 from goal_curriculum.experiments.settings.resolution import read_settings
 from goal_curriculum.experiments.settings.schema import Settings
 from goal_curriculum.experiments.settings.sources import read_table
@@ -51,9 +51,8 @@ def open_for_trainer(
         reset_options=mappings["reset_options"] or source.reset_options,
     )
     world = EnvWorld(source, env_settings.test_episodes)
-    if not world.capabilities.preset:
-        # Other trainers cannot end episodes early, which is much of what frontier gains.
-        flags = {"generator": suited_generator(world, "archive")} | flags
+    # Other trainers cannot end episodes early, which is much of what frontier gains.
+    flags = {"generator": suited_generator(world, "archive")} | flags
     return resolved_for_trainer(flags, world), world
 
 

@@ -12,11 +12,9 @@ from goal_curriculum.envs import EXTERNAL_ENVS, TASKS
 from goal_curriculum.envs.mjcf.settings import names_a_model
 from goal_curriculum.experiments.building.compatibility import choosing, lacks
 from goal_curriculum.experiments.building.learners import FAMILY_DEFAULTS, LEARNERS
-from goal_curriculum.experiments.settings.env_defaults import (
-    can_search,
-    for_success_flag,
-    measured_defaults,
-)
+from goal_curriculum.experiments.settings.defaults.curricula import can_search, scaled_settings
+from goal_curriculum.experiments.settings.defaults.learning import for_success_flag
+from goal_curriculum.experiments.settings.defaults.rule import Chosen, measured_defaults
 from goal_curriculum.experiments.settings.run_settings import RunSettings
 from goal_curriculum.experiments.settings.schema import (
     CHOICES,
@@ -65,6 +63,11 @@ class Request(NamedTuple):
         names_machine = any(key_of(name) == "machine" and value for name, value in given.items())
         return (self.task in EXTERNAL_ENVS or names_machine) and not self.is_resolved
 
+    @property
+    def is_measured(self) -> bool:
+        """Whether the rule gives its defaults. The published experiments have their own."""
+        return not self.is_resolved and (self.task in EXTERNAL_ENVS or not self.is_published)
+
 
 def stack(request: Request, world: World | None) -> tuple[Parts, list[Layer]]:
     """The chosen parts, and the layers over the fields' defaults, lowest first. Without a `world`,
@@ -86,19 +89,31 @@ def stack(request: Request, world: World | None) -> tuple[Parts, list[Layer]]:
 
 
 def _tuned_layers(request: Request, world: World | None) -> Iterator[Layer]:
-    """What is measured from the environment, under what was tuned for it: a built-in one has the
-    preset of its name, and a user's may suggest one."""
+    """What is measured from the environment, under the preset of a built-in one's name."""
     if request.task in EXTERNAL_ENVS:
         yield file_layer(EXTERNAL_BASE)
-    if world:
-        asked = request.file.table | request.flags.table
-        learner = chosen_name("learner", asked["learner"]) if "learner" in asked else None
-        generator = as_registered(asked.get("generator"), ["search"]) or asked.get("generator")
-        yield Layer(MEASURED, measured_defaults(world, learner, generator))
-        if preset := world.capabilities.preset:
-            yield file_layer(PRESETS[preset])
-    if base := PUBLISHED_BASE if request.is_published else PRESETS.get(request.task):
-        yield file_layer(base)
+    base = PUBLISHED_BASE if request.is_published else PRESETS.get(request.task)
+    preset = [file_layer(base)] if base else []
+    if world and request.is_measured:
+        yield Layer(MEASURED, measured_defaults(world, _chosen(request, preset)))
+    elif world:
+        yield Layer(MEASURED, scaled_settings(world))
+    yield from preset
+
+
+def _chosen(request: Request, preset: list[Layer]) -> Chosen:
+    """A built-in environment's parts are known before it is opened."""
+    asked: Table = {}
+    if request.task not in EXTERNAL_ENVS:
+        asked = {"generator": RunSettings.generator, "learner": RunSettings.learner}
+    for layer in *preset, request.file, request.flags:
+        asked |= {key_of(name): value for name, value in layer.table.items()}
+    generator = str(asked.get("generator", ""))
+    return Chosen(
+        as_registered(generator, ["search"]) or generator,
+        chosen_name("learner", asked["learner"]) if "learner" in asked else "",
+        bool(asked.get("camera")),
+    )
 
 
 def _machine_layer(world: World, tuned: Table, asked: Table) -> Layer:
@@ -109,7 +124,7 @@ def _machine_layer(world: World, tuned: Table, asked: Table) -> Layer:
     is_curriculum = usual in choosing("starts") and usual != "uniform"
     if "generator" not in asked and not (is_curriculum and not lacks(world, usual, "starts")):
         table["generator"] = "search" if can_search(world) else "uniform"
-        is_tuned = world.capabilities.defaults is None or world.capabilities.preset
+        is_tuned = world.capabilities.defaults is None
         if table["generator"] == "search" and not (is_tuned or "learner" in asked):
             table |= for_success_flag(world)
     return Layer("reward machine", table)

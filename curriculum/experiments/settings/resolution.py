@@ -15,8 +15,8 @@ from goal_curriculum.core.protocols import World
 from goal_curriculum.core.sections import require_bounds
 from goal_curriculum.envs import make_world
 from goal_curriculum.experiments.building.cores import physics_threads
+from goal_curriculum.experiments.settings.defaults.curricula import SCALED
 from goal_curriculum.experiments.settings.effects import depends_on_env
-from goal_curriculum.experiments.settings.env_defaults import SCALED
 from goal_curriculum.experiments.settings.layers import Request, read_request, stack
 from goal_curriculum.experiments.settings.run_settings import RunSettings
 from goal_curriculum.experiments.settings.schema import (
@@ -66,7 +66,7 @@ class Draft:
     def open(self, world: World | None = None) -> tuple[Settings, World]:
         """The finished settings and their environment, which is opened unless it is given.
         A value that has no effect is refused, before the opening if that can be known."""
-        if self._unmeasured:
+        if self._unmeasured and not self.request.is_measured:
             require_effect(self._unmeasured.given)
         run = self.tables.get("", {})
         threads = physics_threads(run.get("threads", 0), run.get("workers", 0))
@@ -87,7 +87,8 @@ class Draft:
         settings, given = self._unmeasured
         is_scaled = not self.request.is_resolved and SCALED.keys() & self.parts.values()
         sections = settings.sections()
-        if is_scaled or any(depends_on_env(e.key, sections.get(e.section)) for e in given):
+        is_measured = is_scaled or self.request.is_measured
+        if is_measured or any(depends_on_env(e.key, sections.get(e.section)) for e in given):
             paths = [p for name, (p, _) in settings.files().items() if name.startswith(self.task)]
             contents = (path.read_bytes() for path in paths if path.is_file())
             return _resolve(self.request, _last_world(self.task, self.env_settings, *contents))

@@ -306,8 +306,7 @@ class _Checker(BasicChecks):
         if holds is None and ending == "sets a new goal":
             return "the first at the goal, since the env then sets another"
         hold = bool(holds) or ending in ("goes on", "tells at the end")
-        # The presets of Fetch and Hand are tuned for a cost on each step.
-        pays = hold and not attribute(self.env, "tuned_preset")
+        pays = hold and not attribute(self.env, "charges_steps")
         self._note(
             rules=replace(rules, hold=hold, pays_while_held=pays),
             reads_last_step=True,
