@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from goal_curriculum.algos.buffers.reservoir import Reservoir
 from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.networks.settings import PolicySettings
 from goal_curriculum.algos.on_policy.natural_gradient import flatten
@@ -9,15 +10,17 @@ from goal_curriculum.algos.on_policy.settings import TrpoSettings
 from goal_curriculum.algos.on_policy.trpo import MAX_BACKTRACKS, Trpo
 from goal_curriculum.core.learning import TrainingSetup, Transitions
 from goal_curriculum.core.protocols import Sizes
-from goal_curriculum.core.rules import GoalRules
+from goal_curriculum.core.rules import GoalRules, RewardSettings
 
 SHAPE = (4, 512)
 
 
-def learner(std="fixed", **settings):
+def learner(std="fixed", reward=None, **settings):
     network = PolicySettings(hidden=(16,), std=std, waves=0, normalise=False)
     policy = PolicyNetwork(Sizes(1, 1, 1), network, np.random.default_rng(0))
-    setup = TrainingSetup(None, GoalRules(1), SHAPE[1], np.random.SeedSequence(0))
+    setup = TrainingSetup(
+        None, GoalRules(1, reward or RewardSettings()), SHAPE[1], np.random.SeedSequence(0)
+    )
     return Trpo(policy, TrpoSettings(**settings), setup)
 
 
@@ -103,3 +106,59 @@ def test_waves_are_sines_and_cosines_of_the_achieved_goal():
     policy.frequencies[:] = torch.tensor([[1.0], [2.0]])
     features = policy.features(np.array([[9, 0.5, 0.25, 7, 8]], dtype=np.float32))
     assert features[0].tolist() == pytest.approx([9, 0.5, 0.25, 7, 8, np.sin(1), np.cos(1)])
+
+
+@pytest.mark.parametrize(
+    ("reward", "expected"),
+    [({"goal_weight": 8}, 1.0), ({"distance_weight": 1}, 0.0), ({"terminate_at_goal": False}, 0.0)],
+)
+def test_steps_to_go_stand_in_for_the_critic_where_only_arriving_pays(reward, expected):
+    trpo = learner(reward=RewardSettings(**reward), discount=0.5)
+    batch = bandit_batch(trpo.policy, np.random.default_rng(0))
+    steps = np.where(np.arange(SHAPE[1]) == 0, 2.0, np.nan) + np.zeros(SHAPE)
+    cut = batch._replace(
+        rewards=np.zeros(SHAPE),
+        terminated=batch.truncated,
+        truncated=batch.terminated,
+        steps_to_go=steps,
+    )
+    latents = trpo.policy.features(batch.inputs.reshape(-1, 3))
+    returns = trpo.estimate(cut, latents, 1.0).returns.reshape(SHAPE)
+    assert (returns[:, 0] == expected).all() and not returns[:, 1:].any()
+
+
+def test_an_action_is_held_from_each_episodes_start_and_is_learned_from_once(monkeypatch):
+    trpo, rng, inputs = learner(action_hold=3), np.random.default_rng(0), np.zeros((SHAPE[1], 3))
+    actions = []
+    for step in range(5):
+        trpo.explorer.begin([1] if step == 1 else [])
+        actions.append(trpo.explorer.act(inputs, rng)[:2, 0])
+    assert (np.diff(actions, axis=0).T != 0).tolist() == [[0, 0, 1, 0], [1, 0, 0, 1]]
+
+    monkeypatch.setattr(trpo, "improve_policy", lambda inputs, actions, _: {"rows": actions})
+    batch = bandit_batch(trpo.policy, rng)._replace(episode_step=np.indices(SHAPE)[0])
+    np.testing.assert_array_equal(trpo.update(batch)["rows"], batch.actions[[0, 3]].reshape(-1, 1))
+
+
+def test_anchors_keep_the_values_and_actions_where_practice_has_left():
+    def drift(anchors):
+        trpo, rng = learner(anchors=anchors, value_minibatch=128), np.random.default_rng(0)
+        left, seen = np.array([[-1.0, 0, 0]], dtype=np.float32), []
+        for place, reward in [(-1, 1), (-1, 1), (-1, 1), (1, -3), (1, -3), (1, -3)]:
+            inputs = np.zeros((*SHAPE, 3), dtype=np.float32) + np.float32([place, 0, 0])
+            actions = trpo.policy.act(inputs, rng)
+            rewards = reward + (place > 0) * actions[..., 0].astype(float)
+            batch = bandit_batch(trpo.policy, rng)
+            trpo.update(batch._replace(inputs=inputs, actions=actions, rewards=rewards))
+            seen.append([trpo.values(left)[0], trpo.policy.act(left)[0, 0]])
+        return np.abs(np.subtract(seen[-1], seen[2]))
+
+    assert (drift(1024) < 0.5 * drift(0)).all()
+
+
+def test_a_reservoir_is_an_even_sample_of_all_its_rows():
+    reservoir, rng = Reservoir(1000, 1), np.random.default_rng(0)
+    for rows in np.array_split(np.arange(10_000.0)[:, None], 33):
+        reservoir.add(rows, rng)
+    assert len(np.unique(reservoir.rows)) == 1000
+    assert np.abs(np.histogram(reservoir.rows, 4, (0, 10_000))[0] - 250).max() < 40

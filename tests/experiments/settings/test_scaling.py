@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 
 from goal_curriculum import Sandbox, make_world
-from goal_curriculum.core.protocols import Capabilities
 from goal_curriculum.envs import TASKS
 from goal_curriculum.experiments.building.registry import GENERATORS
-from goal_curriculum.experiments.settings.env_defaults import SCALED, measured_defaults
+from goal_curriculum.experiments.settings.defaults.curricula import SCALED, scaled_settings
 from goal_curriculum.experiments.settings.resolution import load_settings
 
 
@@ -31,8 +30,7 @@ def test_the_rule_by_hand(radius, width, noise, spacing):
     box = (0, 0), (width, width / 2)
     world = SimpleNamespace(goal_radius=radius, goal_bounds=box, horizon=70, varies="goals")
     expected = {"goal_noise": noise, "replay_spacing": spacing, "round_steps": 50_000}
-    world.capabilities = Capabilities()
-    measured = measured_defaults(world)
+    measured = scaled_settings(world)
     assert {key: measured[f"goal-gan.{key}"] for key in SCALED["goal-gan"]} == expected
 
 

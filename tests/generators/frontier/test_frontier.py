@@ -31,7 +31,9 @@ def test_the_weights_by_hand():
     # The mean length is 100, so the lengths are (49 + 50) / 1.49 and (150 + 50) / 1.5.
     weights = frontier.goal_weights(np.full(2, 0.5), np.array([49, 150]), np.array([0.99, 1]))
     np.testing.assert_allclose(weights, [0.25 * 1.49 / 99, 0.25 * 1.5 / 200])
-    assert frontier.departure_weights(1.4, 1.5, 1) == pytest.approx(0.25)
+    assert frontier.departure_weights(1.94, 1.5, 1, frontier.METHODS[2]) == pytest.approx(1 / 16)
+    here, is_proven = np.array([40, 40, np.inf]), np.array([True, False, False])
+    assert frontier.steps_left(here, is_proven, 200, patience=10).tolist() == [40, 43, 253]
 
 
 def test_spacing_keeps_a_point_whose_only_neighbour_was_dropped():
@@ -72,7 +74,7 @@ def test_walks_favour_the_hold_that_finds_most_and_rest_when_none_does():
 
 
 def test_early_truncation_ends_stalled_and_proven_episodes_and_lets_some_run_whole():
-    truncation, ids, ended_at = EarlyTruncation(patience=20), np.array([1, 2, 3, 8]), {}
+    truncation, ids, ended_at = EarlyTruncation(20, 1.5, 8), np.array([1, 2, 3, 8]), {}
     for step in range(10, 100, 10):
         # Lost in the unknown; stuck after 20 steps; and two that get on well.
         to_go = np.array([np.inf, max(200 - step, 180), 200 - step, 200 - step])
@@ -123,6 +125,9 @@ def test_a_stalled_episode_ends_as_at_a_time_limit(u_maze, idle, wrapped, ends_a
     failed = Episodes.join(episodes)[~Episodes.join(episodes).success]
     assert len(failed) == sum((batch.truncated & (batch.rewards == 0)).sum() for batch in batches)
     assert failed.lengths.max() <= 40 if ends_at_goal else failed.lengths.min() == u_maze.horizon
+    for batch in batches:
+        is_cut = batch.truncated & ends_at_goal
+        np.testing.assert_array_equal(np.isfinite(batch.steps_to_go), is_cut)
 
 
 @pytest.mark.parametrize("own_states", [True, False])
