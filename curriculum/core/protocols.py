@@ -222,6 +222,8 @@ class Capabilities:
     """Its episodes are known to go on after a success, although the test counts any step."""
     max_copies: int | None = None
     """How many simulations at once its rollouts may use, if copies are costly."""
+    is_borrowed: bool = False
+    """Its simulations are another trainer's, and cannot be stepped before that trainer runs."""
     reward_machine: "Stages | None" = None
     velocity_columns: slice | None = None
     """Where the observation has the velocities, if they can be hidden."""

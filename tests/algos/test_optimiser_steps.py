@@ -98,10 +98,12 @@ def test_gradients_are_clipped_together_or_for_each_network(clips_each, expected
     assert means == pytest.approx(expected)
 
 
-def test_the_action_penalty_frees_a_saturated_actor():
+@pytest.mark.parametrize("penalty", [0, 0.1])
+def test_the_action_penalty_frees_a_saturated_actor(penalty):
     changes = {"learning_rate": 0.01, "updates_per_step": 1.0, "hidden": [16]}
+    changes |= {"action_penalty": penalty}
     experiment = short_experiment("ddpg", "none", changes)
     experiment.trained.mean[-2].bias.data[:] = torch.tensor([12.0, -12.0])
     update(experiment)
     inputs = experiment.learner.sample(32)[0].inputs
-    assert np.abs(experiment.trained.act(inputs)).mean() < 0.995
+    assert (np.abs(experiment.trained.act(inputs)).mean() < 0.995) == bool(penalty)

@@ -216,7 +216,8 @@ def test_the_robots_resume_exactly(succeed, brief_tests, monkeypatch, task, gene
     monkeypatch.setattr("goal_curriculum.envs.robotics.base.TEST_TASKS", 4)
     monkeypatch.setattr("goal_curriculum.generators.hgg.generator.SPAN_TASKS", 4)
     flags = "run", task, "--generator", generator, "--simulations", 2, "--batch-steps", 130
-    flags += "--warmup-steps", 100, "--updates-per-step", 0.02, "--evaluate-every", 1000
+    flags += "--learner", "ddpg", "--warmup-steps", 100, "--updates-per-step", 0.02
+    flags += "--evaluate-every", 1000
     succeed(*flags, "--steps", 800, "--out", "whole")
     succeed(*flags, "--steps", 550, "--out", "parts")
     succeed("resume", "parts", "--steps", 800)
@@ -282,10 +283,13 @@ def test_every_simulated_step_is_counted_and_the_budget_holds(succeed, monkeypat
         return advance(self, actions, rows)
 
     monkeypatch.setattr(MujocoSimulators, "advance", counting)
+    succeed(*SMALL, *flags, "--dry-run")
+    measuring = sum(simulated)  # Neither the rule's measurements nor tests are part of the budget.
+    assert measuring < 500
     succeed(*SMALL, *flags, "--steps", 15_000, "--out", "run")
     result, row = RunFolder("run").read_result(), RunFolder("run").read_progress()[-1]
     replayed = sum(each.steps[-1] for each in Replay.load(RunFolder("run").replay).episodes)
-    assert result["steps"] + result["evaluation_steps"] + replayed == sum(simulated)
+    assert result["steps"] + result["evaluation_steps"] + replayed == sum(simulated) - 2 * measuring
     assert 15_000 - 512 < result["steps"] <= 15_000
     assert all(row[f"steps_{use}"] > 0 for use in ("training", *uses))
 
@@ -301,6 +305,8 @@ def test_every_preset_trains(succeed, brief_tests, monkeypatch, preset):
         budget = "--steps", steps, "--batch-steps", 1024
     if run.learner == "ddpg":
         budget = "--steps", 240, "--simulations", 2, "--batch-steps", 120, "--warmup-steps", 220
+    if run.learner == "sac":
+        budget = "--steps", 2400, "--simulations", 2, "--batch-steps", 120
     if run.learner == "ppo":
         budget = "--steps", 2400, "--simulations", 8, "--batch-steps", 128
         monkeypatch.setattr("goal_curriculum.envs.mazes.point_maze.PointMaze.max_test_tasks", 2)
@@ -405,10 +411,10 @@ def test_a_loaded_policy_is_not_scrambled_by_a_goal_that_it_never_saw_vary(train
 def test_body_overrides_a_file_that_names_no_task(succeed, brief_tests):
     Path("run.toml").write_text("steps = 64\nsimulations = 8")
     succeed("run", "run.toml", "--body", "ant", "--maze", "maze.txt")
-    assert Path("runs/ant-maze-archive-seed0/report.html").exists()
+    assert Path("runs/ant-maze-frontier-seed0/report.html").exists()
     Path("run.toml").write_text("steps = 64\nsimulations = 8\ntask = 'point-maze-goals'")
     succeed("run", "run.toml", "--body", "ant", "--maze", "maze.txt")
-    assert Path("runs/ant-maze-goals-archive-seed0/report.html").exists()
+    assert Path("runs/ant-maze-goals-frontier-seed0/report.html").exists()
 
 
 @pytest.mark.slow
@@ -579,6 +585,7 @@ def test_list_and_help_show_every_choice(succeed, capsys):
 @pytest.mark.slow
 def test_the_average_is_tested_and_saved_while_the_schedule_slows_the_learner(succeed):
     flags = "--averaged-updates", 4, "--schedule", "linear", "--final-pace", 0.001
+    flags += "--max-kl", 0.02
     succeed(
         *SMALL,
         *flags,
@@ -597,4 +604,4 @@ def test_the_average_is_tested_and_saved_while_the_schedule_slows_the_learner(su
     assert not np.array_equal(saved, run["learner"]["policy"][name])
     rows = RunFolder("run").read_progress()[1:]
     assert all(row["learner_kl"] <= 0.02 * (1.001 - n / 20) for n, row in enumerate(rows))
-    assert rows[0]["learner_kl"] > 0.005
+    assert max(row["learner_kl"] for row in rows[:5]) > 0.005

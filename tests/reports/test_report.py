@@ -21,7 +21,7 @@ def copy_of(run, name="run"):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("width", "height"), [(1280, 720), (390, 800)], ids=["desktop", "phone"])
+@pytest.mark.parametrize(("width", "height"), [(1280, 720), (390, 844)], ids=["desktop", "phone"])
 def test_the_first_screen_has_the_verdict_the_curve_and_the_map(page, trained_run, width, height):
     page.set_viewport_size({"width": width, "height": height})
     page.goto((trained_run / "report.html").as_uri())

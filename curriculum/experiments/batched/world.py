@@ -190,6 +190,7 @@ class BatchWorld(BaseWorld, Stateful):
         return replace(
             plain,
             missing=missing,
+            is_borrowed=True,
             # As under any other trainer, nothing is there to end episodes early for `frontier`.
             defaults={
                 "generator": "archive" if self.sizes.goal else "search",

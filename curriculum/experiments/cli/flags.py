@@ -65,33 +65,30 @@ def draft_of_run(arguments: argparse.Namespace) -> Draft:
 
 
 def describe_parts(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
-    """Add the sections that this run would use to its help. That opens no environment."""
+    """Add the sections that this run would use to its help. That opens no env of the user's."""
     draft = draft_of_run(arguments)
-    kinds, in_use = section_types(), sections_in_use(draft.parts)
+    kinds, in_use, tables = section_types(), sections_in_use(draft.parts), draft.tables
     if draft.request.awaits_env:
         parser.epilog = (
             "The generator, the learner, distances and lengths are fitted to your\n"
             "environment, so they may differ from these defaults: --dry-run shows them.\n"
             "To see a part's settings here, add --generator NAME or --learner NAME."
         )
-        if "generator" not in draft.tables[""]:
+        if "generator" not in tables[""]:
             del in_use["generator"]
-    elif draft.request.is_measured:
-        parser.epilog = (
-            "Many settings are fitted to the environment, so they may differ from these\n"
-            "defaults: --dry-run shows them."
-        )
+        fitted = {name: dict.fromkeys(keys, MEASURED) for name, keys in SCALED.items()}
+        fitted[""] = draft.parts | {"generator": MEASURED}
+        tables = {name: fitted.get(name, {}) | tables.get(name, {}) for name in kinds}
+    else:
+        sections = draft.resolve().settings.sections()
+        tables = {name: asdict(section) for name, section in sections.items()}
     for name in dict.fromkeys(in_use.values()):
         if name in kinds and fields(kinds[name]):
-            describe_section(parser, name, kinds[name], partial(_default, draft, name))
+            describe_section(parser, name, kinds[name], partial(_default, tables[name]))
 
 
-def _default(draft: Draft, section: str, item: Field[Any]) -> Any:
-    table = draft.tables.get(section, {})
-    is_open = (section, item.name) == ("", "generator") and draft.request.awaits_env
-    if item.name not in table and (is_open or item.name in SCALED.get(section, ())):
-        return MEASURED
-    return (table if section else table | draft.parts).get(item.name, item.default)
+def _default(table: Table, item: Field[Any]) -> Any:
+    return table.get(item.name, item.default)
 
 
 def with_origins(settings: Settings) -> str:

@@ -14,6 +14,7 @@ from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.envs.external.settings import source_of
 from goal_curriculum.envs.external.world import EnvWorld
 from goal_curriculum.experiments.settings.defaults.curricula import suited_generator
+from goal_curriculum.experiments.settings.defaults.measures import Measures
 from goal_curriculum.experiments.settings.resolution import read_settings
 from goal_curriculum.experiments.settings.schema import Settings
 from goal_curriculum.experiments.settings.sources import read_table
@@ -52,7 +53,7 @@ def open_for_trainer(
     )
     world = EnvWorld(source, env_settings.test_episodes)
     # Other trainers cannot end episodes early, which is much of what frontier gains.
-    flags = {"generator": suited_generator(world, "archive")} | flags
+    flags = {"generator": suited_generator(Measures(world), "archive")} | flags
     return resolved_for_trainer(flags, world), world
 
 

@@ -195,7 +195,7 @@ NEEDS: dict[type, list[Need]] = {
     SenseSettings: [_flag("frame_deltas", "--history above 1")],
     CriticSettings: [
         _flag(
-            "value_hidden value_activation value_learning_rate value_epochs",
+            "value_hidden value_activation value_learning_rate value_epochs value_minibatch",
             "--baseline mlp or bounded",
         )
     ],

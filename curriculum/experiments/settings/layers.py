@@ -14,6 +14,7 @@ from goal_curriculum.experiments.building.compatibility import choosing, lacks
 from goal_curriculum.experiments.building.learners import FAMILY_DEFAULTS, LEARNERS
 from goal_curriculum.experiments.settings.defaults.curricula import can_search, scaled_settings
 from goal_curriculum.experiments.settings.defaults.learning import for_success_flag
+from goal_curriculum.experiments.settings.defaults.measures import Measures
 from goal_curriculum.experiments.settings.defaults.rule import Chosen, measured_defaults
 from goal_curriculum.experiments.settings.run_settings import RunSettings
 from goal_curriculum.experiments.settings.schema import (
@@ -126,7 +127,7 @@ def _machine_layer(world: World, tuned: Table, asked: Table) -> Layer:
         table["generator"] = "search" if can_search(world) else "uniform"
         is_tuned = world.capabilities.defaults is None
         if table["generator"] == "search" and not (is_tuned or "learner" in asked):
-            table |= for_success_flag(world)
+            table |= for_success_flag(Measures(world))
     return Layer("reward machine", table)
 
 

@@ -47,6 +47,7 @@ def add_episode(buffer, first, length, ending="truncated", pieces=1, speed=1):
         zeros + 2,
         ends[0],
         places[..., :0],
+        zeros + np.nan,
     )
     for rows in np.array_split(np.arange(length), pieces):
         buffer.add(Transitions(*(column[rows] for column in batch)))

@@ -52,7 +52,7 @@ def opened(case, **more):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("case", "generator"),
-    [*zip(CASES, ["archive", "frontier", "search", "frontier", "frontier", "search"], strict=True)],
+    [(case, "search" if case in ("fetch", "no goals") else "frontier") for case in CASES],
 )
 def test_it_gets_a_generator_that_fits_and_states_that_restore(case, generator):
     settings, world = opened(case)
@@ -117,7 +117,7 @@ def test_the_ant_that_falls_fails_and_its_gymnasium_env_takes_a_machine():
 @pytest.mark.parametrize(
     ("case", "more"),
     [
-        ("ant", QUICK | {"learner": "hrm", "walks": 4, "walk_steps": 10}),
+        ("ant", QUICK | {"learner": "hrm", "generator": "archive", "walks": 4, "walk_steps": 10}),
         ("mjcf", QUICK | {"learner": "ddpg"}),
         ("no goals", {"learner": "trpo", "generator": "uniform"}),
     ],

@@ -67,10 +67,11 @@ def test_the_general_help_loads_no_registry(words):
 @pytest.mark.parametrize(
     "words", ["list", "run fetch-push --generator goal-gan --help", "run point-maze --dry-run"]
 )
-def test_showing_the_parts_loads_no_simulator_and_no_torch(words):
+def test_showing_the_parts_loads_no_torch_and_a_simulator_only_to_measure_it(words):
     loaded = loaded_by(*words.split())
     assert REGISTRY in loaded
-    assert not loaded & {"torch", "mujoco", "matplotlib", *SCIPY}
+    assert not loaded & {"torch", "matplotlib", *SCIPY}
+    assert ("mujoco" in loaded) == words.startswith("run")
 
 
 @pytest.mark.slow
@@ -94,7 +95,7 @@ def test_the_general_help_is_short_and_its_hints_work(help_of):
     ("words", "parts"),
     [
         ("point-maze", "point-maze frontier trpo"),
-        ("fetch-push", "fetch-push hgg ddpg"),
+        ("fetch-push", "fetch-push search sac"),
         ("ant-maze --generator brownian --learner ppo", "ant-maze brownian ppo"),
         ("--maze u --body ant --generator uniform --added-reward gail", "ant-maze trpo gail"),
         ("--env", "env trpo"),
@@ -112,7 +113,8 @@ def test_a_runs_help_has_the_resolved_defaults_and_the_bounds(help_of):
     discount = load_settings("point-maze-goals").learner.discount
     assert entry(text, "--trpo.discount").endswith(f"(default: {discount}; from 0 to 1)")
     assert entry(text, "--policy.hidden").endswith("(default: 8,4)")
-    assert "(default: measured from the environment;" in entry(text, "--goal-gan.goal-noise")
+    unopened = help_of("run --env --generator goal-gan")
+    assert "(default: measured from the environment;" in entry(unopened, "--goal-gan.goal-noise")
     assert "(default: 100; from 1 to 10,000)" in entry(help_of("check"), "--env.test-episodes")
 
 

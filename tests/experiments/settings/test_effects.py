@@ -99,7 +99,7 @@ SETUPS = {
     ],
     "sac": [
         GOALS | SAC | {"her": "none"},
-        GOALS | SAC | {"priority": "energy"},
+        GOALS | SAC | {"priority": "energy", "her": "future"},
         GOALS | SAC | {"her": "mix", "future_only_steps": 0},
     ],
     "hrm": [STAGES | DDPG, STAGES | DDPG | DDPG_ON],
@@ -177,7 +177,8 @@ VALUES = {
     "omega_bias": 5,
     "norm": 3,
     "ppo.max_kl": 1e-9,
-    "acer.baseline": "mlp",
+    "acer.baseline": "bounded",
+    "paths": 1,
     "warmup_steps": 1000,
     "buffer_steps": 100,
     "future_only_steps": 300,

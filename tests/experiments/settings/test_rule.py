@@ -57,4 +57,5 @@ def test_the_ants_test_begins_with_the_published_starts_and_an_older_run_keeps_t
         ).test_tasks()
         for version in (2, 1)
     )
+    assert load_settings("reverse-ant-maze").task.task_version == 1
     assert (len(new), len(old)) == (45, 12) and (new.starts[:12] == old.starts).all()

@@ -47,6 +47,8 @@ def test_flag_text_becomes_the_fields_type():
 
 
 def test_a_file_as_people_type_it_with_paths_relative_to_itself():
+    Path("folder").mkdir()
+    Path("folder/My Maze.txt").write_text("####\n#OG#\n####")
     text = '\ufeffGenerator = "Uniform"\r\nsteps = 1e6\r\n[Point_Maze]\r\nmaze = "My Maze.txt"\r\n'
     settings = from_file(text + "[TRPO]\r\nmax-kl = 1\r\n[brownian]\r\nwalk_steps = 9")
     assert (settings.run.generator, settings.run.steps) == ("uniform", 1_000_000)
@@ -103,9 +105,8 @@ def test_every_setting_is_explained(kind):
 def test_each_task_has_a_tuned_preset(task):
     run = load_settings(task).run
     assert run.task == task
-    usual = "hgg" if run.learner == "ddpg" else "frontier"
-    others = {"grid-maze": "uniform", "ant-maze": "archive", "ant-maze-goals": "archive"}
-    assert run.generator == others.get(task, usual)
+    usual = {"ddpg": "hgg", "sac": "search", "trpo": "frontier", "ppo": "uniform"}
+    assert run.generator == usual[run.learner]
 
 
 @pytest.mark.parametrize(
@@ -133,7 +134,7 @@ def test_another_learner_brings_its_own_layer_over_the_tasks():
         load_settings("fetch-push", {"learner": "trpo"}),
     )
     assert (ddpg.run.simulations, ddpg.generator.hold_steps) == (16, 3)
-    assert (trpo.run.simulations, trpo.run.generator) == (64, "hgg")
+    assert (trpo.run.simulations, trpo.run.generator) == (64, "search")
     assert load_settings(None, {"task": "fetch-push"}).run == load_settings("fetch-push").run
     assert from_file("learner = 'ddpg'\nsimulations = 3").run.simulations == 3
 
@@ -154,7 +155,7 @@ def test_a_learner_takes_over_what_its_family_was_tuned_to():
     assert (ppo.policy.std, copos.policy.std) == ("fixed", "learned")
     assert load_settings("point-maze", {"learner": "ppo", "discount": 0.5}).learner.discount == 0.5
     assert load_settings("point-maze", {"learner": "ddpg"}).learner.action_penalty == 0.002
-    assert load_settings("fetch-push", {"learner": "acer"}).learner.discount == 0.98
+    assert load_settings("fetch-push", {"learner": "acer"}).learner.discount == 0.96
 
 
 def test_a_schedule_is_tied_to_the_first_budget():
@@ -213,6 +214,8 @@ def test_a_flag_for_a_part_that_is_off_is_refused(words, needs):
 def test_a_files_maze_follows_the_task(cli, text, flags, task):
     Path("mine.txt").write_text("####\n#OG#\n####")
     Path("run.toml").write_text(text + "\nmaze = 'mine.txt'")
+    if task == "point-maze-stages":
+        flags = [*flags, "--regions", "a(2,0) b(0,0,.3) c(1,.5,.3) x(1,-.8,.1)"]
     result = cli("run", "run.toml", *flags, "--dry-run")
     assert result.err == ""
     shown = tomllib.loads(result.out)

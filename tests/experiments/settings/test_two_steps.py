@@ -40,7 +40,6 @@ def test_reading_opens_no_environment(no_opening, flags):
         (UNOPENED | {"trpo.discount": 2}, "trpo.discount must be from 0 to 1"),
         (UNOPENED | {"generator": "mega", "walks": 3}, "it needs --generator archive"),
         (UNOPENED | {"env_kwargs": "{"}, "must be a JSON object"),
-        ({"task": "point-maze", "lstm_units": 8}, "it needs --recurrence lstm"),
     ],
 )
 def test_what_needs_no_environment_is_refused_before_one_is_opened(no_opening, flags, message):

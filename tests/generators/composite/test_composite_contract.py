@@ -90,9 +90,9 @@ def play(generator):
         generator.prepare()
         generator.is_preparing()
     tasks, steps = generator.propose(40), np.arange(40)
-    ends = generator.review(
-        Running(tasks.ids, steps, tasks.starts, *np.zeros((2, len(tasks)), bool))
-    )
+    running = Running(tasks.ids, steps, tasks.starts, *np.zeros((2, len(tasks)), bool))
+    ends = generator.review(running)
+    generator.steps_to_go(running[ends])
     generator.withdraw(tasks.ids[:10])
     generator.update(episodes := Episodes.on(tasks[10:], False, steps[10:], 0))
     generator.watch(episodes, Trajectories(*[steps[10:, None, None]] * 3))
@@ -120,8 +120,9 @@ def test_the_member_that_chooses_the_goals_gets_every_hook(composite):
 
 def test_every_member_prepares_learns_and_is_saved(composite):
     play(composite)
+    optional = {"review", "steps_to_go", "labelled", "figures", "details"}
     for member in composite.members:
-        assert set(member.calls) >= HOOKS - {"review", "labelled", "figures", "details"}
+        assert set(member.calls) >= HOOKS - optional
         assert member.pieces == 0
     assert sum(member.calls["start_within"][0][0] for member in composite.members) == 100
 

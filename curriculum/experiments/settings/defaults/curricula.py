@@ -59,19 +59,19 @@ def default_generator(measures: Measures) -> str:
     world, can = measures.world, measures.world.capabilities
     is_open = can.has("goal_vector") and can.preferred_part != "goals"
     is_search = is_open and measures.goal_needs_contact and can_search(world)
-    return "search" if is_search else suited_generator(world)
+    return "search" if is_search else suited_generator(measures)
 
 
-def suited_generator(world: World, walker: str = "frontier") -> str:
-    """Walks need one place to spread from: the goal's, or else the start's."""
-    can = world.capabilities
+def suited_generator(measures: Measures, walker: str = "frontier") -> str:
+    """Walks need cheap steps, and one place to spread from: the goal's, or else the start's."""
+    world, can = measures.world, measures.world.capabilities
     if not can.has("goal_vector"):
         return "search" if can_search(world) else "uniform"
     if can.preferred_part == "starts":
         return "uniform" if lacks(world, walker, "starts") else walker
     if can.one_goal and not can.preferred_part and not lacks(world, walker, "starts"):
         return walker
-    if can.one_start and not lacks(world, walker, "goals"):
+    if can.one_start and not measures.suits_hindsight and not lacks(world, walker, "goals"):
         return walker
     return "uniform" if lacks(world, "hgg", "goals") else "hgg"
 
@@ -94,8 +94,10 @@ def for_walks(world: World) -> dict[str, Any]:
 
 
 def for_gaits(world: World) -> dict[str, Any]:
-    """Legs go furthest under quick actions, and get nowhere without many walks."""
+    """Legs go furthest under quick actions, and get nowhere without many walks. Whether they get on
+    from a place depends on how they arrive, so no episode is ended for where it is."""
     return {
+        "frontier.patience": 0,
         "archive.states_per_cell": 8,
         "archive.focus": 1.0,
         "archive.rehearsal": 0.3,

@@ -36,7 +36,7 @@ def for_inputs(measures: Measures) -> dict[str, Any]:
     return {
         "policy.waves": waves,
         "policy.wave_scale": scale,
-        "policy.compass_scale": 2 * radius * (world.varies == "goals" or is_open),
+        "policy.compass_scale": radius if world.varies == "goals" else 2 * radius * is_open,
         "policy.categorical": bool(world.observation_spec.choices),
         "policy.min_input_std": min(0.1, radius),
     }
@@ -45,34 +45,46 @@ def for_inputs(measures: Measures) -> dict[str, Any]:
 def for_on_policy(measures: Measures) -> dict[str, Any]:
     """A batch grows with the actions, and with the places that it must cover."""
     world, body = measures.world, measures.body
-    horizon, actions = world.horizon, int(np.clip(world.sizes.action, 2, 8))
+    actions = int(np.clip(world.sizes.action, 2, 4 if body == "slides" else 8))
+    horizon, has_walls = world.horizon, bool(measures.area)
     batch = 1024 * actions * (1 + (horizon > LONG_HORIZON or world.varies == "goals"))
+    is_long = world.varies == "starts" and horizon > SHORT_HORIZON and not world.rules.hold
     hold = 4 if body == "slides" and horizon >= 400 and not world.rules.hold else 1
     layer: dict[str, Any] = {
         "simulations": batch // 32,
         "trpo.batch_steps": batch,
         "trpo.discount": discount_for(horizon, 0.9995),
         "trpo.gae_lambda": 0.95,
-        "trpo.max_kl": 0.03,
-        "trpo.mean_penalty": 0.005,
         "trpo.action_hold": hold,
         "trpo.fisher_share": rounded(min(1, 128 * min(actions, 4) * hold / batch)),
     }
-    if body == "slides":
-        layer |= {"policy.initial_std": rounded(np.sqrt((1 + (hold > 1)) * 2.25 / actions), 2)}
-        layer |= {"trpo.damping": 0.1, "trpo.cg_iterations": 6, "trpo.value_epochs": 3}
-        layer |= {"trpo.value_minibatch": 1024 // hold}
-    elif body == "walks":  # With more noise the gait relies on it, and the mean stands still.
-        layer |= {"policy.initial_std": 0.3, "trpo.value_epochs": 1}
-    else:
-        layer |= {"policy.initial_std": 0.7, "trpo.gae_lambda": 0.9, "trpo.mean_penalty": 0.015}
+    if body == "walks":  # With more noise the gait relies on it, and the mean stands still.
+        layer |= {"policy.initial_std": 0.3, "trpo.max_kl": 0.03, "trpo.value_epochs": 1}
+    elif body == "reaches":
+        layer |= {"policy.initial_std": 0.7, "trpo.max_kl": 0.03, "trpo.gae_lambda": 0.9}
         layer |= {"policy.hidden": [128, 128], "trpo.value_hidden": [128, 128]}
-    if world.varies == "starts" and horizon > SHORT_HORIZON and not world.rules.hold:
+    elif has_walls or is_long:
+        layer |= _for_sliding_far(actions, hold)
+    if has_walls or is_long:  # The far places need full speed, which the penalty holds back.
+        layer["trpo.mean_penalty"] = 0.005
+    if is_long:
         layer |= _for_long_ways(horizon)
-    if measures.area:
+    if has_walls:
         steps = 10 * (measures.area / world.goal_radius**2) ** 1.5
         layer["steps"] = int(rounded(np.clip(steps, 1e6, 1e9), 2))
     return layer
+
+
+def _for_sliding_far(actions: int, hold: int) -> dict[str, Any]:
+    """Large, damped steps. In the open, where a goal must be aimed at, damping slows learning."""
+    return {
+        "policy.initial_std": rounded(np.sqrt((1 + (hold > 1)) * 2.25 / actions), 2),
+        "trpo.max_kl": 0.03,
+        "trpo.damping": 0.1,
+        "trpo.cg_iterations": 6,
+        "trpo.value_epochs": 3,
+        "trpo.value_minibatch": 1024 // hold,
+    }
 
 
 def _for_long_ways(horizon: int) -> dict[str, Any]:
@@ -135,9 +147,10 @@ def for_hindsight(world: World) -> dict[str, Any]:
     }
 
 
-def for_success_flag(world: World) -> dict[str, Any]:
+def for_success_flag(measures: Measures) -> dict[str, Any]:
     """Nothing but the flag tells the way, so successes must be found, and then used many times.
     A task is taken to need a fifth of its time limit."""
+    world = measures.world
     discount = round(float(np.clip(1 - 10 / world.horizon, 0.98, 0.995)), 4)
     discount = min(discount, discount_for(world.horizon, 1))
     family = {key: value for key, value in FAMILY_DEFAULTS["ddpg"].items() if key != "steps"}
@@ -157,6 +170,8 @@ def for_success_flag(world: World) -> dict[str, Any]:
             "sac.future_only_steps": 0,
             "sac.success_share": 0.5,
         }
+    if measures.suits_hindsight:
+        layer["sac.updates_per_step"] = 1.0
     if world.rules.charges_steps and world.sizes.goal:
         layer["sac.priority"] = "motion"
     return layer

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Floats
-from goal_curriculum.core.protocols import World
+from goal_curriculum.core.protocols import World, rules_for
 from goal_curriculum.core.rollouts.dynamics import Dynamics
 from goal_curriculum.core.rollouts.rollout import Step, simulate
 from goal_curriculum.core.rollouts.sandbox import random_actor
@@ -32,17 +32,20 @@ class Measures:
 
     @cached_property
     def goal_needs_contact(self) -> bool:
-        """Whether, from most starts, the first actions have no effect at all on the achieved goal.
-        It is then an object's, which must be reached before it can be moved."""
+        """Whether, from half of the starts, the first actions have no effect at all on the achieved
+        goal. It is then an object's, which must be reached before it can be moved."""
         rng = np.random.default_rng(0)
         tasks = self.world.sample_tasks(TASKS, rng)[np.arange(TASKS).repeat(TRIES)]
         moves = self._moves(tasks, FIRST_STEPS, FIRST_STEPS, rng).reshape(TASKS, TRIES, -1)
-        return bool(np.median(np.ptp(moves, axis=1).max(axis=1)) < 1e-4 * self.world.goal_radius)
+        is_unmoved = np.ptp(moves, axis=1).max(axis=1) < 1e-4 * self.world.goal_radius
+        return bool(is_unmoved.mean() >= 0.5)
 
     @cached_property
     def body(self) -> Literal["slides", "walks", "reaches"]:
         """A body slides if a held action carries it further than changing ones. Otherwise it needs
         a gait, or else its episodes are too short for one, as an arm's are."""
+        if self.world.capabilities.is_borrowed:
+            return "slides"
         rng, steps = np.random.default_rng(0), min(MOVING_STEPS, self.world.horizon)
         tasks = self.world.sample_tasks(2 * TASKS, rng)
         quick, held = (
@@ -60,6 +63,12 @@ class Measures:
         return model is not None and model.nv * seconds / model.opt.timestep >= COSTLY_STEP
 
     @property
+    def suits_hindsight(self) -> bool:
+        """Replay with other goals makes the most of steps that are costly."""
+        world = self.world
+        return bool(world.sizes.goal) and world.varies == "goals" and self.step_is_costly
+
+    @property
     def area(self) -> float:
         """Of the region that the environment declares obstacles in; 0 if it declares none."""
         obstacles = self.world.goal_space.obstacles
@@ -67,11 +76,11 @@ class Measures:
 
     def _moves(self, tasks: Tasks, steps: int, hold: int, rng: np.random.Generator) -> Floats:
         """How far random actions, each held for `hold` steps, move the achieved goals."""
-        moves = np.zeros((len(tasks), self.world.sizes.goal))
+        moves, rules = np.zeros((len(tasks), self.world.sizes.goal)), rules_for(self.world)
 
         def note(step: Step) -> Bools:
             moves[step.rows] += np.nan_to_num(step.after[1] - step.before[1])
-            return step.effects.failed
+            return step.judged(rules).terminated
 
         actor = random_actor((len(tasks), self.world.sizes.action), rng, hold)
         simulate(Dynamics.of(self.world), tasks, actor, steps, note)

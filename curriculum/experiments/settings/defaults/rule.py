@@ -28,7 +28,8 @@ def measured_defaults(world: World, chosen: Chosen | None = None) -> dict[str, A
     layer = curricula.scaled_settings(world)
     if world.observation_spec.grid:
         return layer | learning.FOR_GRIDS
-    generator = chosen.generator or curricula.default_generator(measures)
+    generator = chosen.generator or (own or {}).get("generator", "")
+    generator = generator or curricula.default_generator(measures)
     learner = _suited_learner(measures, generator)
     layer |= _for_curricula(measures) | learning.for_inputs(measures)
     layer |= _for_learner(measures, chosen.learner or learner, learner)
@@ -52,15 +53,10 @@ def _suited_learner(measures: Measures, generator: str) -> str:
         return "ppo"
     if generator == "search" or not can.has("goal_vector"):
         return "sac"
-    if _suits_hindsight(measures):
+    if measures.suits_hindsight:
         return "ddpg"
     # On a bare model, TRPO learns to pass through a goal but seldom to stay there.
     return "ppo" if world.rules.hold and can.max_copies is None else "trpo"
-
-
-def _suits_hindsight(measures: Measures) -> bool:
-    world = measures.world
-    return bool(world.sizes.goal) and world.varies == "goals" and measures.step_is_costly
 
 
 def _for_learner(measures: Measures, learner: str, suited: str) -> dict[str, Any]:
@@ -74,10 +70,13 @@ def _for_learner(measures: Measures, learner: str, suited: str) -> dict[str, Any
     } | ({} if has_goals else WITHOUT_GOALS)
     if not can.has("success_test"):
         return layer | learning.for_own_reward(world, family)
-    if learner == "ddpg" and _suits_hindsight(measures):
+    if learner == "ddpg" and measures.suits_hindsight:
         return layer | learning.for_hindsight(world)
-    if family == "ddpg" and "sac" in (learner, suited) and not world.observation_spec.image:
-        return layer | learning.for_success_flag(world)
+    is_for_sac = suited == "sac" or (learner == "sac" and not measures.area)
+    if family == "ddpg" and is_for_sac and not world.observation_spec.image:
+        return layer | learning.for_success_flag(measures)
+    if LEARNERS[suited].family != "trpo":
+        layer["learner"] = "trpo"
     return layer | (learning.for_on_policy(measures) if has_goals else {})
 
 
@@ -87,9 +86,9 @@ def _for_curricula(measures: Measures) -> dict[str, Any]:
     body = measures.body if world.sizes.goal else None
     if world.capabilities.defaults is not None:
         layer["archive.cell_size"] = learning.rounded(world.goal_radius)
-    elif body == "slides" and not _suits_hindsight(measures):
+    elif body == "slides" and not measures.suits_hindsight:
         return layer
-    if _suits_hindsight(measures):
+    if measures.suits_hindsight:
         return layer | curricula.for_walks(world) | curricula.for_hindsight_goals(world)
     return (
         layer | curricula.for_walks(world) | (curricula.for_gaits(world) if body == "walks" else {})

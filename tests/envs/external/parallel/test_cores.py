@@ -174,7 +174,7 @@ def test_a_worker_does_not_repeat_a_run_that_an_import_starts(costly, monkeypatc
 
 @pytest.mark.parametrize(("learner", "count"), [("trpo", 64), ("ddpg", 16)])
 def test_trpos_large_batches_are_spread_over_more_simulations(learner, count):
-    settings = load_settings(None, {"env": "PointMaze_Medium-v3", "learner": learner})
+    settings = load_settings(None, {"env": "AntMaze_UMaze-v5", "learner": learner})
     assert settings.run.simulations == count
 
 
