@@ -84,11 +84,13 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the names to run")
     parser.add_argument("--generator", choices=["default", "search", "uniform"], default="default")
     parser.add_argument("--seeds", nargs="+", type=int, default=[1])
+    parser.add_argument("--steps", type=int, help="a budget other than the group's")
     parser.add_argument("--out", type=Path, default=Path("runs/manipulation"))
     arguments = parser.parse_args()
     for folder in arguments.out, (saved := RESULTS / "manipulation"):
         folder.mkdir(parents=True, exist_ok=True)
-    for name, steps in budgets(arguments.group).items():
+    for name, budget in budgets(arguments.group).items():
+        steps = arguments.steps or budget
         for seed in arguments.seeds if any(part in name for part in arguments.only) else ():
             label = f"{name.rpartition('/')[2]}-{arguments.generator}-{steps}-{seed}"
             path, folder = saved / f"{label}.json", arguments.out / label

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 ALL = slice(None)
 GOAL_KEYS = ("observation", "achieved_goal", "desired_goal")
+FEW_TASKS = 8
+"""In an env with many goals, a reverse curriculum grows from each of its first this many."""
 
 Bounds = tuple[ArrayLike, ArrayLike]
 """The least and the greatest corner of a box."""
@@ -211,6 +213,8 @@ class Capabilities:
     one_goal: bool = False
     one_start: bool = False
     """All its tasks share that part."""
+    few_tasks: bool = False
+    """Among obstacles it has several starts and goals, and its first few tasks stand for all."""
     draws_starts: bool = False
     """It draws a start of its own for each goal that a generator chooses."""
     either_part: bool = False

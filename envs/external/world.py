@@ -8,13 +8,13 @@ from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import cdist, pdist
 
 from goal_curriculum.core.arrays import Bools, Floats, is_inside
 from goal_curriculum.core.errors import require
 from goal_curriculum.core.files.scene import Scene
 from goal_curriculum.core.observation_spec import ObservationSpec
-from goal_curriculum.core.protocols import Capabilities, Obstacles, Restoring
+from goal_curriculum.core.protocols import FEW_TASKS, Capabilities, Obstacles, Restoring
 from goal_curriculum.core.rules import GoalRules
 from goal_curriculum.core.tasks import Part, Tasks
 from goal_curriculum.core.wrappers.layout import bounds_of
@@ -52,6 +52,12 @@ def _restoring_of(recipe: Recipe | None) -> Restoring:
 def open_env(threads: int = 1, **values: Any) -> "EnvWorld":
     settings = EnvSettings(**values)
     return EnvWorld(source_of(settings), settings.test_episodes, threads)
+
+
+def are_few_tasks(places: Floats, goals: Floats) -> bool:
+    """Whether every task lies within a tenth of the scene's width of one of the first few."""
+    tasks, width = np.hstack([places, goals]), np.ptp(np.vstack([places, goals]), axis=0).max()
+    return bool(cdist(tasks, tasks[:FEW_TASKS], "chebyshev").min(axis=1).max() <= width / 10)
 
 
 class EnvWorld(BaseWorld):
@@ -112,7 +118,7 @@ class EnvWorld(BaseWorld):
             self._survey_goals()
         else:
             self._surveyed, self._root, self.varies = self._draw(self._seeds[:1])[0], 0, "starts"
-            self.has_one_start, self.has_one_goal = False, True
+            self.has_one_start, self.has_one_goal, self._has_few_tasks = False, True, False
             empty: Floats = np.empty((2, 0))
             self._places = self._limits = self._box = empty
         self._name_columns()
@@ -121,6 +127,8 @@ class EnvWorld(BaseWorld):
         self._surveyed, places = self._draw(self._seeds)
         goals, near = self._surveyed.goals, 1.9 * self.goal_radius
         self.has_one_start, self.has_one_goal = (pdist(p).max() <= near for p in (places, goals))
+        is_open = self.source.task_version > 1 and not (self.has_one_start or self.has_one_goal)
+        self._has_few_tasks = bool(is_open and self.obstacles and are_few_tasks(places, goals))
         # The most central goal stands for all.
         self._root = int(np.linalg.norm(goals - goals.mean(axis=0), axis=1).argmin())
         self.varies = "starts" if self.has_one_goal else "goals"
@@ -179,6 +187,7 @@ class EnvWorld(BaseWorld):
             restoring=_restoring_of(source.recipe),
             one_goal=self.has_one_goal,
             one_start=self.has_one_start,
+            few_tasks=self._has_few_tasks,
             either_part=True,
             preferred_part=None if source.chooses == "auto" else source.chooses,
             continues_at_goal=bool(self.own("continues_at_goal")),

@@ -7,7 +7,7 @@ import numpy as np
 from goal_curriculum.core.errors import InputError, require
 from goal_curriculum.core.files.imports import import_named, names_code
 from goal_curriculum.core.generator import Seed, StateGenerator
-from goal_curriculum.core.protocols import World
+from goal_curriculum.core.protocols import FEW_TASKS, World
 from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.tasks import Part
 from goal_curriculum.envs import make_world
@@ -21,8 +21,6 @@ from goal_curriculum.generators.composite.several import SeveralGenerators
 from goal_curriculum.generators.simple import UniformGenerator
 
 BOTH_PARTS: tuple[Part, ...] = ("starts", "goals")
-REVERSE_GOALS = 8
-"""In an env with many goals, a reverse curriculum grows from each of this many."""
 
 
 def world_for(settings: Settings, opened: World | None = None, needs_states: bool = False) -> World:
@@ -57,7 +55,7 @@ def env_generator(
     entry, capabilities = GENERATORS[name], world.capabilities
     is_reverse = "solved_state" in entry.requires[world.varies]
     if is_reverse and not capabilities.one_goal:
-        *seeds, outer_seed = seed.spawn(REVERSE_GOALS + 1)
+        *seeds, outer_seed = seed.spawn(FEW_TASKS + 1)
         members = [
             entry.build(sandbox.on(world.with_goal_number(number)), settings.generator, each)
             for number, each in enumerate(seeds)

@@ -53,6 +53,9 @@ def chosen_part(world: World, generator: str) -> Part:
         return usual
     if part := GENERATORS[generator].only or capabilities.preferred_part:
         return part
+    is_reverse = "solved_state" in GENERATORS[generator].requires["starts"]
+    if capabilities.few_tasks and is_reverse and not lacks(world, generator, "starts"):
+        return "starts"
     other: Part = "goals" if usual == "starts" else "starts"
     return other if lacks(world, generator, usual) and not lacks(world, generator, other) else usual
 

@@ -1,10 +1,13 @@
 """One rule gives every environment its defaults, and the presets add little."""
 
+import numpy as np
 import pytest
 
 from goal_curriculum import make_world
+from goal_curriculum.envs.external.world import are_few_tasks
+from goal_curriculum.experiments.building.compatibility import chosen_part
 from goal_curriculum.experiments.settings.defaults.measures import Measures
-from goal_curriculum.experiments.settings.resolution import load_settings
+from goal_curriculum.experiments.settings.resolution import load_settings, read_settings
 from goal_curriculum.experiments.settings.sources import PRESETS, read_table
 
 TUNED = [name for name, path in PRESETS.items() if "base" not in read_table(path)]
@@ -59,3 +62,24 @@ def test_the_ants_test_begins_with_the_published_starts_and_an_older_run_keeps_t
     )
     assert load_settings("reverse-ant-maze").task.task_version == 1
     assert (len(new), len(old)) == (45, 12) and (new.starts[:12] == old.starts).all()
+
+
+def test_tasks_are_few_if_the_first_eight_stand_for_all():
+    rng = np.random.default_rng(0)
+    five = rng.uniform(0, 50, (2, 5, 2))[:, np.arange(64) % 5] + rng.uniform(-1, 1, (2, 64, 2))
+    assert are_few_tasks(*five)
+    assert not are_few_tasks(*rng.uniform(0, 50, (2, 64, 2)))
+
+
+@pytest.mark.slow
+def test_a_maze_with_a_few_tasks_is_learned_backwards_from_their_goals():
+    pytest.importorskip("ogbench")
+    flags = {"env": "ogbench/pointmaze-medium-v0", "threads": 1}
+    settings, world = read_settings(None, flags).open()
+    assert (settings.run.generator, chosen_part(world, "frontier")) == ("frontier", "starts")
+    assert load_settings(None, {"env": "PointMaze_UMaze-v3"}).run.generator == "hgg"
+
+
+def test_no_episode_of_a_gait_is_ended_for_its_place():
+    assert load_settings("ant-maze").generator.patience == 0
+    assert load_settings("point-maze").generator.patience == 100

@@ -63,13 +63,14 @@ def default_generator(measures: Measures) -> str:
 
 
 def suited_generator(measures: Measures, walker: str = "frontier") -> str:
-    """Walks need cheap steps, and one place to spread from: the goal's, or else the start's."""
+    """Walks need cheap steps, and few places to spread from: the goals', or else the start's."""
     world, can = measures.world, measures.world.capabilities
     if not can.has("goal_vector"):
         return "search" if can_search(world) else "uniform"
     if can.preferred_part == "starts":
         return "uniform" if lacks(world, walker, "starts") else walker
-    if can.one_goal and not can.preferred_part and not lacks(world, walker, "starts"):
+    has_few_goals = can.one_goal or can.few_tasks
+    if has_few_goals and not can.preferred_part and not lacks(world, walker, "starts"):
         return walker
     if can.one_start and not measures.suits_hindsight and not lacks(world, walker, "goals"):
         return walker
