@@ -64,7 +64,7 @@ GENERATORS = [
 HINDSIGHT = [
     Case("hgg-fetch-push", "hgg", 3, "--steps 80000 --evaluate-every 100"),
     *(
-        Case(task, generator, seeds, mark=mark)
+        Case(task, generator, seeds, "--learner ddpg", mark)
         for task, seeds, mark in [
             ("fetch-push", 3, 0.9),
             ("fetch-pick", 3, 0.8),

@@ -44,14 +44,28 @@ def cell(name: str, column: str, **case: str) -> str:
     return row[column]
 
 
-def best_in_maze(generator: str, maze: int, untuned: bool = False) -> str:
-    """The best of the settings that were tried in that large maze, or else the preset's."""
-    rows = [
-        row
-        for row in read_table("large-mazes")
-        if row["Generator"] == generator and f"--maze-seed {maze}" in row["Settings"]
+def presets() -> list[Row]:
+    groups = defaultdict(list)
+    saved = (json.loads(path.read_text()) for path in tables.RESULTS.glob("presets/*.json"))
+    for run in sorted(saved, key=lambda run: (run["case"], run["flags"], run["seed"])):
+        groups[f"{run['case']} {run['flags']}".strip(), run["method"]].append(run)
+    return [
+        {
+            "Run": case,
+            "Method": method,
+            "Steps": compact(max(run["steps"] for run in runs)),
+            "Seeds": listed(run["seed"] for run in runs),
+            "Success": listed((run["success"] for run in runs), ".2f"),
+            "Median minutes": f"{statistics.median(run['minutes'] for run in runs):.1f}",
+            "Peak MB": str(max(run["megabytes"] for run in runs)),
+        }
+        for (case, method), runs in groups.items()
     ]
-    return rows[0]["Success"] if untuned else max(row["Success"] for row in rows)
+
+
+def chosen(rows: list[Row], column: str, *names: str) -> list[Row]:
+    """Those whose `column` begins with one of the words."""
+    return [row for row in rows if row[column].split()[0] in names]
 
 
 def manipulation_runs() -> dict[tuple[str, str, int], list[dict[str, Any]]]:
@@ -70,7 +84,7 @@ def suite_of(env: str) -> str:
     return f"Meta-World, {'tuned on' if is_tuned else 'held out'}"
 
 
-def manipulation() -> list[Row]:
+def manipulation(in_meta_world: bool) -> list[Row]:
     return [
         {
             "Env": env,
@@ -84,6 +98,7 @@ def manipulation() -> list[Row]:
             "Minutes": listed((run["minutes"] for run in runs), ".1f"),
         }
         for (env, method, budget), runs in manipulation_runs().items()
+        if (suite_of(env) != env) == in_meta_world
     ]
 
 
@@ -149,7 +164,7 @@ def pages() -> dict[Path, str]:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    helpers = table, cell, best_in_maze, manipulation, meta_world, hopper
+    helpers = table, cell, chosen, presets, manipulation, meta_world, hopper
     templates.globals |= {each.__name__: each for each in helpers} | {"tuned_on": DEVELOPMENT}
     headline, readme = templates.get_template("headline.md.jinja").render(), ROOT / "README.md"
     return {

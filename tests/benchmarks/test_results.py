@@ -81,3 +81,16 @@ def test_a_finished_sweep_gives_a_row_for_each_method(script, cli):
     ]
     saved = (json.loads(path.read_text()) for path in sorted(runs.glob("*0.01*/result.json")))
     assert rows[0]["Success"] == ", ".join(f"{each['success']:.2f}" for each in saved)
+
+
+def test_a_presets_seeds_share_a_row_in_their_order(script, tables):
+    (folder := tables.RESULTS / "presets").mkdir()
+    for flags, seed, success in [("", 10, 0.5), ("", 2, 1.0), ("--steps 9", 2, 0.25)]:
+        run = {"case": "point-nd", "flags": flags, "seed": seed, "success": success, "steps": 9}
+        run |= {"method": "frontier, trpo", "minutes": seed, "megabytes": 300 + seed}
+        (folder / f"{len(flags)}-{seed}.json").write_text(json.dumps(run))
+    names = "Run", "Success", "Median minutes", "Peak MB"
+    assert [tuple(map(row.get, names)) for row in script("results_page").presets()] == [
+        ("point-nd", "1.00, 0.50", "6.0", "310"),
+        ("point-nd --steps 9", "0.25", "2.0", "302"),
+    ]
