@@ -31,7 +31,8 @@ OTHERS = {
     "open": {"AdroitHandRelocate-v1": 10**7, "ogbench/antmaze-large-v0": 2 * 10**7},
 }
 UNTIL, STRICTLY_UNTIL = 0.97, 0.99
-"""A test can fall short of the validation, so envs that must each reach 0.95 get the second."""
+"""A test can fall short of the validation, so Adroit gets the second. MiniGrid's falls short even
+of that, and runs to the end."""
 HELD_EPISODES = 20
 
 
@@ -59,7 +60,7 @@ def success_at_the_end(name: str, run: gc.Run) -> float:
 
 def measure(name: str, steps: int, seed: int, generator: str, folder: Path) -> dict:
     shutil.rmtree(folder, ignore_errors=True)  # A run that was stopped begins again: it is timed.
-    until = STRICTLY_UNTIL if "DoorKey" in name or name in OTHERS["adroit"] else UNTIL
+    until = STRICTLY_UNTIL if name in OTHERS["adroit"] else 0 if "MiniGrid" in name else UNTIL
     chosen: dict[str, Any] = {"steps": steps, "seed": seed, "until": until, "threads": 1}
     if generator != "default":
         chosen |= {"generator": generator, "learner": "sac"}

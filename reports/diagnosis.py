@@ -29,6 +29,7 @@ SOLVED = 0.95
 """From this success on, a run needs no more steps."""
 LEAST_SHARE = 0.1
 """A cause is named if it explains half of the failures, and this share of all test tasks."""
+WITHOUT_CURRICULUM = "uniform", "fixed", "list"
 LEAST_RISE = 0.05
 DIVERGED_SHARE = 0.01
 SEARCH_SHARE = 0.8
@@ -275,7 +276,7 @@ def never_moves(run: RunData) -> Finding | None:
     subject = run.scene.subject or ("the body" if run.scene.test_spacing else "the object")
     most = run.final.details["episodes"]["moved"][unmoved].max(initial=STILL_DISTANCE)
     evidence = f"In {count} episodes it stays within {most:.2g} of where it began."
-    if run.settings["generator"] in ("uniform", "fixed", "list"):
+    if run.settings["generator"] in WITHOUT_CURRICULUM:
         advice = (
             "Random actions rarely move it. Let a search find the first successes.",
             run.commands.repeat(generator="search"),
@@ -350,4 +351,9 @@ def rarely_succeeds(run: RunData) -> Finding | None:
         f"With {solved:,} successes in {episodes:,.0f} episodes, it has little to learn from."
     )
     advice = f"Watch a failure to check that the task can be solved. Then {advice.lower()}"
+    if run.settings["generator"] in WITHOUT_CURRICULUM:
+        advice, command = (
+            "Let a search find the first successes.",
+            run.commands.repeat(generator="search"),
+        )
     return Finding("Training hardly ever succeeds", evidence, advice, command)

@@ -26,7 +26,7 @@ class RewardSettings(Section):
     only_feasible: bool = True
     """A goal that the environment calls infeasible, such as one inside a wall, is never reached."""
     terminate_at_goal: bool = True
-    """End the episode when the goal is reached."""
+    """End the episode when the goal is reached, unless it must be held."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

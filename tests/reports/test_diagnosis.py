@@ -66,6 +66,8 @@ def test_an_env_without_a_goal_gets_the_fault_that_it_has(cli, maker, options, t
     listed = failing_tasks(run.final, run.scene)
     assert listed["Task"] == (1 + np.flatnonzero(~run.final.test_success)).tolist()
     assert {text.endswith(ending) for text in listed["Ending"]} == ({True} if ending else set())
+    if title == "Training hardly ever succeeds":
+        assert "--generator search" in findings()[0].command
     assert_only(cli, result, title)
 
 

@@ -132,7 +132,8 @@ def _machine_layer(world: World, tuned: Table, asked: Table) -> Layer:
 
 
 def _learner_layer(name: str, tuned_for: str, tuned: Table) -> Layer:
-    """Its family's defaults, if the environment was tuned for the other family, and its own."""
+    """Its family's defaults, if the environment was tuned for the other family, and its own,
+    but for what the environment has for this very learner."""
     learner = LEARNERS[name]
     is_tuned = LEARNERS[tuned_for].family == learner.family
     of_family = {
@@ -140,7 +141,9 @@ def _learner_layer(name: str, tuned_for: str, tuned: Table) -> Layer:
         for key, value in ({} if is_tuned else FAMILY_DEFAULTS[learner.family]).items()
         if not (key in tuned and key.startswith(f"{learner.family}."))
     }
-    return Layer(f"learner {name}", of_family | dict(learner.defaults))
+    for_it = {key for key in tuned if key.startswith(f"{name}.")}
+    own = {key: value for key, value in learner.defaults.items() if key not in for_it}
+    return Layer(f"learner {name}", of_family | own)
 
 
 def read_request(

@@ -83,3 +83,8 @@ def test_a_maze_with_a_few_tasks_is_learned_backwards_from_their_goals():
 def test_no_episode_of_a_gait_is_ended_for_its_place():
     assert load_settings("ant-maze").generator.patience == 0
     assert load_settings("point-maze").generator.patience == 100
+
+
+def test_sac_updates_more_often_where_steps_are_costly():
+    costly, cheap = load_settings("fetch-push"), load_settings("point-nd", {"learner": "sac"})
+    assert (costly.learner.updates_per_step, cheap.learner.updates_per_step) == (1, 0.25)
