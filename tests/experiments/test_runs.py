@@ -386,6 +386,7 @@ def test_evaluate_and_load_policy_agree_with_the_run(succeed, trained_run):
 
 def test_evaluate_agrees_with_a_run_whose_test_varies_an_input_that_training_did_not(succeed):
     flags = "--task", "point-maze-goals", "--generator", "fixed", "--output-gain", 1
+    flags += "--compass-scale", 0.6
     succeed(*SMALL, *flags, "--steps", 2000, "--out", "run")
     lengths = json.loads(succeed("evaluate", "run", "--json").out)["lengths"]
     assert lengths == RunFolder("run").read_frame(3).test_lengths.tolist()
