@@ -119,7 +119,8 @@ def test_a_run_folder_imports_nothing_until_the_user_repeats_its_name(cli, examp
     "words",
     [
         ["PointMaze_UMaze-v3", "--reset-options", '{"goal_cell": [1, 1]}'],
-        ["FetchPush-v4", "--warmup-steps", 400],
+        ["FetchPush-v4"],
+        ["FetchPush-v4", "--generator", "hgg", "--learner", "ddpg", "--warmup-steps", 400],
         ["Reacher-v5", "--goal-coordinates", "0,1"],
     ],
 )

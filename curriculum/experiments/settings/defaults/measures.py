@@ -38,7 +38,8 @@ class Measures:
         tasks = self.world.sample_tasks(TASKS, rng)[np.arange(TASKS).repeat(TRIES)]
         moves = self._moves(tasks, FIRST_STEPS, FIRST_STEPS, rng).reshape(TASKS, TRIES, -1)
         is_unmoved = np.ptp(moves, axis=1).max(axis=1) < 1e-4 * self.world.goal_radius
-        return bool(is_unmoved.mean() >= 0.5)
+        # On a grid, walls often block all of a few random moves.
+        return bool(is_unmoved.mean() >= (0.75 if self.world.observation_spec.choices else 0.5))
 
     @cached_property
     def body(self) -> Literal["slides", "walks", "reaches"]:
