@@ -346,14 +346,13 @@ def rarely_succeeds(run: RunData) -> Finding | None:
     solved = round(sum(row["episodes"] * row["training_success"] for row in rows))
     if not episodes or max(solved / episodes, run.rows[-1]["success"]) > LEAST_RISE:
         return None
-    advice, command = run.more_steps()
     evidence = (
         f"With {solved:,} successes in {episodes:,.0f} episodes, it has little to learn from."
     )
-    advice = f"Watch a failure to check that the task can be solved. Then {advice.lower()}"
     if run.settings["generator"] in WITHOUT_CURRICULUM:
-        advice, command = (
-            "Let a search find the first successes.",
-            run.commands.repeat(generator="search"),
-        )
+        advice = "Let a search find the first successes."
+        command = run.commands.repeat(generator="search")
+    else:
+        text, command = run.more_steps()
+        advice = f"Watch a failure to check that the task can be solved. Then {text.lower()}"
     return Finding("Training hardly ever succeeds", evidence, advice, command)

@@ -136,14 +136,19 @@ def _learner_layer(name: str, tuned_for: str, tuned: Table) -> Layer:
     but for what the environment has for this very learner."""
     learner = LEARNERS[name]
     is_tuned = LEARNERS[tuned_for].family == learner.family
-    of_family = {
+    of_family = _not_tuned(
+        {} if is_tuned else FAMILY_DEFAULTS[learner.family], learner.family, tuned
+    )
+    return Layer(f"learner {name}", of_family | _not_tuned(learner.defaults, name, tuned))
+
+
+def _not_tuned(defaults: Mapping[str, Any], section: str, tuned: Table) -> Table:
+    """Without the keys of that section which the environment has set."""
+    return {
         key: value
-        for key, value in ({} if is_tuned else FAMILY_DEFAULTS[learner.family]).items()
-        if not (key in tuned and key.startswith(f"{learner.family}."))
+        for key, value in defaults.items()
+        if not (key in tuned and key.startswith(f"{section}."))
     }
-    for_it = {key for key in tuned if key.startswith(f"{name}.")}
-    own = {key: value for key, value in learner.defaults.items() if key not in for_it}
-    return Layer(f"learner {name}", of_family | own)
 
 
 def read_request(

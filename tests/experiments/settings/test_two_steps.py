@@ -47,6 +47,11 @@ def test_what_needs_no_environment_is_refused_before_one_is_opened(no_opening, f
         read_settings(None, flags).open()
 
 
+def test_a_published_presets_idle_setting_is_refused_before_its_environment_is_opened(no_opening):
+    with pytest.raises(InputError, match="it needs --recurrence lstm"):
+        read_settings("reverse-point-maze", {"lstm_units": 8}).open()
+
+
 def test_the_second_step_judges_what_depends_on_the_environment(no_opening):
     draft = read_settings("point-maze", {"patience": 9})
     world = make_world("point-maze")
