@@ -114,7 +114,10 @@ class HindsightReplay(Stateful):
             probabilities = weights if weights.any() else self._remaining[: len(self)] > 0
             self._cumulative = probabilities.astype(np.float64)
             np.cumsum(self._cumulative, out=self._cumulative)
-        return np.searchsorted(self._cumulative, self._cumulative[-1] * rng.random(count), "right")
+        marks, rows = self._cumulative[-1] * rng.random(count), np.empty(count, dtype=np.int64)
+        order = marks.argsort()  # In order, the searches stay in the cache.
+        rows[order] = np.searchsorted(self._cumulative, marks[order], "right")
+        return rows
 
     def draw_evenly(self, count: int, rng: np.random.Generator) -> Ints:
         rows = rng.integers(len(self), size=count)

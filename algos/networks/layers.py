@@ -1,8 +1,9 @@
 """Multi-layer perceptrons and convolutions, and the scaling of their inputs."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, partial
 from itertools import pairwise
 from typing import Any, Self
@@ -33,6 +34,32 @@ def helper_thread() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(
         1, initializer=torch.set_num_threads, initargs=(torch.get_num_threads(),)
     )
+
+
+@contextmanager
+def _allowing_bfloat16() -> Iterator[None]:
+    matmul: Any = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    usual, matmul.fp32_precision = matmul.fp32_precision, "bf16"
+    try:
+        yield
+    finally:
+        matmul.fp32_precision = usual
+
+
+@cache
+def _keeps_float32() -> bool:
+    numbers = torch.full((64, 64), 1 + 2**-12)  # bfloat16 would round them to 1.
+    with _allowing_bfloat16():
+        return torch.equal(numbers @ torch.eye(64), numbers)
+
+
+def faster_products() -> AbstractContextManager[None]:
+    """Within it, oneDNN multiplies matrices where that loses no precision.
+
+    Allowing bfloat16 is torch's only switch from MKL to oneDNN. On recent AMD processors oneDNN
+    then stays in float32, and is nearly twice as fast. Where it would round, MKL is kept.
+    """
+    return _allowing_bfloat16() if _keeps_float32() else nullcontext()
 
 
 def in_float64(values: Tensor) -> Tensor:

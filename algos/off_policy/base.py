@@ -2,7 +2,9 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,7 +14,7 @@ from goal_curriculum.algos.buffers.hindsight import Hindsight, priority_for
 from goal_curriculum.algos.buffers.replay import HindsightReplay
 from goal_curriculum.algos.buffers.settings import HindsightSettings
 from goal_curriculum.algos.buffers.step_ring import MAX_BYTES
-from goal_curriculum.algos.networks.layers import copy_buffers, mlp, polyak_update
+from goal_curriculum.algos.networks.layers import copy_buffers, helper_thread, mlp, polyak_update
 from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.off_policy.settings import ReplaySettings
 from goal_curriculum.algos.optimisers import Gradients, Optimiser
@@ -25,6 +27,16 @@ from goal_curriculum.core.state import Stateful, saved
 
 CRITIC_HEAD_START = 4000
 """Gradient steps that a new critic takes before a trained actor follows it."""
+
+
+class Minibatches(NamedTuple):
+    """The rows of several minibatches, one after another."""
+
+    features: Tensor
+    actions: Tensor
+    targets: Tensor
+    for_actor: tuple[Tensor, ...]
+    """The further columns that the actor's loss needs."""
 
 
 class ActorCritic(nn.Module):
@@ -62,7 +74,7 @@ class ReplayLearner(Stateful, ABC):
     def __init__(
         self, policy: PolicyNetwork, settings: ReplaySettings, setup: TrainingSetup
     ) -> None:
-        world, rules, simulations, seed = setup
+        world, rules, simulations, seed, self._has_second_core = setup
         pixels = world.observation_spec.pixels
         rows = settings.buffer_steps + simulations * world.horizon
         size = rows * (4 * (world.sizes.inputs + world.sizes.action) - pixels)
@@ -99,8 +111,15 @@ class ReplayLearner(Stateful, ABC):
         self._rows_at_once = 256 if pixels else 16_384
 
     @abstractmethod
-    def _gradient_steps(self, count: int) -> list[Tensor]:
-        """Each on a new minibatch. Returns rows of the `diagnostics`."""
+    def _replayed(self, minibatches: int) -> Minibatches:
+        """The target networks stand still meanwhile, so all the targets are computed at once."""
+
+    @abstractmethod
+    def _critic_loss(self, latents: Tensor, actions: Tensor, targets: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def _actor_gradient(self, latents: Tensor, *columns: Tensor) -> tuple[Gradients, list[Tensor]]:
+        """With the `diagnostics` that follow the critic's loss."""
 
     def _relabelling(self, settings: HindsightSettings, setup: TrainingSetup) -> Hindsight:
         """What draws the buffer's rows and their goals."""
@@ -132,23 +151,35 @@ class ReplayLearner(Stateful, ABC):
             until_move = settings.target_every - self._updates % settings.target_every
             most = max(1, self._rows_at_once // settings.minibatch)
             count = min(int(self._pending_updates), until_move, most)
-            figures += self._gradient_steps(count)
+            figures += self._gradient_steps(self._replayed(count))
             self._pending_updates -= count
             if count == until_move:
                 polyak_update(self.target, self.online, 1 - settings.polyak)
         means = torch.stack(figures).mean(dim=0).tolist() if figures else []
         return dict(zip(self.diagnostics, means, strict=False))
 
-    @property
-    def _actor_is_due(self) -> bool:
-        return self._updates % self.settings.actor_every == 0
-
-    def _apply_gradients(self, of_actor: Gradients, of_critic: Gradients) -> None:
-        """The actor's are empty unless it is due."""
-        if self._actor_waits or not of_actor:
-            of_actor = [None] * len(self._actor_weights)
-        self.optimiser.apply([*of_actor, *of_critic], self.pace)
-        self._updates, self._actor_waits = self._updates + 1, max(self._actor_waits - 1, 0)
+    def _gradient_steps(self, rows: Minibatches) -> list[Tensor]:
+        """One on each minibatch. Returns rows of the `diagnostics`."""
+        settings, figures = self.settings, []
+        columns = rows.features, rows.actions, rows.targets, *rows.for_actor
+        parts = zip(*(column.split(settings.minibatch) for column in columns), strict=True)
+        for features, actions, targets, *for_actor in parts:
+            latents = self.online.encoder(features)
+            actor: Callable[[], tuple[Gradients, list[Tensor]]] | None = None
+            if self._updates % settings.actor_every == 0:
+                actor = partial(self._actor_gradient, latents.detach(), *for_actor)
+            if actor and self._has_second_core:  # Both gradients are at the present weights.
+                actor = helper_thread().submit(actor).result
+            loss = self._critic_loss(latents, actions, targets)
+            of_critic = torch.autograd.grad(loss, self._critic_weights)
+            of_actor: Gradients = [None] * len(self._actor_weights)
+            if actor:
+                gradients, shown = actor()
+                of_actor = of_actor if self._actor_waits else gradients
+                figures.append(torch.stack([loss.detach(), *shown]))
+            self.optimiser.apply([*of_actor, *of_critic], self.pace)
+            self._updates, self._actor_waits = self._updates + 1, max(self._actor_waits - 1, 0)
+        return figures
 
     def adopt_policy(self) -> None:
         """Keep it from climbing an untrained critic."""

@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 
 from goal_curriculum.algos.buffers.replay import Replayed
-from goal_curriculum.algos.networks.layers import helper_thread
 from goal_curriculum.algos.networks.policy import PolicyNetwork
-from goal_curriculum.algos.off_policy.base import ReplayLearner
+from goal_curriculum.algos.off_policy.base import Minibatches, ReplayLearner
 from goal_curriculum.algos.off_policy.counterfactual import counterfactual_replay, machine_of
 from goal_curriculum.algos.off_policy.exploration import BehaviourPolicy
 from goal_curriculum.algos.off_policy.settings import DdpgSettings, DeterministicSettings
@@ -97,63 +96,37 @@ class DeterministicLearner(ReplayLearner):
     def _features(self, inputs: Floats, rows: Replayed) -> Tensor:
         return self.policy.features(inputs)
 
-    def _gradient_steps(self, count: int) -> list[Tensor]:
-        policy, settings, figures = self.policy, self.settings, []
-        rows, is_demonstration = self.sample(count * settings.minibatch)
+    def _replayed(self, minibatches: int) -> Minibatches:
+        tensor, settings = self.policy.tensor, self.settings
+        rows, is_demonstration = self.sample(minibatches * settings.minibatch)
         noise = self.rng.normal(0, settings.target_noise, rows.actions.shape)
-        imitation = self._imitation_weight() * is_demonstration
-        returns = rows.returns / unit_of(self.reward_scale)
-        columns = (
-            self._features(rows.inputs, rows),
-            *map(policy.tensor, (rows.mean_actions, imitation)),
-            self._features(rows.next_inputs, rows),
-            *map(policy.tensor, (rows.actions, returns, rows.discounts, noise)),
+        later = self.target.encoder(self._features(rows.next_inputs, rows))
+        next_actions = self.target.actor(later)
+        if settings.target_noise:
+            smoothed = next_actions + tensor(noise).clamp(-SMOOTHING_CLIP, SMOOTHING_CLIP)
+            next_actions = smoothed.clamp(-1, 1)
+        targets = q_targets(
+            tensor(rows.returns / unit_of(self.reward_scale)),
+            tensor(rows.discounts),
+            self.target.values(later, next_actions),
+            self._bounds,
         )
-        for part in zip(*(column.split(settings.minibatch) for column in columns), strict=True):
-            # Both gradients are taken at the present weights, so a second core can take one.
-            for_actor = None
-            latents = self.online.encoder(part[0])
-            if self._actor_is_due:
-                for_actor = helper_thread().submit(
-                    self._actor_gradient, latents.detach(), *part[1:3]
-                )
-            loss = self._critic_loss(latents, self.target.encoder(part[3]), *part[4:])
-            of_critic = torch.autograd.grad(loss, self._critic_weights)
-            of_actor: Gradients = ()
-            if for_actor:
-                of_actor, *shown = for_actor.result()
-                figures.append(torch.stack([loss.detach(), *shown]))
-            self._apply_gradients(of_actor, of_critic)
-        return figures
+        imitated = tensor(rows.mean_actions), tensor(self._imitation_weight() * is_demonstration)
+        features = self._features(rows.inputs, rows)
+        return Minibatches(features, tensor(rows.actions), targets, imitated)
 
-    def _critic_loss(
-        self,
-        features: Tensor,
-        next_features: Tensor,
-        actions: Tensor,
-        returns: Tensor,
-        discounts: Tensor,
-        noise: Tensor,
-    ) -> Tensor:
-        next_actions = self.target.actor(next_features)
-        if self.settings.target_noise:
-            noise = noise.clamp(-SMOOTHING_CLIP, SMOOTHING_CLIP)
-            next_actions = (next_actions + noise).clamp(-1, 1)
-        next_values = self.target.values(next_features, next_actions)
-        targets = q_targets(returns, discounts, next_values, self._bounds)
-        return (self.online.values(features, actions) - targets[:, None]).square().mean()
+    def _critic_loss(self, latents: Tensor, actions: Tensor, targets: Tensor) -> Tensor:
+        return (self.online.values(latents, actions) - targets[:, None]).square().mean()
 
-    def _actor_gradient(
-        self, features: Tensor, demonstrated: Tensor, imitation: Tensor
-    ) -> tuple[Gradients, Tensor, Tensor]:
-        unsquashed = self.policy.unsquashed(features)
+    def _actor_gradient(self, latents: Tensor, *columns: Tensor) -> tuple[Gradients, list[Tensor]]:
+        unsquashed = self.policy.unsquashed(latents)
         actions = unsquashed.tanh()
-        values = self.online.first_output(features, actions)
+        values = self.online.first_output(latents, actions)
         loss = actor_loss(values, unsquashed, self.settings.action_penalty)
         if self._imitation_weight():
-            loss = loss + imitation_loss(actions, demonstrated, imitation)
+            loss = loss + imitation_loss(actions, *columns)
         gradients = torch.autograd.grad(loss, self._actor_weights)
-        return gradients, values.detach().mean(), actions.detach().abs().mean()
+        return gradients, [values.detach().mean(), actions.detach().abs().mean()]
 
     def adopt_policy(self) -> None:
         """Act with it from the first step."""

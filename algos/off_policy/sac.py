@@ -19,7 +19,7 @@ from goal_curriculum.algos.buffers.replay import Replayed
 from goal_curriculum.algos.buffers.successes import SuccessReplay
 from goal_curriculum.algos.networks.distributions import Categorical
 from goal_curriculum.algos.networks.policy import PolicyNetwork
-from goal_curriculum.algos.off_policy.base import ActorCritic, ReplayLearner
+from goal_curriculum.algos.off_policy.base import ActorCritic, Minibatches, ReplayLearner
 from goal_curriculum.algos.off_policy.exploration import SamplingPolicy
 from goal_curriculum.algos.off_policy.settings import SacSettings
 from goal_curriculum.algos.optimisers import Gradients
@@ -68,7 +68,7 @@ class Sac(ReplayLearner):
 
     def __init__(self, policy: PolicyNetwork, settings: SacSettings, setup: TrainingSetup) -> None:
         super().__init__(policy, settings, setup)
-        world, rules, simulations, _ = setup
+        world, rules, simulations, *_ = setup
         self.explorer = SamplingPolicy(policy, settings.noise_correlation).actor(simulations)
         self._hindsight = self._relabelling(settings, setup)
         self.successes = SuccessReplay(world, rules, SUCCESS_ROWS, simulations, self.discount)
@@ -161,9 +161,9 @@ class Sac(ReplayLearner):
         values = self._state_values(self.online, self.policy.features(inputs))
         return unit_of(self.reward_scale) * values.cpu().numpy()
 
-    def _gradient_steps(self, count: int) -> list[Tensor]:
-        policy, settings, figures = self.policy, self.settings, []
-        rows, followed = self._sample(count)
+    def _replayed(self, minibatches: int) -> Minibatches:
+        policy, settings = self.policy, self.settings
+        rows, followed = self._sample(minibatches)
         later = self._state_values(self.target, policy.features(rows.next_inputs))
         returns = policy.tensor(rows.returns / unit_of(self.reward_scale))
         targets = returns + policy.tensor(rows.discounts) * later
@@ -175,15 +175,11 @@ class Sac(ReplayLearner):
         actions = policy.tensor(rows.actions)
         if policy.choices:  # A search's actions are scores, of which the env took the greatest.
             actions = Categorical(actions, policy.choices).mode()
-        columns = policy.features(rows.inputs), actions, targets, outcomes, noise
-        for part in zip(*(column.split(settings.minibatch) for column in columns), strict=True):
-            latents = self.online.encoder(part[0])
-            loss = self._critic_loss(latents, *part[1:3])
-            of_actor: Gradients = ()
-            if self._actor_is_due:
-                of_actor, *shown = self._actor_gradient(latents.detach(), part[1], *part[3:])
-                figures.append(torch.stack([loss.detach(), *shown]))
-            self._apply_gradients(of_actor, torch.autograd.grad(loss, self._critic_weights))
+        features = policy.features(rows.inputs)
+        return Minibatches(features, actions, targets, (actions, outcomes, noise))
+
+    def _gradient_steps(self, rows: Minibatches) -> list[Tensor]:
+        figures, count = super()._gradient_steps(rows), len(rows.targets) // self.settings.minibatch
         if figures:
             gap = torch.stack(figures)[:, 2].mean().item() - self._target_entropy
             self._log_temperature -= TEMPERATURE_RATE * count * float(np.clip(gap, -1, 1))
@@ -196,10 +192,8 @@ class Sac(ReplayLearner):
             return binary_cross_entropy_with_logits(outputs, targets.clamp(0, 1))
         return (outputs - targets).square().mean()
 
-    def _actor_gradient(
-        self, latents: Tensor, played: Tensor, outcomes: Tensor, noise: Tensor
-    ) -> tuple[Gradients, Tensor, Tensor, Tensor]:
-        policy = self.policy
+    def _actor_gradient(self, latents: Tensor, *columns: Tensor) -> tuple[Gradients, list[Tensor]]:
+        policy, (played, outcomes, noise) = self.policy, columns
         if policy.choices:
             choice = Categorical(policy.mean(latents), policy.choices)
             with torch.no_grad():
@@ -218,4 +212,4 @@ class Sac(ReplayLearner):
         loss = loss - (logsigmoid(outputs) if self._is_bounded else outputs).mean()
         gradients = torch.autograd.grad(loss, self._actor_weights)
         value = self._low + self._span * shares.mean()
-        return gradients, value, entropy.detach(), value.new_tensor(temperature)
+        return gradients, [value, entropy.detach(), value.new_tensor(temperature)]

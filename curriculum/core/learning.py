@@ -105,6 +105,7 @@ class TrainingSetup(NamedTuple):
     """Of the training episodes."""
     simulations: int
     seed: np.random.SeedSequence
+    has_second_core: bool = True
 
 
 class MachineModel(Protocol):

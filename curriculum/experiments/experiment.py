@@ -11,7 +11,7 @@ from typing import cast
 import numpy as np
 
 from goal_curriculum.algos.imitation.gail import Gail
-from goal_curriculum.algos.networks.layers import keep_torch_on_one_thread
+from goal_curriculum.algos.networks.layers import faster_products, keep_torch_on_one_thread
 from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.schedules import averaging_share, scheduled_share
 from goal_curriculum.core.errors import TrainingError, require
@@ -23,6 +23,7 @@ from goal_curriculum.core.state import Stateful
 from goal_curriculum.core.tasks import Episodes
 from goal_curriculum.experiments.building.assembly import build_generator, world_for
 from goal_curriculum.experiments.building.compatibility import require_fit
+from goal_curriculum.experiments.building.cores import usable_cores
 from goal_curriculum.experiments.building.learners import LEARNERS
 from goal_curriculum.experiments.building.policies import (
     added_reward_for,
@@ -60,8 +61,9 @@ class Experiment(Stateful):
         """What is tested and saved."""
         self.added_reward = added_reward_for(settings, world, self.trained, added)
         rules = replace(rules_for(world, settings.reward), has_added_reward=bool(run.added_reward))
+        cores = run.threads or usable_cores()
         self.learner = entry.build(
-            self.trained, settings.learner, learner, world, rules, run.simulations
+            self.trained, settings.learner, learner, world, rules, run.simulations, cores
         )
         self.diagnostics = self.learner.diagnostics + Gail.diagnostics * bool(run.added_reward)
         discount = self.learner.discount
@@ -112,7 +114,7 @@ class Experiment(Stateful):
             )
         if run.workers:  # They tell of an episode only at its end.
             self.sandbox.charge_restores(episodes.starts)
-        with self._timed("learner"):
+        with self._timed("learner"), faster_products():
             diagnostics = self._learn_from(batch)
         self._training_steps += batch.rewards.size
         self._diverged += int(batch.diverged.sum())

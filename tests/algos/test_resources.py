@@ -50,3 +50,18 @@ def test_a_device_needs_no_float64():
     policy = PolicyNetwork(Sizes(2, 2, 2), PolicySettings(), np.random.default_rng(0)).to("meta")
     assert {each.dtype for each in policy.state_dict().values() if each.is_meta} == {torch.float32}
     assert policy.features(np.zeros((3, 6))).is_meta
+
+
+@pytest.mark.parametrize("learner", ["ddpg", "sac"])
+def test_a_second_core_does_not_change_what_replay_learns(learner):
+    flags = {"maze": "u", "generator": "uniform", "learner": learner, "her": "future"}
+    flags |= {"simulations": 2, "batch_steps": 100} | (
+        {"warmup_steps": 100} if learner == "ddpg" else {}
+    )
+    weights = []
+    for threads in 1, 2:
+        experiment = Experiment(load_settings("point-maze", flags | {"threads": threads}))
+        while not experiment.iterate()[1]:
+            assert experiment.has_budget()
+        weights.append(torch.cat([each.flatten() for each in experiment.trained.parameters()]))
+    assert torch.equal(*weights)

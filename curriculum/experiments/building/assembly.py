@@ -53,7 +53,7 @@ def env_generator(
     if names_code(name):
         return imported_generator(name, sandbox, seed), BOTH_PARTS
     entry, capabilities = GENERATORS[name], world.capabilities
-    is_reverse = "solved_state" in entry.requires[world.varies]
+    is_reverse = entry.is_reverse(world.varies)
     if is_reverse and not capabilities.one_goal:
         *seeds, outer_seed = seed.spawn(FEW_TASKS + 1)
         members = [

@@ -22,9 +22,13 @@ MAX_VALUES = 10_000
 MAX_BATCH_BYTES = 8 * 2**30
 
 
-def choosing(part: Part) -> list[str]:
-    """The generators that can choose that part."""
-    return [name for name, entry in GENERATORS.items() if part in entry.requires]
+def choosing(part: Part, in_pair: bool = False) -> list[str]:
+    """The generators that can choose that part; `in_pair`, while another chooses the other."""
+    return [
+        name
+        for name, entry in GENERATORS.items()
+        if part in entry.requires and not (in_pair and entry.chooses_both)
+    ]
 
 
 def lacks(world: World, generator: str, part: Part) -> str:
@@ -53,7 +57,7 @@ def chosen_part(world: World, generator: str) -> Part:
         return usual
     if part := GENERATORS[generator].only or capabilities.preferred_part:
         return part
-    is_reverse = "solved_state" in GENERATORS[generator].requires["starts"]
+    is_reverse = GENERATORS[generator].is_reverse("starts")
     if capabilities.few_tasks and is_reverse and not lacks(world, generator, "starts"):
         return "starts"
     other: Part = "goals" if usual == "starts" else "starts"
@@ -80,8 +84,8 @@ def _roles(settings: "Settings", world: World) -> list[tuple[str, Part]]:
     has_both = has_goals and world.varying("starts") is not None
     alone = f"for {run.task} choose --generator from {', '.join(choosing(world.varies))}"
     together = (
-        f"pair --generator {'|'.join(choosing('starts'))} "
-        f"with --goal-generator {'|'.join(choosing('goals'))}"
+        f"pair --generator {'|'.join(choosing('starts', in_pair=True))} "
+        f"with --goal-generator {'|'.join(choosing('goals', in_pair=True))}"
     )
     if not run.goal_generator:
         require(

@@ -58,9 +58,10 @@ class LearnerEntry(NamedTuple):
         world: World,
         rules: GoalRules,
         simulations: int,
+        cores: int = 2,
     ) -> Learner:
         kind = pkgutil.resolve_name(f"goal_curriculum.algos.{self.path}")
-        return kind(policy, settings, TrainingSetup(world, rules, simulations, seed))
+        return kind(policy, settings, TrainingSetup(world, rules, simulations, seed, cores > 1))
 
 
 class AddedRewardEntry(NamedTuple):

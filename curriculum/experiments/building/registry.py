@@ -42,6 +42,10 @@ class Entry(NamedTuple):
         """It picks whole tasks from those of the environment, and makes up neither part."""
         return self.draws_tasks and self.only is None
 
+    def is_reverse(self, part: Part) -> bool:
+        """Whether it grows that part of its tasks from a solved state."""
+        return "solved_state" in self.requires[part]
+
 
 GENERATORS = {
     "frontier": Entry(

@@ -53,6 +53,8 @@ COMPARISON = "comparison.html"
 
 
 def run(arguments: Namespace) -> int:
+    from goal_curriculum.experiments.building.assembly import world_for
+    from goal_curriculum.experiments.building.compatibility import require_fit
     from goal_curriculum.experiments.cli.flags import draft_of_run, flags_of_run, with_origins
 
     flags, draft = flags_of_run(arguments), draft_of_run(arguments)
@@ -62,7 +64,9 @@ def run(arguments: Namespace) -> int:
         "--env ID or --mjcf FILE",
     )
     if arguments.dry_run:
-        print(with_origins(draft.checked()))
+        settings, world = draft.open()
+        require_fit(settings, world_for(settings, world))
+        print(with_origins(settings))
         return 0
     return _conclude(train(draft, arguments.out, address=arguments.address).folder)
 

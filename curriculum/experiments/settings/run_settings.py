@@ -45,7 +45,8 @@ class RunSettings(Section):
     steps than the training between two; on your own env, small tests with a share of the steps."""
     threads: int = bounded(0, 0, 256)
     """Cores for the simulations: threads for built-in physics, and processes for your own env. 0
-    is all usable ones, up to 8. They do not change the result."""
+    is all usable ones, up to 8. A learner that replays uses a second one too. They do not change
+    the result."""
     workers: int = 0
     """Ray actors that share the simulations, here or on the cluster at --address. With 0 they run
     in this process."""

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from goal_curriculum import make_world
 from goal_curriculum.algos.networks.encoder import PixelEncoder
+from goal_curriculum.algos.networks.layers import faster_products
 from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.networks.qmdp import corrected_beliefs, planned_values, predicted_beliefs
 from goal_curriculum.algos.networks.recurrence import Lstm
@@ -148,3 +149,13 @@ def test_a_graph_of_the_policy_acts_as_it_does_at_any_batch_size(name, graph_of)
             actions, after = graph(torch.tensor(inputs), *carried)
             np.testing.assert_allclose(actions, actor.act(inputs), atol=1e-5)
             carried = [after] * len(memory)
+
+
+@pytest.mark.parametrize("shape", [(16, 8, 4), (256, 128, 128), (4096, 256, 256)])
+def test_faster_products_keep_float32_and_leave_torch_as_it_was(shape):
+    rng, usual = np.random.default_rng(0), torch.backends.mkldnn.matmul.fp32_precision
+    left, right = rng.normal(size=shape[:2]), rng.normal(size=shape[1:])
+    with faster_products():
+        product = torch.tensor(left).float() @ torch.tensor(right).float()
+    np.testing.assert_allclose(product, left @ right, atol=2e-4)  # bfloat16 errs by over 0.01.
+    assert torch.backends.mkldnn.matmul.fp32_precision == usual

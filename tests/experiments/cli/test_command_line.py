@@ -157,6 +157,9 @@ def test_a_dry_run_measures_a_users_env_and_refuses_what_a_run_would(cli):
     refused = cli("run", "point-maze", "--lstm-units", 8, "--dry-run")
     assert (refused.status, refused.out) == (2, "")
     assert "it needs --recurrence lstm" in refused.err
+    unfit = cli("run", "point-maze", "--generator", "goal-gan", "--dry-run")
+    assert (unfit.status, unfit.out) == (2, "")
+    assert "goal-gan" in unfit.err
 
 
 def test_an_oserror_in_a_users_code_shows_its_line(cli):
