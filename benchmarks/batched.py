@@ -139,7 +139,7 @@ def main():
     steps = int(given.steps or (6 * LENGTH * envs if is_cost else 700_000))
     seeds = given.seeds or ([0] if is_cost else [0, 1, 2])
     for env in given.env or (["warp", "starts"] if is_cost else ["starts", "goals"]):
-        for generator in given.generators or ["archive", "frontier" if is_cost else "uniform"]:
+        for generator in given.generators or ["archive", "frontier"] + ["uniform"] * (not is_cost):
             runs = [kept(given.out, env, generator, envs, steps, seed) for seed in seeds]
             success = listed((run["success"] for run in runs), ".2f")
             learned = {"Steps": compact(steps), "Seeds": listed(seeds), "Success": success}

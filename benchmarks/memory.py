@@ -9,7 +9,6 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 
-from plain import PLAIN_TRPO
 from tables import save_row
 from timing import timing
 
@@ -19,7 +18,7 @@ from goal_curriculum.experiments.settings.resolution import load_settings
 from goal_curriculum.experiments.settings.sources import Table
 from goal_curriculum.reports.summary import compact
 
-SHORT_RUN_STEPS = {"point-maze": 800_000, "ant-maze": 200_000}
+SHORT_RUN_STEPS = {"point-maze": 700_000, "ant-maze": 200_000}
 BUFFER_ROWS = 2_000_000
 FILLING = {
     "learner": "ddpg",
@@ -56,8 +55,7 @@ def cost_of(task: str, flags: Table) -> Cost:
 
 def growth() -> None:
     for task, steps in SHORT_RUN_STEPS.items():
-        flags = {"generator": "archive"} | (PLAIN_TRPO if task == "point-maze" else {})
-        short, long = (cost_of(task, flags | {"steps": n * steps}).megabytes for n in (1, 10))
+        short, long = (cost_of(task, {"steps": n * steps}).megabytes for n in (1, 10))
         peaks = {"Peak": f"{short:.0f} MB", "Peak at ten times the steps": f"{long:.0f} MB"}
         save_row("memory-growth", {"Preset": task, "Steps": compact(steps)}, peaks)
 

@@ -57,7 +57,8 @@ def faster_products() -> AbstractContextManager[None]:
     """Within it, oneDNN multiplies matrices where that loses no precision.
 
     Allowing bfloat16 is torch's only switch from MKL to oneDNN. On recent AMD processors oneDNN
-    then stays in float32, and is nearly twice as fast. Where it would round, MKL is kept.
+    then stays in float32, and is nearly twice as fast. Where it would round, MKL is kept. It is
+    for shapes that recur, as `WideLinear` is.
     """
     return _allowing_bfloat16() if _keeps_float32() else nullcontext()
 
@@ -96,13 +97,16 @@ def copy_buffers(target: nn.Module, source: nn.Module) -> None:
 
 class WideLinear(nn.Linear):
     """The same layer, multiplied by oneDNN. On AMD processors that is nearly twice as fast as
-    torch's default, MKL, once the matrices are large. It has no second derivative."""
+    torch's default, MKL, once the matrices are large. It has no second derivative.
 
-    LEAST_WIDTH, LEAST_ROWS = 256, 128
+    oneDNN keeps some megabytes for each shape that it meets, so only whole blocks of rows go to it.
+    """
+
+    LEAST_WIDTH, BLOCK_ROWS = 256, 128
 
     def forward(self, inputs: Tensor) -> Tensor:
         is_matrix = inputs.is_cpu and inputs.dim() == 2
-        if is_matrix and not is_tracing() and len(inputs) >= self.LEAST_ROWS:
+        if is_matrix and not is_tracing() and len(inputs) % self.BLOCK_ROWS == 0 < len(inputs):
             return super().forward(inputs.to_mkldnn()).to_dense()
         return super().forward(inputs)
 

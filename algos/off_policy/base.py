@@ -14,7 +14,13 @@ from goal_curriculum.algos.buffers.hindsight import Hindsight, priority_for
 from goal_curriculum.algos.buffers.replay import HindsightReplay
 from goal_curriculum.algos.buffers.settings import HindsightSettings
 from goal_curriculum.algos.buffers.step_ring import MAX_BYTES
-from goal_curriculum.algos.networks.layers import copy_buffers, helper_thread, mlp, polyak_update
+from goal_curriculum.algos.networks.layers import (
+    copy_buffers,
+    faster_products,
+    helper_thread,
+    mlp,
+    polyak_update,
+)
 from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.off_policy.settings import ReplaySettings
 from goal_curriculum.algos.optimisers import Gradients, Optimiser
@@ -151,7 +157,8 @@ class ReplayLearner(Stateful, ABC):
             until_move = settings.target_every - self._updates % settings.target_every
             most = max(1, self._rows_at_once // settings.minibatch)
             count = min(int(self._pending_updates), until_move, most)
-            figures += self._gradient_steps(self._replayed(count))
+            with faster_products():
+                figures += self._gradient_steps(self._replayed(count))
             self._pending_updates -= count
             if count == until_move:
                 polyak_update(self.target, self.online, 1 - settings.polyak)

@@ -11,7 +11,7 @@ from typing import cast
 import numpy as np
 
 from goal_curriculum.algos.imitation.gail import Gail
-from goal_curriculum.algos.networks.layers import faster_products, keep_torch_on_one_thread
+from goal_curriculum.algos.networks.layers import keep_torch_on_one_thread
 from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.schedules import averaging_share, scheduled_share
 from goal_curriculum.core.errors import TrainingError, require
@@ -114,7 +114,7 @@ class Experiment(Stateful):
             )
         if run.workers:  # They tell of an episode only at its end.
             self.sandbox.charge_restores(episodes.starts)
-        with self._timed("learner"), faster_products():
+        with self._timed("learner"):
             diagnostics = self._learn_from(batch)
         self._training_steps += batch.rewards.size
         self._diverged += int(batch.diverged.sum())

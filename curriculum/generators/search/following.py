@@ -5,9 +5,11 @@ approaches, and with the target as the object nears that. What still succeeds is
 did not hang on one layout's luck.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
-from goal_curriculum.core.arrays import Floats, Ints
+from goal_curriculum.core.arrays import Bools, Floats, Ints
 from goal_curriculum.generators.search.paths import Path
 from goal_curriculum.generators.search.steering import Steering, steered
 
@@ -37,6 +39,22 @@ def with_gaps(length: int, rng: np.random.Generator) -> Ints:
         first = max(int(rng.integers(-size, length - size)), 0)
         is_kept[first : first + size] = False
     return np.pad(np.flatnonzero(is_kept), (0, length - is_kept.sum()), mode="edge")
+
+
+def hurried(path: Path, moves: Bools, most: int) -> Path:
+    """The path with up to `most` steps in a row made into one. The actions that move the effector
+    are added up, for as long as the sum is an action. The others must keep their sign."""
+    firsts: list[int] = []
+    actions: list[Floats] = []
+    for row, action in enumerate(path.actions):
+        if firsts and row - firsts[-1] < most:
+            joint = np.where(moves, actions[-1] + action, action)
+            if np.where(moves, np.abs(joint) <= 1, actions[-1] * action >= 0).all():
+                actions[-1] = joint
+                continue
+        firsts.append(row)
+        actions.append(action)
+    return replace(path[np.array(firsts)], actions=np.array(actions))
 
 
 class Followers:

@@ -6,10 +6,20 @@ from goal_curriculum.core.arrays import Floats, Ints
 from goal_curriculum.core.protocols import World
 from goal_curriculum.core.rollouts.rollout import Controller
 from goal_curriculum.core.state import Stateful
-from goal_curriculum.generators.search.branches import BRANCHES, Branches, random_branches
-from goal_curriculum.generators.search.following import Followers
+from goal_curriculum.generators.search.branches import (
+    BRANCH_STEPS,
+    BRANCHES,
+    Branches,
+    random_branches,
+)
+from goal_curriculum.generators.search.following import Followers, hurried
 from goal_curriculum.generators.search.paths import Path
-from goal_curriculum.generators.search.steering import Steering
+from goal_curriculum.generators.search.steering import (
+    HURRIED_SETTLING,
+    SETTLING,
+    Steering,
+    influence_of,
+)
 from goal_curriculum.generators.search.tree import (
     BINS,
     Nodes,
@@ -30,6 +40,9 @@ FIRST_MISS, LATER_MISS, GRASP_MISS = 0.4, 0.2, 0.1
 effector goes to the object."""
 FITTED_NODES = range(100, 500)
 """Steering is fitted to a tree of this size."""
+SHORT_HORIZON, MOST_MERGED = 5 * BRANCH_STEPS, 4
+"""Under this time limit, a path at the usual pace leaves no steps to spare for a follower or a
+policy. Steering is then faster, and followers merge up to so many of a path's steps into one."""
 
 
 class Planner(Stateful):
@@ -46,7 +59,9 @@ class Planner(Stateful):
         columns = np.arange(sizes.inputs) - self._pixels
         self.of_object = columns[list(can.object_columns) or sizes.achieved]
         self._of_target = columns[list(can.target_columns) if can.object_columns else sizes.desired]
-        self.steering = Steering(columns[list(can.tip_columns)])
+        self._hurries = world.horizon < SHORT_HORIZON
+        settling = HURRIED_SETTLING if self._hurries else SETTLING
+        self.steering = Steering(columns[list(can.tip_columns)], settling)
         self.target: Floats = np.empty(0)
         """Empty while it is not known."""
         self._offset: Floats = np.zeros(len(self._of_target))
@@ -63,6 +78,9 @@ class Planner(Stateful):
             self._offset = self.target - seen[self._of_target]
 
     def followers(self, root: Floats, path: Path) -> Followers:
+        if self._hurries:
+            most = int(self._rng.integers(MOST_MERGED)) + 1
+            path = hurried(path, influence_of(self.steering.response) > 0.5, most)
         moved = root - path.coordinates[0]
         at_end = moved[self._of_target] if len(self._of_target) else np.zeros(1)
         ends = moved[self.of_object], at_end

@@ -14,8 +14,9 @@ LEAST_EXPLAINED = 0.4
 """The share of a place's motion that the actions must explain, for it to be the effector."""
 FURTHEST = 1.5
 """Of the object's distance from its target: what lies further from it is no place in its scene."""
-SETTLING = 1.5
-"""A gap is closed within this many segments. Any faster, and an effector that lags overshoots."""
+SETTLING, HURRIED_SETTLING = 1.5, 0.6
+"""A gap is closed within this many segments. Any faster, and an effector that lags overshoots,
+which is worth the risk only where time is short."""
 SAME_PLACE = 0.1
 """Of the object's distance from its target: what stays nearer to a place is a copy of it."""
 
@@ -55,17 +56,20 @@ def linear_response(causes: Floats, effects: Floats) -> tuple[Floats, Floats]:
     return weights, 1 - (unexplained + 1e-12) / (effects.var(axis=0) + 1e-12)
 
 
+def influence_of(response: Floats) -> Floats:
+    """Of each action on the effector: from 0, to 1 for half of the strongest one's or more."""
+    lengths = np.linalg.norm(response, axis=1)
+    return np.minimum(2 * lengths / lengths.max(), 1)
+
+
 def steered(response: Floats, gaps: Floats, actions: Floats, noise: Floats) -> Floats:
     """a = u / max(1, |u|∞) + (1 − w (1 − noise)) · actions,    u = gaps · response⁺
 
-    w is each action's influence on the effector, from 0 to 1. One that has none, such as a
-    gripper's, thus stays as it is in `actions`.
+    w is each action's influence. One that has none, such as a gripper's, stays as in `actions`.
     """
     wanted = gaps @ np.linalg.pinv(response, rcond=0.1)
     wanted /= np.maximum(np.abs(wanted).max(axis=1, keepdims=True), 1)
-    influence = np.linalg.norm(response, axis=1)
-    influence = np.minimum(2 * influence / influence.max(), 1)
-    return (wanted + (1 - influence * (1 - noise)) * actions).clip(-1, 1)
+    return (wanted + (1 - influence_of(response) * (1 - noise)) * actions).clip(-1, 1)
 
 
 class Steering(Stateful):
@@ -74,12 +78,12 @@ class Steering(Stateful):
 
     state_fields = "effector response landmarks rotations"
 
-    def __init__(self, tips: Ints) -> None:
-        self._tips = tips.reshape(-1, 3)
+    def __init__(self, tips: Ints, settling: float = SETTLING) -> None:
+        self._tips, self._settling = tips.reshape(-1, 3), settling
         self.effector: Ints = np.empty(0, dtype=np.int64)
         """The columns of the place that actions move directly."""
         self.response: Floats = np.empty((0, 0))
-        """[action, coordinate]: how far an action moves it, if held for `SETTLING` segments."""
+        """[action, coordinate]: how far an action moves it, if held for `settling` segments."""
         self.landmarks: Ints = np.empty((0, 0), dtype=np.int64)
         """The columns of further places, such as a second object's."""
         self.rotations: Ints = np.empty(0, dtype=np.int64)
@@ -101,7 +105,7 @@ class Steering(Stateful):
         if len(causes) > 3 * causes.shape[1] and explained[best].mean() > LEAST_EXPLAINED:
             at_once, later = np.split(weights[:, best], 2)
             response = max(at_once, at_once + later, key=lambda each: float(np.linalg.norm(each)))
-            self.effector, self.response = best, SETTLING * response
+            self.effector, self.response = best, self._settling * response
         known = np.stack(np.broadcast_arrays(seen[:, of_object], seen[:, best], target), axis=1)
         gaps = np.linalg.norm(seen[:, places, None].swapaxes(2, 3) - known[:, None], axis=3)
         self.landmarks = places[gaps.mean(axis=0).min(axis=1) > SAME_PLACE * scale]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from goal_curriculum import make_world
 from goal_curriculum.algos.networks.encoder import PixelEncoder
-from goal_curriculum.algos.networks.layers import faster_products
+from goal_curriculum.algos.networks.layers import HAS_ONEDNN, WideLinear, faster_products
 from goal_curriculum.algos.networks.policy import PolicyNetwork
 from goal_curriculum.algos.networks.qmdp import corrected_beliefs, planned_values, predicted_beliefs
 from goal_curriculum.algos.networks.recurrence import Lstm
@@ -159,3 +159,13 @@ def test_faster_products_keep_float32_and_leave_torch_as_it_was(shape):
         product = torch.tensor(left).float() @ torch.tensor(right).float()
     np.testing.assert_allclose(product, left @ right, atol=2e-4)  # bfloat16 errs by over 0.01.
     assert torch.backends.mkldnn.matmul.fp32_precision == usual
+
+
+@pytest.mark.skipif(not HAS_ONEDNN, reason="torch has no oneDNN here")
+def test_a_wide_layer_gives_onednn_few_shapes_since_it_keeps_each(monkeypatch):
+    layer, seen, convert = WideLinear(256, 256), [], torch.Tensor.to_mkldnn
+    monkeypatch.setattr(torch.Tensor, "to_mkldnn", lambda x: seen.append(len(x)) or convert(x))
+    for rows in 0, 1, 128, 129, 256, 1000:
+        inputs = torch.ones(rows, 256)
+        torch.testing.assert_close(layer(inputs), inputs @ layer.weight.T + layer.bias)
+    assert seen == [128, 256]

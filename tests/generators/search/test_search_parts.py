@@ -3,7 +3,7 @@ import pytest
 
 from goal_curriculum.generators.parts.sampling import next_valid_rows
 from goal_curriculum.generators.search.branches import KEPT, random_branches
-from goal_curriculum.generators.search.following import shifts, with_gaps
+from goal_curriculum.generators.search.following import hurried, shifts, with_gaps
 from goal_curriculum.generators.search.paths import Path
 from goal_curriculum.generators.search.practice import Front
 from goal_curriculum.generators.search.shortcuts import detours, kept_rows
@@ -122,3 +122,14 @@ def test_a_front_settles_where_the_policy_begins_to_fail_and_then_stalls(rng):
     assert 65 < front.row < 90
     assert front.stalled > 30
     assert front.steps_to_go[0] == 100  # Along the path to row 80, and then by the policy.
+
+
+def test_hurrying_adds_up_moves_while_they_fit_and_keeps_a_change_of_grip_apart():
+    moves = [0.4, 0.4, 0.4, 0.1, 0.1, 0.1, 0.1, 0.1]
+    grips = [1.0, 0.5, 0.5, -1.0, -1.0, -1.0, -0.5, -0.2]
+    rows = np.arange(8.0)[:, None]
+    path, is_move = Path(rows, rows, np.column_stack([moves, grips]), rows), np.array([True, False])
+    short = hurried(path, is_move, 3)
+    assert short.states[:, 0].tolist() == [0, 2, 3, 6]
+    np.testing.assert_allclose(short.actions, [[0.8, 0.5], [0.4, 0.5], [0.3, -1], [0.2, -0.2]])
+    np.testing.assert_array_equal(hurried(path, is_move, 1).actions, path.actions)

@@ -111,7 +111,9 @@ def for_gaits(world: World) -> dict[str, Any]:
 
 
 def for_hindsight_goals(world: World) -> dict[str, Any]:
-    """Where steps are costly, HGG's cycles are short and its goals lead the policy."""
+    """Where steps are costly, HGG's cycles are short and its goals lead the policy. A search finds
+    its paths early, and then leaves the steps to a learner that has hindsight."""
+    layer = {"search.paths": 8, "search.search_ratio": 0.2, "hgg.pool_size": 200}
     if world.sizes.action > MOST_ARM_ACTIONS:
-        return {"hgg.cycle_tasks": 20, "hgg.pool_size": 200, "hgg.lead": 2.0}
-    return {"hgg.cycle_tasks": 10, "hgg.pool_size": 200, "hgg.lead": 4.0, "hgg.noise_scale": 1.5}
+        return layer | {"hgg.cycle_tasks": 20, "hgg.lead": 2.0}
+    return layer | {"hgg.cycle_tasks": 10, "hgg.lead": 4.0, "hgg.noise_scale": 1.5}

@@ -171,7 +171,7 @@ def for_success_flag(measures: Measures) -> dict[str, Any]:
             "sac.success_share": 0.5,
         }
     if measures.suits_hindsight:
-        layer["sac.updates_per_step"] = 1.0
+        layer |= {"sac.updates_per_step": 1.0, "sac.self_imitation": 2.0}
     if world.rules.charges_steps and world.sizes.goal:
         layer["sac.priority"] = "motion"
     return layer
