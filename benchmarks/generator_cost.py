@@ -69,6 +69,8 @@ def shares_of_time(name: str, count: int, seconds: float) -> tuple[float, float]
     flags: dict[str, Any] = {"generator": name, "steps": 10**9}
     if name == "archive":
         flags["cell_size"] = 0.01
+    if name in OF_HINDSIGHT:
+        flags["learner"] = "ddpg"
     if name in ("hgg", "hssgg"):
         flags["pool_size"] = count // 51
     task = "fetch-push" if name in OF_HINDSIGHT else "point-maze" + "-goals" * (name in OF_GOALS)

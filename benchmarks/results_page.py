@@ -57,7 +57,7 @@ def presets() -> list[Row]:
             "Seeds": listed(run["seed"] for run in runs),
             "Success": listed((run["success"] for run in runs), ".2f"),
             "Median minutes": f"{statistics.median(run['minutes'] for run in runs):.1f}",
-            "Peak MB": str(max(run["megabytes"] for run in runs)),
+            "Peak MB": str(max(run.get("megabytes", 0) for run in runs) or ""),
         }
         for (case, method), runs in groups.items()
     ]

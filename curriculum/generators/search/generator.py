@@ -38,6 +38,7 @@ GUIDE_AFTER = 5_000
 """Steps of practice, after which the policy and its critic lead some branches."""
 WALK_EVERY = 5_000
 """Steps of practice between two walks from a solved state, if there is one."""
+MOST_REDRAWS = 20
 BEFORE_FRONT = 10
 SPARE_STEPS = 15
 STAYING_EVERY = 4
@@ -205,7 +206,18 @@ class SearchGenerator(FreshGenerator):
             self._origin = [stalled[0], row]
             self._explorer.begin(front.path.task(row), row)
         else:
-            self._explorer.begin(self.resets.latest_failure())
+            self._explorer.begin(self._unsolved_reset())
+
+    def _unsolved_reset(self) -> Tasks:
+        """A reset that is at its goal already would give the shortest path, and teach nothing."""
+        for _ in range(MOST_REDRAWS):
+            task = self.resets.latest_failure()
+            if not self._world.sizes.goal:
+                break
+            _, achieved = self.sandbox.observe(task.starts, task.goals)
+            if not self._world.rules.judge(achieved, task.goals).reached.any():
+                break
+        return task
 
     def _add(self, path: Path, steps: Transitions | None) -> None:
         self.practice.add(path)

@@ -187,3 +187,12 @@ def test_a_held_goal_gets_its_time_and_ends_an_episode_on_a_path():
     running = Running(np.arange(len(cases)), steps, np.zeros((len(cases), 1)), at_goal, reached)
     assert generator.review(running).tolist() == [False] * 5 + [True]  # They may just have come.
     assert generator.review(running).tolist() == list(cases.values())
+
+
+def test_no_search_begins_at_a_reset_that_is_solved_already(monkeypatch):
+    world = gc.make_world("point-maze")
+    generator, far = SearchGenerator(gc.Sandbox(world), seed=0), world.nominal_task()
+    resets = iter([world.solved_task(), world.solved_task(), far])
+    monkeypatch.setattr(generator.resets, "latest_failure", lambda: next(resets))
+    generator._begin_search()
+    np.testing.assert_array_equal(generator._explorer.root.starts, far.starts)
