@@ -113,6 +113,6 @@ def cli():
 def trained_run(cli, tmp_path_factory):
     """A short run on the U that has solved some starts. Tests must not change it."""
     folder = tmp_path_factory.mktemp("runs") / "trained"
-    result = cli("run", "--maze", "u", "--steps", 150_000, "--batch-steps", 4096, "--out", folder)
+    result = cli("run", "--maze", "u", "--steps", 100_000, "--batch-steps", 4096, "--out", folder)
     assert result.status == 0, result.err
     return folder
