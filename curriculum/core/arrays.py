@@ -61,3 +61,8 @@ def cell_numbers(cells: Ints) -> Ints:
     # Sorting one number per cell is many times faster than sorting rows.
     keys = cells @ np.cumprod(np.full(cells.shape[1], 1_000_003))
     return np.unique(keys, return_inverse=True)[1]
+
+
+def runs_of(size: int, width: int) -> Ints:
+    """[run, column]: every `size` columns in a row."""
+    return np.arange(width - size + 1)[:, None] + np.arange(size)

@@ -4,7 +4,7 @@ import numpy as np
 
 from goal_curriculum.core.arrays import Floats, Ints
 from goal_curriculum.core.rollouts.rollout import Controller
-from goal_curriculum.generators.search.steering import steered
+from goal_curriculum.generators.search.steering import Steering, steered
 
 BRANCHES = 16
 SEGMENT = 5
@@ -34,19 +34,22 @@ class Branches:
     """A `Controller`. Every branch has random `actions`, which are only the noise of one that is
     led or steered. They are overwritten with what was done."""
 
-    def __init__(self, actions: Floats, rng: np.random.Generator) -> None:
+    def __init__(
+        self, actions: Floats, steering: Steering, pixels: int, rng: np.random.Generator
+    ) -> None:
+        self._steering, self._pixels = steering, pixels
         self.actions, self._noise = actions, 10 ** rng.uniform(-1, 0, (len(actions), 1))
         self._policy: Controller | None = None
         self._led = 0
-        self._aims: dict[int, tuple[Ints, Floats, Floats]] = {}
+        self._aims: dict[int, tuple[Ints, Floats]] = {}
 
     def lead(self, count: int, policy: Controller) -> None:
         """The first `count` follow the policy."""
         self._led, self._policy = count, policy
 
-    def steer(self, branch: int, columns: Ints, aim: Floats, response: Floats) -> None:
-        """That branch tries to bring these `columns` of the inputs to `aim`."""
-        self._aims[branch] = columns, aim, response
+    def steer(self, branch: int, columns: Ints, aim: Floats) -> None:
+        """That branch tries to bring these `columns` of the coordinates to `aim`."""
+        self._aims[branch] = columns, aim
 
     def __call__(self, time: int, rows: Ints, inputs: Floats) -> Floats:
         actions, noise = self.actions[rows, time], self._noise[rows]
@@ -54,8 +57,10 @@ class Branches:
             led = (self._policy(time, rows, inputs) + noise * actions).clip(-1, 1)
             actions = np.where(rows[:, None] < self._led, led, actions)
         if some := [index for index, row in enumerate(rows.tolist()) if row in self._aims]:
-            columns, aims, responses = zip(*(self._aims[row] for row in rows[some]), strict=True)
-            gaps = np.array(aims) - np.take_along_axis(inputs[some], np.array(columns), axis=1)
-            actions[some] = steered(responses[0], gaps, actions[some], noise[some] / 2)
+            columns, aims = map(
+                np.array, zip(*(self._aims[row] for row in rows[some]), strict=True)
+            )
+            gaps = self._steering.gaps(inputs[some, self._pixels :], columns, aims)
+            actions[some] = steered(self._steering.response, gaps, actions[some], noise[some] / 2)
         self.actions[rows, time] = actions
         return actions

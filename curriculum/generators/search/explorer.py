@@ -29,7 +29,7 @@ class Explorer(Stateful):
     def __init__(self, sandbox: Sandbox[World], rng: np.random.Generator) -> None:
         self._sandbox, self._world = sandbox, sandbox.space
         self._pixels = self._world.observation_spec.pixels
-        self.planner, self.nodes = Planner(self._world, rng), Nodes(*np.empty((7, 0)))
+        self.planner, self.nodes = Planner(sandbox, rng), Nodes(*np.empty((7, 0)))
         self.goal: Floats = np.empty(0)
         self.steps = 0
         """Of the present search."""

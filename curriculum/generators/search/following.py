@@ -79,10 +79,12 @@ class Followers:
         rng: np.random.Generator,
     ) -> None:
         self._path, self._response, length = path, steering.response, len(path)
-        self._columns = pixels + np.array([steering.effector, of_object])
-        places = path.coordinates[:, of_object]
-        self._ways = path.coordinates[:, self._columns - pixels] + shifts(places, *moved)[:, None]
-        self._stride = np.linalg.norm(self._response, 2)
+        self._steering, self._pixels = steering, pixels
+        self._columns = np.array([steering.effector, of_object])
+        seen, places = steering.base.with_effector(path.coordinates), path.coordinates[:, of_object]
+        self._ways = seen[:, self._columns] + shifts(places, *moved)[:, None]
+        # Wheels take an effector much further than its arm, whose finer moves a grasp depends on.
+        self._stride = np.linalg.norm(self._response, -2 if steering.base else 2)
         self._is_moved = np.linalg.norm(places - places[0], axis=1) > self._stride
         self._rows = np.array([with_gaps(length, rng) for _ in range(FOLLOWERS)])
         self._offsets = rng.normal(0, OFFSET * self._stride, (FOLLOWERS, len(of_object)))
@@ -96,7 +98,8 @@ class Followers:
         wanted = self._rows[rows, at]
         is_gap = (at == 0) | (wanted > self._rows[rows, at - 1] + 1)
         tracked = (self._tracks_object[rows] & self._is_moved[wanted]).astype(int)
-        gaps = self._ways[wanted, tracked] - np.take_along_axis(inputs, self._columns[tracked], 1)
+        aims = self._ways[wanted, tracked]
+        gaps = self._steering.gaps(inputs[:, self._pixels :], self._columns[tracked], aims)
         gaps += self._offsets[rows]
         is_far = np.linalg.norm(gaps, axis=1) > self._stride * CAUGHT_UP
         waits = is_gap & is_far & (self._waited[rows] < MOST_WAIT)

@@ -32,6 +32,8 @@ BLIND_PATIENCE, GUIDED_PATIENCE, MOST_PATIENCE, PATIENCE_GROWTH = 20_000, 7_000,
 One that is steered or led by the policy either succeeds soon, or has settled on a poor grasp."""
 FOLLOWING_STEPS, FOLLOWED_PATHS = 1500, 4
 """A search from a reset spends its first steps on following the shortest paths."""
+DRIVING_FACTOR = 3
+"""A mobile base follows for so many times as long, since its paths are."""
 SHORTCUT_PATIENCE = 2
 """A new path is practised once so many rounds in a row have hardly shortened it."""
 GUIDE_AFTER = 5_000
@@ -123,10 +125,10 @@ class SearchGenerator(FreshGenerator):
 
     @property
     def _follows(self) -> bool:
-        is_fresh = self._explorer.steps < FOLLOWING_STEPS and not self._origin
-        return (
-            is_fresh and bool(self.practice.kept) and self._explorer.planner.steering.has_effector
-        )
+        steering = self._explorer.planner.steering
+        steps = FOLLOWING_STEPS * (DRIVING_FACTOR if steering.base else 1)
+        is_fresh = self._explorer.steps < steps and not self._origin
+        return is_fresh and bool(self.practice.kept) and steering.has_effector
 
     def is_preparing(self) -> bool:
         is_wanted = bool(self._has_room or self.practice.stalled() or self._origin)
@@ -165,12 +167,14 @@ class SearchGenerator(FreshGenerator):
             actions = explorer.follow(shortest[self.rng.integers(len(shortest))])
         else:
             actions = explorer.grow(is_guided)
-        has_effector = explorer.planner.steering.has_effector
-        patience = GUIDED_PATIENCE if is_guided or has_effector else BLIND_PATIENCE
+        steering = explorer.planner.steering
+        has_far_to_go = steering.base and not self._found
+        is_quick = (is_guided or steering.has_effector) and not has_far_to_go
+        patience = GUIDED_PATIENCE if is_quick else BLIND_PATIENCE
         patience = min(int(patience * PATIENCE_GROWTH ** min(self._given_up, 20)), MOST_PATIENCE)
         # Actions that do not succeed again owed it to randomness that no state holds.
         found = None if actions is None else replayed(self.sandbox, explorer.root, actions)
-        if found and not has_effector:  # Steered and followed paths are direct already.
+        if found and not steering.has_effector:  # Steered and followed paths are direct already.
             self._rough, self._vain_rounds = found[0], 0
         elif actions is not None or explorer.steps > patience:
             self._end_search(found)

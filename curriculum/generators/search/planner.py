@@ -5,6 +5,7 @@ import numpy as np
 from goal_curriculum.core.arrays import Floats, Ints
 from goal_curriculum.core.protocols import World
 from goal_curriculum.core.rollouts.rollout import Controller
+from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.state import Stateful
 from goal_curriculum.generators.search.branches import (
     BRANCH_STEPS,
@@ -13,6 +14,7 @@ from goal_curriculum.generators.search.branches import (
     random_branches,
 )
 from goal_curriculum.generators.search.following import Followers, hurried
+from goal_curriculum.generators.search.mobile_base import MobileBase
 from goal_curriculum.generators.search.paths import Path
 from goal_curriculum.generators.search.steering import (
     HURRIED_SETTLING,
@@ -52,7 +54,8 @@ class Planner(Stateful):
 
     state_fields = "target steering _offset _miss"
 
-    def __init__(self, world: World, rng: np.random.Generator) -> None:
+    def __init__(self, sandbox: Sandbox[World], rng: np.random.Generator) -> None:
+        world = sandbox.space
         sizes, can, self._rng = world.sizes, world.capabilities, rng
         self._pixels = world.observation_spec.pixels
         self._is_discrete = bool(world.observation_spec.choices)
@@ -61,11 +64,13 @@ class Planner(Stateful):
         self._of_target = columns[list(can.target_columns) if can.object_columns else sizes.desired]
         self._hurries = world.horizon < SHORT_HORIZON
         settling = HURRIED_SETTLING if self._hurries else SETTLING
-        self.steering = Steering(columns[list(can.tip_columns)], settling)
+        self.steering = Steering(
+            columns[list(can.tip_columns)], MobileBase(sandbox, self.of_object), settling
+        )
         self.target: Floats = np.empty(0)
         """Empty while it is not known."""
         self._offset: Floats = np.zeros(len(self._of_target))
-        self._miss = FIRST_MISS
+        self._miss, self._precision = FIRST_MISS, world.goal_radius / 2 if sizes.goal else np.inf
 
     def note_start(self, seen: Floats) -> None:
         if len(self._of_target):
@@ -103,7 +108,8 @@ class Planner(Stateful):
             else:
                 chosen.append(novelty.choose(rng))
             nodes.chosen[chosen[-1]] += 1
-        branches = Branches(random_branches(nodes.actions[chosen, -1], self._is_discrete, rng), rng)
+        actions = random_branches(nodes.actions[chosen, -1], self._is_discrete, rng)
+        branches = Branches(actions, steering, self._pixels, rng)
         if policy:
             branches.lead(LED, policy)
         for branch in range(LED if policy else 0, BRANCHES):
@@ -113,7 +119,7 @@ class Planner(Stateful):
                     columns, miss = steering.effector, GRASP_MISS
                     aim = nodes.coordinates[node, self.of_object]
                 near = self._near(aim, miss * extent)
-                branches.steer(branch, self._pixels + columns, near, steering.response)
+                branches.steer(branch, columns, near)
         return np.array(chosen), branches
 
     def _extent(self, nodes: Nodes, reaches: Floats | None) -> float:
@@ -136,7 +142,8 @@ class Planner(Stateful):
         """Along each axis, off by little or by up to about `most`. An object's reported place is
         seldom the part of it that has to arrive, and the way may lead round something."""
         is_far = self._rng.random(len(place)) < 0.45
-        return self._rng.normal(place, most * np.where(is_far, self._rng.uniform(0.2, 1), 0.07))
+        far, little = most * self._rng.uniform(0.2, 1), min(most * 0.07, self._precision)
+        return self._rng.normal(place, np.where(is_far, far, little))
 
     def _choose_for(
         self, nodes: Nodes, columns: Ints, aim: Floats, reaches: Floats | None, extent: float

@@ -6,8 +6,9 @@ fitted to the search's own steps, so no environment has to say which coordinates
 
 import numpy as np
 
-from goal_curriculum.core.arrays import Floats, Ints
+from goal_curriculum.core.arrays import Floats, Ints, runs_of
 from goal_curriculum.core.state import Stateful
+from goal_curriculum.generators.search.mobile_base import MobileBase
 from goal_curriculum.generators.search.tree import Nodes
 
 LEAST_EXPLAINED = 0.4
@@ -19,11 +20,6 @@ SETTLING, HURRIED_SETTLING = 1.5, 0.6
 which is worth the risk only where time is short."""
 SAME_PLACE = 0.1
 """Of the object's distance from its target: what stays nearer to a place is a copy of it."""
-
-
-def runs_of(size: int, width: int) -> Ints:
-    """[run, column]: every `size` columns in a row."""
-    return np.arange(width - size + 1)[:, None] + np.arange(size)
 
 
 def rotation_columns(seen: Floats) -> Ints:
@@ -76,12 +72,12 @@ class Steering(Stateful):
     """What a tree shows of the scene. Each array is empty if it has shown no such thing. The
     effector is one of the `tips`, if the environment names any."""
 
-    state_fields = "effector response landmarks rotations"
+    state_fields = "effector response landmarks rotations base"
 
-    def __init__(self, tips: Ints, settling: float = SETTLING) -> None:
-        self._tips, self._settling = tips.reshape(-1, 3), settling
+    def __init__(self, tips: Ints, base: MobileBase, settling: float = SETTLING) -> None:
+        self._tips, self.base, self._settling = tips.reshape(-1, 3), base, settling
         self.effector: Ints = np.empty(0, dtype=np.int64)
-        """The columns of the place that actions move directly."""
+        """The columns of the place that actions move directly, in `base.with_effector`."""
         self.response: Floats = np.empty((0, 0))
         """[action, coordinate]: how far an action moves it, if held for `settling` segments."""
         self.landmarks: Ints = np.empty((0, 0), dtype=np.int64)
@@ -94,6 +90,13 @@ class Steering(Stateful):
 
     def fit(self, nodes: Nodes, of_object: Ints, target: Floats) -> None:
         seen, parents = nodes.coordinates.astype(float), nodes.parents[1:]
+        self.rotations = rotation_columns(seen)
+        self.base.find(seen)
+        if self.base:  # Among coordinates in several frames, nearness tells no landmarks.
+            self.effector = seen.shape[1] + np.arange(3)
+            # It is measured well enough to steer fast by.
+            self.response = HURRIED_SETTLING * self.base.response(nodes.actions.shape[1])
+            return
         scale = float(np.linalg.norm(seen[0, of_object] - target))
         furthest = FURTHEST * max(scale, 0.4 * float(np.linalg.norm(target)))
         places, actions = places_near(seen, of_object, furthest), nodes.actions.mean(axis=1)
@@ -109,14 +112,18 @@ class Steering(Stateful):
         known = np.stack(np.broadcast_arrays(seen[:, of_object], seen[:, best], target), axis=1)
         gaps = np.linalg.norm(seen[:, places, None].swapaxes(2, 3) - known[:, None], axis=3)
         self.landmarks = places[gaps.mean(axis=0).min(axis=1) > SAME_PLACE * scale]
-        self.rotations = rotation_columns(seen)
 
     def reaches(self, nodes: Nodes, of_object: Ints) -> Floats | None:
         """Each node's distance from the effector to the object."""
-        seen = nodes.coordinates
         if not self.has_effector:
             return None
+        seen = self.base.with_effector(nodes.coordinates)
         return np.linalg.norm(seen[:, self.effector] - seen[:, of_object], axis=1)
+
+    def gaps(self, seen: Floats, columns: Ints, aims: Floats) -> Floats:
+        """From the place in each row's `columns` to its aim, in the frame of the `response`."""
+        places = np.take_along_axis(self.base.with_effector(seen), columns, axis=1)
+        return self.base.in_own_frame(aims - places, seen)
 
     def tilts(self, seen: Floats, first: Floats) -> Floats:
         """How far each row's objects have turned since `first`: about half the angle."""
@@ -125,7 +132,8 @@ class Steering(Stateful):
     def chance_in_hand(self, nodes: Nodes, node: int, of_object: Ints, reaches: Floats) -> float:
         """High if the object went along with the effector on the way to this node, and even if the
         two are as near as they ever come."""
-        way = nodes.coordinates[node] - nodes.coordinates[nodes.parents[node]]
+        after, before = self.base.with_effector(nodes.coordinates[[node, nodes.parents[node]]])
+        way = after - before
         slip = np.linalg.norm(way[of_object] - way[self.effector])
         if slip < 0.6 * np.linalg.norm(way[self.effector]):
             return 0.9
