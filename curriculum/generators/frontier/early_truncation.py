@@ -73,13 +73,15 @@ class EarlyTruncation:
                 totals[row] = progress.best_at + progress.best
         return totals
 
-    def close(self, episodes: Episodes) -> tuple[Bools, Floats, Floats]:
-        """Forget these episodes. Returns which were solved or proven; where those were seen; and
-        the steps that they had to go from there."""
+    def close(self, episodes: Episodes) -> tuple[Bools, Floats, Floats, Floats]:
+        """Forget these episodes. Returns which were solved or proven; where those were seen; the
+        steps that they had to go from there; and where the others ended."""
         totals = self.steps_to_goal(episodes)
         seen, order = self.forget(episodes.ids), np.argsort(episodes.ids)
-        left = totals[order[np.searchsorted(episodes.ids[order], seen.ids)]] - seen.steps
-        return np.isfinite(totals), seen.places[np.isfinite(left)], left[np.isfinite(left)]
+        rows = order[np.searchsorted(episodes.ids[order], seen.ids)]
+        left, is_solved = totals[rows] - seen.steps, np.isfinite(totals[rows])
+        is_stall = ~is_solved & (seen.steps == episodes.lengths[rows])
+        return np.isfinite(totals), seen.places[is_solved], left[is_solved], seen.places[is_stall]
 
     def forget(self, ids: Ints) -> Visits:
         """Returns what had been seen of them."""

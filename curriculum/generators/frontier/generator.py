@@ -47,9 +47,17 @@ class Method(NamedTuple):
     walked_neighbours: int
     """The states whose mean count of walks stands for each. A new state between old ones is then
     not mistaken for the edge."""
+    timed_neighbours: int
+    """The most states that take their steps to go from one place. More reach through walls."""
+    counts_stalls: bool
+    """Whether the steps to go rise where episodes stall. Otherwise a place that once got too few
+    draws episodes for ever, each of which is proven on its way there."""
 
 
-METHODS = {1: Method(1.5, 8, 0.4, 0.3, 2, 1), 2: Method(1.0, 16, 0.25, 0.03, 4, 16)}
+METHODS = {
+    1: Method(1.5, 8, 0.4, 0.3, 2, 1, timed_neighbours=1000, counts_stalls=False),
+    2: Method(1.0, 16, 0.25, 0.03, 4, 16, timed_neighbours=4, counts_stalls=True),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -212,7 +220,7 @@ class FrontierGenerator(FreshGenerator):
     def _record(self, episodes: Episodes) -> None:
         """Count each outcome for the stored states around its task."""
         stored = self.buffer.stored
-        solved, passed, left = self._truncation.close(episodes)
+        solved, passed, left, stalled = self._truncation.close(episodes)
         places = self._locate(episodes.starts) if self._states.for_starts else episodes.goals
         for rows, success, length in zip(
             self._around(places), solved, episodes.lengths, strict=True
@@ -220,14 +228,17 @@ class FrontierGenerator(FreshGenerator):
             stored.record(rows, success, MEMORY)
             stored.steps[rows] = (1 - 1 / MEMORY) * stored.steps[rows] + length
         if len(passed):
-            around = self._around(passed)
+            around = self._around(passed, self._method.timed_neighbours)
             rows, which, visits = np.unique(around.ravel(), return_inverse=True, return_counts=True)
             new = np.bincount(which, left.repeat(around.shape[1])) / visits
             old = np.where(np.isfinite(stored.steps_to_go[rows]), stored.steps_to_go[rows], new)
             stored.steps_to_go[rows] = old + (new - old) / MEMORY
+        if len(stalled) and self._method.counts_stalls:
+            rows = self._around(stalled, self._method.timed_neighbours)
+            stored.steps_to_go[rows] += self.settings.patience / MEMORY
 
-    def _around(self, places: Floats) -> Ints:
-        return self.buffer.nearest(places, self._few(self.settings.neighbours, 8))
+    def _around(self, places: Floats, most: int = 1000) -> Ints:
+        return self.buffer.nearest(places, self._few(min(self.settings.neighbours, most), 8))
 
     def withdraw(self, ids: Ints) -> None:
         self._truncation.forget(ids)

@@ -45,6 +45,12 @@ def test_a_larger_maze_gets_a_larger_budget_discount_and_number_of_features():
     assert small.learner.discount < 0.998 < large.learner.discount
 
 
+def test_a_broad_maze_gets_a_larger_batch_more_states_and_shrinking_updates():
+    both = [load_settings("point-maze", {"maze": "generated", "maze_size": n}) for n in (15, 25)]
+    found = [(s.learner.batch_steps, s.generator.capacity, s.run.schedule) for s in both]
+    assert found == [(4096, 2000, "constant"), (8192, 4000, "linear")]
+
+
 @pytest.mark.parametrize(
     ("env", "preset"), [("FetchPush-v4", "fetch-push"), ("FetchReach-v4", "fetch-reach")]
 )

@@ -83,7 +83,9 @@ def test_early_truncation_ends_stalled_and_proven_episodes_and_lets_some_run_who
         ended_at |= dict.fromkeys(ids[on][ends].tolist(), step)
     assert ended_at == {1: 30, 2: 50, 3: 50}
     tasks = Tasks(ids, np.zeros((4, 1)), np.zeros((4, 1)))
-    solved, places, left = truncation.close(Episodes.on(tasks, ids == 8, [30, 50, 50, 95], 0))
+    episodes = Episodes.on(tasks, ids == 8, [30, 50, 50, 95], 0)
+    solved, places, left, stalled = truncation.close(episodes)
+    assert stalled.tolist() == [[1], [2]]
     assert solved.tolist() == [False, False, True, True]
     assert left[places[:, 0] == 3].tolist() == [190, 180, 170, 160, 150]
     assert left[places[:, 0] == 8].tolist() == list(range(85, 0, -10))
@@ -128,6 +130,31 @@ def test_a_stalled_episode_ends_as_at_a_time_limit(u_maze, idle, wrapped, ends_a
     for batch in batches:
         is_cut = batch.truncated & ends_at_goal
         np.testing.assert_array_equal(np.isfinite(batch.steps_to_go), is_cut)
+
+
+@pytest.mark.parametrize(("method_version", "rises"), [(1, False), (2, True)])
+def test_the_steps_to_go_rise_where_episodes_stall(u_maze, idle, method_version, rises):
+    settings = FrontierSettings(patience=20, walk_share=0, method_version=method_version)
+    generator = FrontierGenerator(Sandbox(u_maze), settings, 0)
+    generator.adopt(u_maze.test_tasks().starts)
+    generator.buffer.stored.steps_to_go[:] = 500
+    list(played(u_maze, idle, generator, 4))
+    stored = generator.buffer.stored
+    assert (np.median(stored.steps_to_go[stored.places[:, 1] < 1]) > 500) == rises
+
+
+def test_steps_to_go_do_not_pass_through_a_wall_to_states_that_lie_far_apart(u_maze):
+    generator = FrontierGenerator(Sandbox(u_maze), seed=0)
+    # Two corridors that are 2 apart, each with a state every 0.5.
+    places = np.stack(np.meshgrid(np.arange(100) / 2, [0.0, 2.0]), axis=-1).reshape(-1, 2)
+    generator.buffer.stored = StoredStates.unknown(np.pad(places, ((0, 0), (0, 2))), places)
+    tasks = Tasks(np.array([1]), generator.buffer.stored.states[[50]], np.zeros((1, 2)))
+    flags = np.zeros((2, 1), dtype=bool)
+    generator.review(Running(tasks.ids, np.array([10]), tasks.starts, *flags))
+    generator.update(Episodes.on(tasks, [True], [30], 0))
+    known = np.isfinite(generator.buffer.stored.steps_to_go)
+    assert known[50]
+    assert not known[100:].any()
 
 
 @pytest.mark.parametrize("own_states", [True, False])

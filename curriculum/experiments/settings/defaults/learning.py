@@ -51,8 +51,8 @@ def for_on_policy(measures: Measures) -> dict[str, Any]:
     is_long = world.varies == "starts" and horizon > SHORT_HORIZON and not world.rules.hold
     hold = 4 if body == "slides" and horizon >= 400 and not world.rules.hold else 1
     layer: dict[str, Any] = {
-        "simulations": batch // 32,
-        "trpo.batch_steps": batch,
+        "simulations": measures.breadth * batch // 32,
+        "trpo.batch_steps": measures.breadth * batch,
         "trpo.discount": discount_for(horizon, 0.9995),
         "trpo.gae_lambda": 0.95,
         "trpo.action_hold": hold,
@@ -68,7 +68,7 @@ def for_on_policy(measures: Measures) -> dict[str, Any]:
     if has_walls or is_long:  # The far places need full speed, which the penalty holds back.
         layer["trpo.mean_penalty"] = 0.005
     if is_long:
-        layer |= _for_long_ways(horizon)
+        layer |= _for_long_ways(horizon, measures.breadth)
     if has_walls:
         steps = 10 * (measures.area / world.goal_radius**2) ** 1.5
         layer["steps"] = int(rounded(np.clip(steps, 1e6, 1e9), 2))
@@ -87,15 +87,15 @@ def _for_sliding_far(actions: int, hold: int) -> dict[str, Any]:
     }
 
 
-def _for_long_ways(horizon: int) -> dict[str, Any]:
+def _for_long_ways(horizon: int, breadth: int) -> dict[str, Any]:
     """Practice moves on from the goal, so the values are small where it is, and what lies behind it
-    must not be forgotten."""
-    return {
+    must not be forgotten. In a broad maze, full steps always leave one of its corners broken."""
+    return ({"schedule": "linear", "final_pace": 0.2} if breadth > 1 else {}) | {
         "averaged_updates": int(np.clip(horizon // 60, 4, 30)),
         "trpo.baseline": "bounded",
         "trpo.relative_floor": 0.02,
         "trpo.value_activation": "leaky",
-        "trpo.anchors": 512,
+        "trpo.anchors": 512 * breadth,
     }
 
 

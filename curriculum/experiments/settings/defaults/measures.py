@@ -75,6 +75,11 @@ class Measures:
         obstacles = self.world.goal_space.obstacles
         return float(np.ptp(obstacles.region, axis=0)[:2].prod()) if obstacles else 0.0
 
+    @property
+    def breadth(self) -> int:
+        """√area in hundreds of success radii, from 1 to 4. A maze of 15 × 15 cells has 1."""
+        return int(np.clip(round(np.sqrt(self.area) / self.world.goal_radius / 100), 1, 4))
+
     def _moves(self, tasks: Tasks, steps: int, hold: int, rng: np.random.Generator) -> Floats:
         """How far random actions, each held for `hold` steps, move the achieved goals."""
         moves, rules = np.zeros((len(tasks), self.world.sizes.goal)), rules_for(self.world)

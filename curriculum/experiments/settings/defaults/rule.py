@@ -9,6 +9,7 @@ from goal_curriculum.core.protocols import World
 from goal_curriculum.experiments.building.learners import LEARNERS
 from goal_curriculum.experiments.settings.defaults import curricula, learning
 from goal_curriculum.experiments.settings.defaults.measures import Measures
+from goal_curriculum.generators.frontier import FrontierSettings
 
 CAMERA_PIXELS = 84**2
 WITHOUT_GOALS = {"policy.waves": 0, "policy.compass_scale": 0.0, "ddpg.her": "none"}
@@ -84,6 +85,8 @@ def _for_curricula(measures: Measures) -> dict[str, Any]:
     """The generators' plain defaults were chosen on our ball in its mazes."""
     world, layer = measures.world, {}
     body = measures.body if world.sizes.goal else None
+    if measures.area and measures.breadth > 1:
+        layer["frontier.capacity"] = FrontierSettings.capacity * measures.breadth
     if world.capabilities.defaults is not None:
         layer["archive.cell_size"] = learning.rounded(world.goal_radius)
     elif body == "slides" and not measures.suits_hindsight:
