@@ -98,7 +98,7 @@ def diagnose(run: RunData) -> list[Finding]:
     checks: list[Callable[[RunData], Finding | None]] = [diverges, search_finds_nothing]
     is_young = run.result["status"] == "running" and len(run.rows) < FIRST_TESTS
     is_judged = run.rows[-1]["steps"] and not is_young and not run.result.get("until_reached")
-    if is_judged and search_took_the_budget(run):  # Any other fault would be that of no training.
+    if is_judged and _mostly_searched(run):  # Any other fault would be that of no training.
         checks += [search_took_the_budget]
     elif is_judged:
         # While success rises, a curriculum is still on its way to the test tasks.
@@ -168,12 +168,15 @@ def never_rewarded(run: RunData) -> Finding | None:
     return Finding("There is no reward to learn from", evidence, advice)
 
 
+def _mostly_searched(run: RunData) -> bool:
+    return bool((run.rows[-1].get("steps_search") or 0) > SEARCH_SHARE * run.rows[-1]["steps"])
+
+
 def search_took_the_budget(run: RunData) -> Finding | None:
     """It has found a success, but too late to practise it."""
     last = run.rows[-1]
     searched, trained = last.get("steps_search") or 0, last.get("steps_training") or 0
-    is_most = searched > SEARCH_SHARE * last["steps"]
-    if not (last.get("generator_paths") and is_most) or last["success"] >= SOLVED:
+    if not last.get("generator_paths") or last["success"] >= SOLVED:
         return None
     evidence = (
         f"It has found a way to the goal, but took {searched:,.0f} of the {last['steps']:,.0f} "

@@ -125,6 +125,6 @@ def where_it_fails(frame: Frame, scene: Scene) -> str:
         )
     low, high = (point_text(pick(centres[worst], axis=0).round(2)) for pick in (np.min, np.max))
     return (
-        f"{len(failed):,} still fail. The rate peaks at {rates.max():.0%} in several places "
-        f"between {low} and {high}."
+        f"{len(failed):,} still fail. The share that fails peaks at {rates.max():.0%} in several "
+        f"places between {low} and {high}."
     )

@@ -49,6 +49,8 @@ def test_a_broad_maze_gets_a_larger_batch_more_states_and_shrinking_updates():
     both = [load_settings("point-maze", {"maze": "generated", "maze_size": n}) for n in (15, 25)]
     found = [(s.learner.batch_steps, s.generator.capacity, s.run.schedule) for s in both]
     assert found == [(4096, 2000, "constant"), (8192, 4000, "linear")]
+    trial = load_settings("point-maze", {"maze": "generated", "maze_size": 25, "steps": 60_000})
+    assert trial.run.schedule_steps == both[1].run.steps
 
 
 @pytest.mark.parametrize(

@@ -72,6 +72,8 @@ def for_on_policy(measures: Measures) -> dict[str, Any]:
     if has_walls:
         steps = 10 * (measures.area / world.goal_radius**2) ** 1.5
         layer["steps"] = int(rounded(np.clip(steps, 1e6, 1e9), 2))
+    if measures.breadth > 1 and is_long:  # Full steps always leave one of its corners broken.
+        layer |= {"schedule": "linear", "schedule_steps": layer["steps"], "final_pace": 0.2}
     return layer
 
 
@@ -89,8 +91,8 @@ def _for_sliding_far(actions: int, hold: int) -> dict[str, Any]:
 
 def _for_long_ways(horizon: int, breadth: int) -> dict[str, Any]:
     """Practice moves on from the goal, so the values are small where it is, and what lies behind it
-    must not be forgotten. In a broad maze, full steps always leave one of its corners broken."""
-    return ({"schedule": "linear", "final_pace": 0.2} if breadth > 1 else {}) | {
+    must not be forgotten."""
+    return {
         "averaged_updates": int(np.clip(horizon // 60, 4, 30)),
         "trpo.baseline": "bounded",
         "trpo.relative_floor": 0.02,
