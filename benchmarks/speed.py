@@ -125,7 +125,7 @@ def main() -> None:
     gym.register_envs(gymnasium_robotics)
 
     for task in arguments.task or TASKS:
-        settings = load_settings(task)
+        settings = load_settings(task, {"steps": 10**9})
         experiment = Experiment(settings)
         while experiment.steps < arguments.warm_up:
             experiment.iterate()
