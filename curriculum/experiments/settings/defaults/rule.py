@@ -83,7 +83,8 @@ def _for_learner(measures: Measures, learner: str, suited: str) -> dict[str, Any
 
 def _for_curricula(measures: Measures) -> dict[str, Any]:
     """The generators' plain defaults were chosen on our ball in its mazes."""
-    world, layer = measures.world, {}
+    world = measures.world
+    layer: dict[str, Any] = {}
     body = measures.body if world.sizes.goal else None
     if measures.area and measures.breadth > 1:
         layer["frontier.capacity"] = FrontierSettings.capacity * measures.breadth
