@@ -219,26 +219,26 @@ class FrontierGenerator(FreshGenerator):
 
     def _record(self, episodes: Episodes) -> None:
         """Count each outcome for the stored states around its task."""
-        stored = self.buffer.stored
+        stored, neighbours = self.buffer.stored, self.settings.neighbours
+        timed = min(neighbours, self._method.timed_neighbours)
         solved, passed, left, stalled = self._truncation.close(episodes)
         places = self._locate(episodes.starts) if self._states.for_starts else episodes.goals
         for rows, success, length in zip(
-            self._around(places), solved, episodes.lengths, strict=True
+            self._around(places, neighbours), solved, episodes.lengths, strict=True
         ):
             stored.record(rows, success, MEMORY)
             stored.steps[rows] = (1 - 1 / MEMORY) * stored.steps[rows] + length
         if len(passed):
-            around = self._around(passed, self._method.timed_neighbours)
+            around = self._around(passed, timed)
             rows, which, visits = np.unique(around.ravel(), return_inverse=True, return_counts=True)
             new = np.bincount(which, left.repeat(around.shape[1])) / visits
             old = np.where(np.isfinite(stored.steps_to_go[rows]), stored.steps_to_go[rows], new)
             stored.steps_to_go[rows] = old + (new - old) / MEMORY
         if len(stalled) and self._method.counts_stalls:
-            rows = self._around(stalled, self._method.timed_neighbours)
-            stored.steps_to_go[rows] += self.settings.patience / MEMORY
+            stored.steps_to_go[self._around(stalled, timed)] += self.settings.patience / MEMORY
 
-    def _around(self, places: Floats, most: int = 1000) -> Ints:
-        return self.buffer.nearest(places, self._few(min(self.settings.neighbours, most), 8))
+    def _around(self, places: Floats, count: int) -> Ints:
+        return self.buffer.nearest(places, self._few(count, 8))
 
     def withdraw(self, ids: Ints) -> None:
         self._truncation.forget(ids)
@@ -251,7 +251,7 @@ class FrontierGenerator(FreshGenerator):
         if not self.planned_steps():
             return
         buffer, stored = self.buffer, self.buffer.stored
-        around = buffer.nearest(stored.places, self._few(self._method.walked_neighbours, 8))
+        around = self._around(stored.places, self._method.walked_neighbours)
         walked = stored.walked[around].mean(axis=1)
         weights = departure_weights(stored.successes, stored.trials, walked, self._method)
         rows = weighted_rows(np.cumsum(weights), WALKS, self.rng)
