@@ -30,9 +30,12 @@ SOLVED = 0.95
 LEAST_SHARE = 0.1
 """A cause is named if it explains half of the failures, and this share of all test tasks."""
 WITHOUT_CURRICULUM = "uniform", "fixed", "list"
+USERS_TASKS = "env", "mjcf"
 LEAST_RISE = 0.05
 DIVERGED_SHARE = 0.01
 SEARCH_SHARE = 0.8
+LEAST_UPDATES = 200
+"""Few tasks are learned in fewer, so the advice to train on asks for at least as many."""
 FIRST_TESTS = 4
 """Any policy fails at first, so a run in progress is not judged before it has had this many."""
 
@@ -87,8 +90,10 @@ class RunData:
             return "Let it train on.", ""
         if self.result["status"] != "finished":
             return "Train on.", self.commands.resume()
-        budget = self.settings.get("steps", 0)
-        return "Train for longer.", self.commands.resume(steps=2 * budget)
+        last = self.rows[-1]
+        least = LEAST_UPDATES * (last.get("steps_training") or 0) / max(last["iteration"], 1)
+        steps = max(2 * self.settings.get("steps", 0), int(float(f"{least:.1g}")))
+        return "Train for longer.", self.commands.resume(steps=steps)
 
 
 def diagnose(run: RunData) -> list[Finding]:
@@ -104,7 +109,7 @@ def diagnose(run: RunData) -> list[Finding]:
         # While success rises, a curriculum is still on its way to the test tasks.
         checks += [lambda run: still_rising(run) or practice_is_far(run)]
         if run.final and score_name(run.rows[-1]) == "success":
-            checks += [never_moves, not_held, ends_early, out_of_time]
+            checks += [hardly_moves, not_held, ends_early, out_of_time]
         checks += [never_rewarded]
     findings = [finding for check in checks if (finding := check(run))]
     return findings or ([last] if is_judged and (last := rarely_succeeds(run)) else [])
@@ -241,6 +246,7 @@ def practice_is_far(run: RunData) -> Finding | None:
         if count := _explained(run, is_far):
             gap = np.median(gaps[is_far])
             is_stalled = earlier is not None and gap > 0.95 * np.median(earlier[is_far])
+            is_stalled &= last["iteration"] >= LEAST_UPDATES / 4
             evidence = f"For {count} {part}, the nearest practised one is a median {gap:.3g} away."
             return Finding(title, evidence, *(baseline if is_stalled else advice))
     trained = next((row for row in reversed(run.rows) if row["episodes"] >= 20), None)
@@ -271,7 +277,7 @@ def _practice_gaps(run: RunData, steps: float) -> Floats | None:
     return np.asarray(tree.query(run.final.test_places)[0])
 
 
-def never_moves(run: RunData) -> Finding | None:
+def hardly_moves(run: RunData) -> Finding | None:
     assert run.final
     unmoved = endings(run.final).unmoved
     if not (count := _explained(run, unmoved)):
@@ -284,10 +290,12 @@ def never_moves(run: RunData) -> Finding | None:
             "Random actions rarely move it. Let a search find the first successes.",
             run.commands.repeat(generator="search"),
         )
-    else:
+    elif run.settings["task"] in USERS_TASKS:
         text, command = run.more_steps()
         advice = f"Watch a failure to check that it can be moved. Then {text.lower()}", command
-    return Finding(f"{subject.capitalize()} never moves", evidence, *advice)
+    else:
+        advice = run.more_steps()
+    return Finding(f"{subject.capitalize()} hardly moves", evidence, *advice)
 
 
 def not_held(run: RunData) -> Finding | None:
@@ -334,7 +342,7 @@ def out_of_time(run: RunData) -> Finding | None:
     else:
         return None
     advice = run.more_steps()
-    if run.settings["task"] in ("env", "mjcf") or run.env_settings.get("machine"):
+    if run.settings["task"] in USERS_TASKS or run.env_settings.get("machine"):
         advice = (
             "Allow longer episodes, if the task permits.",
             run.commands.repeat(horizon=2 * limit),

@@ -90,7 +90,7 @@ def failing_tasks(frame: Frame, scene: Scene) -> dict[str, list[object]]:
             "the simulation diverged": ended.diverged,
             "touched the goal, but did not stay": ended.not_held,
             "ended by the environment": ended.ended_early,
-            "out of time, never moved": ended.unmoved,
+            "out of time, hardly moved": ended.unmoved,
             "out of time, still approaching": ended.approaching,
         }
         table["Ending"] = np.select([*texts.values()], [*texts], "out of time")[rows].tolist()

@@ -21,10 +21,11 @@ TASKS_AT_ONCE = 4096
 
 
 def evaluate_run(
-    path: Path | str, starts: str = "", goals: str = "", replay: bool = False, **code: str
+    path: Path | str, starts: str = "", goals: str = "", replay: bool = False, **flags: Any
 ) -> dict[str, Any]:
     """One rollout of the mean action on each task. A start or goal left out is the task's own.
-    With `replay`, the report is rebuilt with a replay of this test."""
+    With `replay`, the report is rebuilt with a replay of this test. `flags` may change `threads`,
+    and must repeat an `env` that names code."""
     require(
         not (replay and (starts or goals)),
         "a replay is of the test set; leave out starts and goals",
@@ -32,7 +33,7 @@ def evaluate_run(
     folder = RunFolder.open(path)
     folder.require_own_policy()
     keep_torch_on_one_thread()  # As in training, so that the rounding is the same.
-    world = world_for(settings_of_run(folder.settings, dict(code)))
+    world = world_for(settings_of_run(folder.settings, flags))
     policy = saved_policy(folder.policy, world)
     tasks = read_tasks(world, starts, goals)[0] if starts or goals else world.test_tasks()
     if replay:

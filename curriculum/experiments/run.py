@@ -120,7 +120,12 @@ class Run:
         return TrainedPolicy(network, self.folder.read_spaces(), self.folder.read_stages())
 
     def evaluate(
-        self, starts: TaskList = "", goals: TaskList = "", *, replay: bool = False
+        self,
+        starts: TaskList = "",
+        goals: TaskList = "",
+        *,
+        replay: bool = False,
+        threads: int | str | None = None,
     ) -> dict[str, Any]:
         """Test the saved policy's mean action, once on each task.
 
@@ -130,6 +135,7 @@ class Run:
             goals: The same for goals: one for each start, or one for all.
             replay: Record a replay of the test set, and rebuild the report with it. Otherwise the
                 folder stays as it is.
+            threads: The cores to use, in place of the run's number.
 
         Returns:
             `success`, the number of `tasks`, and for each task whether it was `solved` and its
@@ -142,7 +148,7 @@ class Run:
         with self._named_code(ENV_CODE) as names, TemporaryDirectory() as scratch:
             of_starts = _as_file(starts, Path(scratch, "starts.npy"))
             of_goals = _as_file(goals, Path(scratch, "goals.npy"))
-            return evaluate_run(self.path, of_starts, of_goals, replay, **names)
+            return evaluate_run(self.path, of_starts, of_goals, replay, threads=threads, **names)
 
     def resume(
         self,

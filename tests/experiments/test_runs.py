@@ -384,6 +384,12 @@ def test_evaluate_and_load_policy_agree_with_the_run(succeed, trained_run):
     assert steps == pytest.approx(scores["lengths"][task], abs=2)
 
 
+def test_evaluate_gives_the_same_episodes_on_any_number_of_cores(cli, trained_run):
+    one, two, bad = (cli("evaluate", trained_run, "--json", "--threads", n) for n in (1, 2, "x"))
+    assert json.loads(one.out) == json.loads(two.out)
+    assert bad.status == 2 and "threads" in bad.err
+
+
 def test_evaluate_agrees_with_a_run_whose_test_varies_an_input_that_training_did_not(succeed):
     flags = "--task", "point-maze-goals", "--generator", "fixed", "--output-gain", 1
     flags += "--compass-scale", 0.6

@@ -44,8 +44,8 @@ def assert_only(cli, result, title):
     ("maker", "options", "title", "ending"),
     [
         ("make", {}, "", None),
-        ("make", {"stuck": 0.6}, "The object never moves", "never moved"),
-        ("make", {"stuck": 1, "jolt": 0.2}, "The object never moves", "never moved"),
+        ("make", {"stuck": 0.6}, "The object hardly moves", "hardly moved"),
+        ("make", {"stuck": 1, "jolt": 0.2}, "The object hardly moves", "hardly moved"),
         ("make", {"hold": True}, "The goal is touched but not held", "did not stay"),
         ("make", {"speed": 0.025}, "Episodes run out of time", "still approaching"),
         ("unnamed", {"speed": 0.035}, "Episodes run out of time", "out of time"),
@@ -86,13 +86,20 @@ def test_a_run_that_is_cut_short_is_still_rising(cli):
     result = cli("run", "--maze", "u", "--steps", 90_000, "--batch-steps", 4096, "--out", OUT)
     (found,) = findings()
     assert found.title == "Success is still rising" and str(found) in result.out
-    assert shlex.split(found.command) == ["curriculum", "resume", OUT, "--steps", "180000"]
+    assert shlex.split(found.command) == ["curriculum", "resume", OUT, "--steps", "800000"]
 
 
 def with_rows(name="success", scores=(0, 0, 0, 0, 0), status="finished", **columns):
     run = RunData.read(RunFolder(RELEASED / "trpo-frontier"))
     rows = [run.rows[-1] | columns | {"steps": 100 * n, name: x} for n, x in enumerate(scores)]
     return replace(run, rows=rows, frames=[], result=run.result | {"status": status})
+
+
+@pytest.mark.parametrize(("updates", "advised"), [(2, 2_000_000), (500, 40_000)])
+def test_more_steps_are_twice_the_budget_and_at_least_200_updates(updates, advised):
+    run = with_rows(iteration=updates, steps_training=20_000)
+    _, command = replace(run, settings=run.settings | {"steps": 20_000}).more_steps()
+    assert command.endswith(f"--steps {advised}")
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ import traceback
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -56,6 +57,7 @@ def run(arguments: Namespace) -> int:
     from goal_curriculum.experiments.building.assembly import world_for
     from goal_curriculum.experiments.building.compatibility import require_fit
     from goal_curriculum.experiments.cli.flags import draft_of_run, flags_of_run, with_origins
+    from goal_curriculum.experiments.settings.defaults.measures import Measures
 
     flags, draft = flags_of_run(arguments), draft_of_run(arguments)
     require(
@@ -66,6 +68,8 @@ def run(arguments: Namespace) -> int:
     if arguments.dry_run:
         settings, world = draft.open()
         require_fit(settings, world_for(settings, world))
+        if draft.request.is_measured:
+            print(f"# {Measures(world)}")
         print(with_origins(settings))
         return 0
     return _conclude(train(draft, arguments.out, address=arguments.address).folder)
@@ -107,8 +111,10 @@ def _conclude(folder: RunFolder) -> int:
     if result[score_name(result)] is not None:  # A stop may come before the first test has ended.
         score = score_text(result).replace(" ", ": ")
         print(f"Test {score} after {result['steps']:,} steps{_parts(result)}")
-    for finding in diagnose(RunData.read(folder)):
-        print(finding)
+    findings = diagnose(RunData.read(folder))
+    for finding, following in zip_longest(findings, findings[1:]):
+        is_repeated = following and following.command == finding.command
+        print(finding._replace(command="") if is_repeated else finding)
     if folder.report.exists():
         print(f"Report: {folder.report.absolute()}")
     return 0 if result["finished"] else INTERRUPTED
@@ -123,7 +129,8 @@ def _parts(result: dict[str, Any]) -> str:
 
 
 def evaluate(arguments: Namespace) -> int:
-    result = _opened(arguments).evaluate(arguments.starts, arguments.goals, replay=arguments.replay)
+    options = {name: vars(arguments)[name] for name in ("starts", "goals", "replay", "threads")}
+    result = _opened(arguments).evaluate(**options)
     if "return" in result:
         spread = f"deviation {rounded_return(result['return_std'])} over {result['tasks']} episodes"
     else:

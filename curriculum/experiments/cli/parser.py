@@ -155,6 +155,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     add("--starts", default="", metavar="FILE", help="starts to test, as CSV or .npy")
     add("--goals", default="", metavar="FILE", help="goals: one for each start, or one for all")
     add("--replay", action="store_true", help="add a replay of the test to the report")
+    add("--threads", metavar="N", help="the cores to use, in place of the run's number")
     add("--json", action="store_true", help="print JSON, with each task's outcome")
 
     add = commands["report"].add_argument

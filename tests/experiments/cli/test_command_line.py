@@ -149,6 +149,20 @@ def test_a_dry_run_gives_each_values_origin_and_writes_nothing(cli):
     assert load_settings("again.toml") == first
 
 
+@pytest.mark.parametrize(
+    ("preset", "last"),
+    [
+        ("ant-maze", "a body that walks"),
+        ("fetch-push", "costly steps and a goal that needs contact"),
+    ],
+)
+def test_a_dry_run_begins_with_what_was_measured(cli, preset, last):
+    first = cli("run", preset, "--dry-run").out.splitlines()[0]
+    assert first.startswith("# The defaults follow from a horizon of") and first.endswith(
+        f"{last}."
+    )
+
+
 def test_a_dry_run_measures_a_users_env_and_refuses_what_a_run_would(cli):
     result = cli("run", "--env", "line_envs:make", "--dry-run")
     (line,) = (line for line in result.out.splitlines() if line.startswith("trpo.discount"))

@@ -30,6 +30,21 @@ class Measures:
     def __init__(self, world: World) -> None:
         self.world = world
 
+    def __str__(self) -> str:
+        world = self.world
+        facts = [f"a horizon of {world.horizon:,} steps", f"{world.sizes.action} actions"]
+        if world.observation_spec.grid:
+            facts += ["the map of a grid"]
+        elif world.sizes.goal:
+            facts += [f"a success radius of {world.goal_radius:.3g}"]
+            facts += [f"obstacles in an area of {self.area:,.4g}"] * bool(self.area)
+            facts += ["costly steps"] * self.step_is_costly
+            if self.goal_needs_contact:
+                facts += ["a goal that needs contact"]
+            elif not self.suits_hindsight:
+                facts += [f"a body that {self.body}"]
+        return f"The defaults follow from {', '.join(facts[:-1])} and {facts[-1]}."
+
     @cached_property
     def goal_needs_contact(self) -> bool:
         """Whether, from half of the starts, the first actions have no effect at all on the achieved
