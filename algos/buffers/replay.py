@@ -78,11 +78,7 @@ class HindsightReplay(Stateful):
         simulations, size, pixels = np.arange(len(self._running)), self._plain.inputs, self._pixels
         for step in map(Transitions._make, zip(*batch, strict=True)):
             at = step.episode_step
-            outcome = step.rewards, step.terminated
-            if self.sizes.goal:
-                outcome = step.inner_rewards, step.failed
-            parts = step.actions.clip(-1, 1), *outcome
-            self._running[simulations, at] = np.column_stack([step.inputs[:, pixels:], *parts])
+            self._running[simulations, at] = self._rows_of(step)
             self._running[simulations, at + 1, :size] = step.next_inputs[:, pixels:]
             for later, inputs in enumerate((step.inputs, step.next_inputs) if pixels else ()):
                 self._running_images[simulations, at + later] = unpacked_pixels(inputs[:, :pixels])
@@ -90,6 +86,24 @@ class HindsightReplay(Stateful):
                 if length := at[row] + 1 - step.diverged[row]:
                     filled = row, slice(length + 1)
                     self._store(self._running[filled], self._running_images[filled])
+
+    def add_episode(self, episode: Transitions) -> None:
+        """One simulation's steps, which end with the last whether or not it says so."""
+        is_sound = ~episode.diverged
+        steps = Transitions._make(column[is_sound] for column in episode)
+        if len(steps.inputs):
+            rows = np.pad(self._rows_of(steps), [(0, 1), (0, 0)]).astype(np.float32)
+            rows[-1, : self._plain.inputs] = steps.next_inputs[-1, self._pixels :]
+            inputs = np.vstack([steps.inputs, steps.next_inputs[-1]])
+            self._store(rows, unpacked_pixels(inputs[:, : self._pixels]))
+
+    def _rows_of(self, steps: Transitions) -> Floats:
+        outcome = steps.rewards, steps.terminated
+        if self.sizes.goal:
+            outcome = steps.inner_rewards, steps.failed
+        return np.column_stack(
+            [steps.inputs[:, self._pixels :], steps.actions.clip(-1, 1), *outcome]
+        )
 
     def _store(self, episode: Floats, images: Bytes) -> None:
         rows, steps = (self._written + np.arange(len(episode))) % self.capacity, len(episode) - 1

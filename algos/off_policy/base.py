@@ -33,6 +33,8 @@ from goal_curriculum.core.state import Stateful, saved
 
 CRITIC_HEAD_START = 4000
 """Gradient steps that a new critic takes before a trained actor follows it."""
+CATCH_UP = 4
+"""A batch takes at most this many times its own gradient steps, so that a run stays responsive."""
 
 
 class Minibatches(NamedTuple):
@@ -150,13 +152,15 @@ class ReplayLearner(Stateful, ABC):
         copy_buffers(self.target, self.online)
 
     def _learn(self, batch: Transitions) -> dict[str, float]:
-        """Take the gradient steps that this batch has earned."""
+        """Take the gradient steps that this batch has earned, and some of those still owed."""
         settings, figures = self.settings, []
-        self._pending_updates += settings.updates_per_step * batch.rewards.size
-        while self._pending_updates >= 1:
+        earned = settings.updates_per_step * batch.rewards.size
+        self._pending_updates += earned
+        put_off = max(self._pending_updates - CATCH_UP * (earned + 1), 0)
+        while self._pending_updates - put_off >= 1:
             until_move = settings.target_every - self._updates % settings.target_every
             most = max(1, self._rows_at_once // settings.minibatch)
-            count = min(int(self._pending_updates), until_move, most)
+            count = min(int(self._pending_updates - put_off), until_move, most)
             with faster_products():
                 figures += self._gradient_steps(self._replayed(count))
             self._pending_updates -= count

@@ -73,6 +73,7 @@ class Sac(ReplayLearner):
         self._hindsight = self._relabelling(settings, setup)
         self.successes = SuccessReplay(world, rules, SUCCESS_ROWS, simulations, self.discount)
         self.demonstrations = SuccessReplay(world, rules, SUCCESS_ROWS, 1, self.discount)
+        self.replays_branches = settings.search_updates > 0 and settings.her != "none"
         self._is_bounded = bool(0 < np.ptp(self._bounds) < np.inf)
         self._low, high = self._bounds if self._is_bounded else (0.0, 1.0)
         self._span = high - self._low
@@ -82,6 +83,12 @@ class Sac(ReplayLearner):
             for critic in *self.online.critics, *self.target.critics:
                 *_, last_bias = critic.parameters()
                 last_bias.data += FIRST_LOGIT
+
+    def add_branches(self, episodes: list[Transitions]) -> None:
+        """In hindsight they succeed too, and so they earn gradient steps."""
+        for episode in episodes:
+            self.buffer.add_episode(episode)
+            self._pending_updates += self.settings.search_updates * len(episode.rewards)
 
     def add_demonstrations(self, episodes: list[Transitions]) -> None:
         """They were paid and ended as in the test, which may differ from training."""

@@ -139,6 +139,9 @@ class SacSettings(HindsightSettings, ReplaySettings):
     """Between the exploration noise of one step and the next. Correlated noise carries further."""
     success_share: float = bounded(0.375, 0, 0.9)
     """Of a minibatch, the share from successful episodes and the paths that a search has found."""
+    search_updates: float = bounded(0.0, 0, 1000)
+    """Gradient steps for each step of a search, whose branches are then replayed with hindsight
+    goals. 0 leaves them out."""
     return_floor: float = bounded(0.8, 0, 1)
     """A successful step's target is at least this share of the return that followed it."""
     self_imitation: float = bounded(0.3, 0, 1000)

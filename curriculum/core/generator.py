@@ -89,6 +89,10 @@ class StateGenerator(Stateful, ABC):
     def watch(self, episodes: Episodes, trajectories: Trajectories) -> None:
         """See the episodes of the last `update` step by step. Called only if it `watches`."""
 
+    def take_branches(self) -> list[Transitions]:
+        """The short episodes that its last `prepare` tried, if they have not been taken yet."""
+        return []
+
     def take_demonstrations(self) -> list[Transitions]:
         """The successful episodes that it has found by itself since the last call."""
         return []

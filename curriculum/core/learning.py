@@ -162,10 +162,15 @@ class Learner(Resumable, Protocol):
 
 
 class DemonstrationLearner(Learner, Protocol):
-    """A learner that also learns from successful episodes that its policy did not play."""
+    """A learner that also learns from episodes that its policy did not play."""
+
+    replays_branches: bool
+
+    def add_branches(self, episodes: list[Transitions]) -> None:
+        """What a search has tried, mostly in vain."""
 
     def add_demonstrations(self, episodes: list[Transitions]) -> None:
-        """Each is one whole episode of one simulation."""
+        """Each is one whole, successful episode of one simulation."""
 
 
 def policy_inputs(observation: Floats, achieved: Floats, desired: Floats) -> Floats:

@@ -97,8 +97,11 @@ class Experiment(Stateful):
         with self._timed("generator"):
             self.generator.prepare()
         found = self.generator.take_demonstrations()
-        if found and LEARNERS[self.settings.run.learner].replays_demonstrations:
-            cast("DemonstrationLearner", self.learner).add_demonstrations(found)
+        if LEARNERS[self.settings.run.learner].replays_demonstrations:
+            learner = cast("DemonstrationLearner", self.learner)
+            learner.add_demonstrations(found)
+            if learner.replays_branches:
+                learner.add_branches(self.generator.take_branches())
         return (Episodes.none(), {}) if self.generator.is_preparing() else self.train()
 
     def _validation_steps(self) -> int:

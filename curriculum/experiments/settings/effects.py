@@ -249,6 +249,10 @@ NEEDS: dict[type, list[Need]] = {
     ],
     SacSettings: [
         Need("noise_correlation", "--categorical false", lambda c: c.has_gaussian_noise),
+        Need("search_updates", "hindsight: --her", lambda c: c.section.her != "none"),
+        Need(
+            "search_updates", "--generator search", lambda c: c.settings.run.generator == "search"
+        ),
         _flag("return_floor self_imitation", "--success-share above 0"),
         Need(
             "success_share return_floor self_imitation",

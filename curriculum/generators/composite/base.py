@@ -112,6 +112,9 @@ class CompositeGenerator(StateGenerator):
             if member.watches:
                 member.watch(replace(episodes[rows], ids=ids), trajectories[rows])
 
+    def take_branches(self) -> list[Transitions]:
+        return [episode for member in self.members for episode in member.take_branches()]
+
     def take_demonstrations(self) -> list[Transitions]:
         return [episode for member in self.members for episode in member.take_demonstrations()]
 

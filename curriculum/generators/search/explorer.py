@@ -3,7 +3,7 @@
 import numpy as np
 
 from goal_curriculum.core.arrays import Bools, Floats, Ints, evenly_spread
-from goal_curriculum.core.learning import policy_inputs
+from goal_curriculum.core.learning import Transitions, policy_inputs
 from goal_curriculum.core.protocols import World
 from goal_curriculum.core.rollouts.rollout import Step, policy_actor
 from goal_curriculum.core.rollouts.sandbox import Sandbox
@@ -11,7 +11,7 @@ from goal_curriculum.core.state import Stateful
 from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.generators.search.branches import BRANCHES, SEGMENT, Branches
 from goal_curriculum.generators.search.following import FOLLOWERS, Followers
-from goal_curriculum.generators.search.paths import Path, at_goal
+from goal_curriculum.generators.search.paths import Path, at_goal, transitions_of
 from goal_curriculum.generators.search.planner import Planner
 from goal_curriculum.generators.search.tree import Nodes
 
@@ -37,6 +37,7 @@ class Explorer(Stateful):
         """The coordinates of some nodes of the latest tree."""
         self.nearest = 1.0
         """The least share of its first distance from the target that an object has had left."""
+        self.last_round: list[tuple[Ints, Transitions]] = []
         self._usual_tilt, self._passed_over = 0.0, 0
 
     @property
@@ -76,7 +77,7 @@ class Explorer(Stateful):
 
     def _run(self, origins: Ints, branches: Branches | Followers) -> Floats | None:
         nodes, rules, horizon = self.nodes, self._world.rules, self._world.horizon
-        tips, grown = origins.copy(), [nodes]
+        tips, grown, self.last_round = origins.copy(), [nodes], []
         found: list[tuple[int, int, float]] = []
         most_tilt = FIRST_TILT + self._usual_tilt + self._passed_over / TILT_PATIENCE
         most_tilt = np.inf if rules.hold else most_tilt  # No tumbling object meets that rule.
@@ -84,7 +85,8 @@ class Explorer(Stateful):
         def keep(step: Step) -> Bools:
             rows, taken, is_there = step.rows, step.time + 1, at_goal(step, rules)
             depths = nodes.depths[origins[rows]] + taken
-            inputs = policy_inputs(*step.after, step.goals)
+            self.last_round.append((rows, played := transitions_of(step, rules)))
+            inputs = played.next_inputs
             tilts = self.planner.steering.tilts(inputs[:, self._pixels :], nodes.coordinates[0])
             counts = is_there & (tilts < most_tilt)
             found.extend(zip(depths[counts], rows[counts], tilts[counts], strict=True))

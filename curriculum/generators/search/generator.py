@@ -15,7 +15,13 @@ from goal_curriculum.core.tasks import Episodes, Running, Tasks
 from goal_curriculum.generators.search.branches import BRANCH_STEPS, BRANCHES
 from goal_curriculum.generators.search.explorer import Explorer
 from goal_curriculum.generators.search.following import FOLLOWERS
-from goal_curriculum.generators.search.paths import Path, demonstrated, replayed, walked
+from goal_curriculum.generators.search.paths import (
+    Path,
+    demonstrated,
+    episodes_of,
+    replayed,
+    walked,
+)
 from goal_curriculum.generators.search.practice import KEPT_PATHS, Practice
 from goal_curriculum.generators.search.reach import smoothest_pair
 from goal_curriculum.generators.search.resets import Resets
@@ -235,6 +241,10 @@ class SearchGenerator(FreshGenerator):
     def take_demonstrations(self) -> list[Transitions]:
         found, self._episodes = self._episodes, []
         return found
+
+    def take_branches(self) -> list[Transitions]:
+        steps, self._explorer.last_round = self._explorer.last_round, []
+        return episodes_of(steps)
 
     # Practising
 

@@ -44,6 +44,32 @@ def at_goal(step: Step, rules: GoalRules) -> Bools:
     return is_there & rules.can_stay(step.before[1], step.after[1])
 
 
+def transitions_of(step: Step, rules: GoalRules) -> Transitions:
+    """A row for each of the step's simulations. One that is `at_goal` is paid, and ends there."""
+    verdict, effects, is_there = step.judged(rules), step.effects, at_goal(step, rules)
+    return Transitions(
+        inputs=policy_inputs(*step.before, step.goals),
+        actions=step.actions,
+        rewards=verdict.reward + (is_there & ~verdict.reached),
+        next_inputs=policy_inputs(*step.after, step.goals),
+        terminated=verdict.terminated,
+        truncated=is_there & ~verdict.terminated,
+        diverged=effects.diverged,
+        episode_step=np.full(len(step.rows), step.time),
+        inner_rewards=effects.inner_reward,
+        failed=effects.failed,
+        memories=np.zeros((len(step.rows), 0)),
+        steps_to_go=np.full(len(step.rows), np.nan),
+    )
+
+
+def episodes_of(steps: list[tuple[Ints, Transitions]]) -> list[Transitions]:
+    """From the simulations and transitions of each step, a batch of one for each simulation."""
+    columns = [np.concatenate(each) for each in zip(*(step for _, step in steps), strict=True)]
+    rows = np.array([row for step_rows, _ in steps for row in step_rows])
+    return [Transitions(*(each[rows == row, None] for each in columns)) for row in np.unique(rows)]
+
+
 def replayed(
     sandbox: Sandbox[World], start: Tasks, actions: Floats
 ) -> tuple[Path, Transitions] | None:
@@ -51,26 +77,10 @@ def replayed(
     rules, states, steps, arrived = sandbox.space.rules, [start.starts], [], []
 
     def keep(step: Step) -> Bools:
-        verdict, effects, is_there = step.judged(rules), step.effects, at_goal(step, rules)
-        steps.append(
-            Transitions(
-                inputs=policy_inputs(*step.before, step.goals),
-                actions=step.actions,
-                rewards=verdict.reward + (is_there & ~verdict.reached),
-                next_inputs=policy_inputs(*step.after, step.goals),
-                terminated=verdict.terminated,
-                truncated=is_there & ~verdict.terminated,
-                diverged=effects.diverged,
-                episode_step=np.array([step.time]),
-                inner_rewards=effects.inner_reward,
-                failed=effects.failed,
-                memories=np.zeros((1, 0)),
-                steps_to_go=np.full(1, np.nan),
-            )
-        )
+        steps.append((step.rows, played := transitions_of(step, rules)))
         states.append(step.states())
-        arrived.append(is_there[0])
-        return is_there | verdict.terminated
+        arrived.append(at_goal(step, rules)[0])
+        return played.terminated | played.truncated
 
     def actor(time: int, rows: Ints, inputs: Floats) -> Floats:
         return actions[None, time]
@@ -79,7 +89,7 @@ def replayed(
     sandbox.simulate(start, actor, most, keep, "search", walks=False)
     if not arrived[-1]:
         return None
-    episode = Transitions(*map(np.stack, zip(*steps, strict=True)))
+    (episode,) = episodes_of(steps)
     seen = episode.inputs[:, 0, sandbox.space.observation_spec.pixels :]
     goals = start.goals.repeat(len(steps), axis=0)
     return Path(np.vstack(states[:-1]), goals, episode.actions[:, 0], seen), episode

@@ -97,7 +97,7 @@ def play(generator):
     generator.update(episodes := Episodes.on(tasks[10:], False, steps[10:], 0))
     generator.watch(episodes, Trajectories(*[steps[10:, None, None]] * 3))
     generator.labelled(), generator.figures(), generator.details()
-    generator.take_demonstrations(), generator.found_paths()
+    generator.take_branches(), generator.take_demonstrations(), generator.found_paths()
     generator.restore(generator.snapshot())
     return tasks, ends
 

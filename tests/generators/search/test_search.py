@@ -5,11 +5,15 @@ import numpy as np
 import pytest
 
 import goal_curriculum as gc
+from goal_curriculum.algos.off_policy.base import CATCH_UP
 from goal_curriculum.core.files.snapshots import load_snapshot
 from goal_curriculum.core.tasks import Running
 from goal_curriculum.envs.external.world import open_env
 from goal_curriculum.envs.mjcf.world import MjcfWorld
+from goal_curriculum.experiments.experiment import Experiment
+from goal_curriculum.experiments.settings.resolution import load_settings
 from goal_curriculum.generators import SearchGenerator
+from goal_curriculum.generators.search.branches import BRANCHES
 from goal_curriculum.generators.search.generator import FRESH
 
 RUN = "run", "--env", "crane:make", "--test-episodes", 4
@@ -45,6 +49,37 @@ def test_it_finds_the_hand_and_paths_that_succeed_in_the_plain_env(seed):
     assert sorted(len(each.rewards) for each in episodes) == list(map(len, paths))
     assert all(each.rewards.sum() == each.rewards[-1] == 1 for each in episodes)
     assert generator.take_demonstrations() == []
+
+
+def test_a_rounds_branches_are_whole_episodes_that_hold_its_counted_steps():
+    generator = SearchGenerator(gc.Sandbox(open_env(env="crane:make")), seed=0)
+    generator.prepare()
+    branches = generator.take_branches()
+    assert sum(len(each.inputs) for each in branches) == generator.sandbox.steps["search"] > 100
+    for each in branches:
+        assert each.episode_step[:, 0].tolist() == list(range(len(each.inputs)))
+        np.testing.assert_array_equal(each.inputs[1:], each.next_inputs[:-1])
+    assert generator.take_branches() == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rate", [0.0, 0.5])
+def test_sac_replays_the_branches_and_catches_up_on_their_updates_gradually(rate):
+    small = {"hidden": [8], "value_hidden": [8], "updates_per_step": 0.1, "search_updates": rate}
+    experiment = Experiment(load_settings("fetch-push", small | {"threads": 1}))
+    while not experiment.steps_by_purpose["search"]:
+        experiment.iterate()
+    learner, searched = experiment.learner, experiment.steps_by_purpose["search"]
+    assert len(learner.buffer) == (searched + BRANCHES if rate else 0)
+    updates = []
+    for _ in range(6):
+        experiment.train()
+        updates.append(learner._updates)
+    if rate:
+        assert updates[0] == int(CATCH_UP * (25.6 + 1))
+        assert updates[-1] == int(0.5 * searched + 6 * 25.6)
+    else:
+        assert updates[-1] <= 6 * 25.6
 
 
 @pytest.mark.slow

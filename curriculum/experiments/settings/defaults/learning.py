@@ -129,23 +129,34 @@ def for_hindsight(world: World) -> dict[str, Any]:
             "ddpg.random_share": 0.1,
             "ddpg.priority": "energy",
         }
-    return layer | {
+    return (
+        layer
+        | _for_moving_objects("ddpg")
+        | {
+            "ddpg.polyak": 0.6,
+            "ddpg.action_penalty": rounded(0.1 * span),
+            "ddpg.imitation": rounded(25 * span),
+            "ddpg.imitation_half_life": 100_000,
+            "ddpg.random_share": 0.2,
+            "ddpg.random_hold": 5,
+        }
+    )
+
+
+def _for_moving_objects(learner: str) -> dict[str, Any]:
+    """Deep networks and large steps get more from each costly step. Hindsight goals are mostly the
+    rare places that an object was moved to."""
+    return {
         "policy.hidden": [128, 128, 128],
-        "ddpg.value_hidden": [128, 128, 128],
-        "ddpg.learning_rate": 0.002,
-        "ddpg.value_learning_rate": 0.002,
-        "ddpg.polyak": 0.6,
-        "ddpg.action_penalty": rounded(0.1 * span),
-        "ddpg.imitation": rounded(25 * span),
-        "ddpg.imitation_half_life": 100_000,
-        "ddpg.random_share": 0.2,
-        "ddpg.random_hold": 5,
-        "ddpg.her": "mix",
-        "ddpg.goal_mix": [1.0, 3.0, 0.0, 1.0, 0.0],
-        "ddpg.future_only_steps": 0,
-        "ddpg.priority": "motion",
-        "ddpg.even_share": 0.7,
-        "ddpg.rarity": 0.4,
+        f"{learner}.value_hidden": [128, 128, 128],
+        f"{learner}.learning_rate": 0.002,
+        f"{learner}.value_learning_rate": 0.002,
+        f"{learner}.her": "mix",
+        f"{learner}.goal_mix": [1.0, 3.0, 0.0, 1.0, 0.0],
+        f"{learner}.future_only_steps": 0,
+        f"{learner}.priority": "motion",
+        f"{learner}.even_share": 0.7,
+        f"{learner}.rarity": 0.4,
     }
 
 
@@ -173,7 +184,8 @@ def for_success_flag(measures: Measures) -> dict[str, Any]:
             "sac.success_share": 0.5,
         }
     if measures.suits_hindsight:
-        layer |= {"sac.updates_per_step": 1.0, "sac.self_imitation": 2.0}
+        layer |= {"sac.updates_per_step": 1.0, "sac.self_imitation": 0.5, "sac.polyak": 0.75}
+        layer |= {"sac.search_updates": 0.5} | _for_moving_objects("sac")
     if world.rules.charges_steps and world.sizes.goal:
         layer["sac.priority"] = "motion"
     return layer
