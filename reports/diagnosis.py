@@ -227,7 +227,7 @@ def practice_is_far(run: RunData) -> Finding | None:
     last, part = run.rows[-1], run.scene.varies if run.scene.axes else "starts"
     if run.settings["generator"] == "uniform" or last["success"] is None:
         return None
-    title, advice = f"Practice never comes near the test {part}", run.more_steps()
+    title, advice = f"Practice has not come near the test {part}", run.more_steps()
     baseline = (
         "Its reach has stopped growing. Compare with practice on tasks like the test's.",
         run.commands.repeat(generator="uniform"),
@@ -290,7 +290,7 @@ def hardly_moves(run: RunData) -> Finding | None:
             "Random actions rarely move it. Let a search find the first successes.",
             run.commands.repeat(generator="search"),
         )
-    elif run.settings["task"] in USERS_TASKS:
+    elif run.settings["task"] in USERS_TASKS and not run.final.test_success.any():
         text, command = run.more_steps()
         advice = f"Watch a failure to check that it can be moved. Then {text.lower()}", command
     else:

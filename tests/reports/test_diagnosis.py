@@ -78,7 +78,7 @@ def test_practice_that_stays_by_the_goal_is_far_from_the_test(cli):
     result = cli("run", "--maze", "u", *flags, "--batch-steps", 1000, "--out", OUT)
     assert result.status == 0, result.err
     assert "nearest practised" in findings()[0].evidence
-    assert_only(cli, result, "Practice never comes near the test starts")
+    assert_only(cli, result, "Practice has not come near the test starts")
 
 
 @pytest.mark.slow
@@ -134,7 +134,7 @@ def test_without_a_map_the_curves_show_how_far_practice_is(columns, evidence):
 
 @pytest.mark.parametrize(
     ("paths", "searched", "title"),
-    [(1, 390, "The search took nearly"), (1, 200, "Practice never"), (0, 390, "There is no succ")],
+    [(1, 390, "The search took nearly"), (1, 200, "Practice has"), (0, 390, "There is no succ")],
 )
 def test_a_search_that_left_no_steps_for_practice_is_named(paths, searched, title):
     spent = {"steps_search": searched, "steps_training": 400 - searched}

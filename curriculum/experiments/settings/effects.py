@@ -249,7 +249,11 @@ NEEDS: dict[type, list[Need]] = {
     ],
     SacSettings: [
         Need("noise_correlation", "--categorical false", lambda c: c.has_gaussian_noise),
-        Need("search_updates", "hindsight: --her", lambda c: c.section.her != "none"),
+        Need(
+            "search_updates",
+            "hindsight, in an environment with a goal vector",
+            lambda c: c.section.her != "none",
+        ),
         Need(
             "search_updates", "--generator search", lambda c: c.settings.run.generator == "search"
         ),

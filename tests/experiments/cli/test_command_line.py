@@ -153,6 +153,7 @@ def test_a_dry_run_gives_each_values_origin_and_writes_nothing(cli):
     ("preset", "last"),
     [
         ("ant-maze", "a body that walks"),
+        ("Pendulum-v1", "a reward with no success test"),
         ("fetch-push", "costly steps and a goal that needs contact"),
     ],
 )

@@ -32,10 +32,14 @@ class Measures:
 
     def __str__(self) -> str:
         world = self.world
-        facts = [f"a horizon of {world.horizon:,} steps", f"{world.sizes.action} actions"]
-        if world.observation_spec.grid:
+        facts = [f"a horizon of {world.horizon:,} steps", f"an action of size {world.sizes.action}"]
+        if not world.capabilities.has("success_test"):
+            facts += ["a reward with no success test"]
+        elif not world.sizes.goal:
+            facts += ["a success test with no goal vector"]
+        elif world.observation_spec.grid:
             facts += ["the map of a grid"]
-        elif world.sizes.goal:
+        else:
             facts += [f"a success radius of {world.goal_radius:.3g}"]
             facts += [f"obstacles in an area of {self.area:,.4g}"] * bool(self.area)
             facts += ["costly steps"] * self.step_is_costly
