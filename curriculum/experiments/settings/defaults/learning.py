@@ -105,7 +105,8 @@ def for_hindsight(world: World) -> dict[str, Any]:
     """For DDPG where steps are costly. An arm must first move its object at all, so it imitates and
     replays the steps that did. A hand always moves its own, and needs wider networks."""
     discount = discount_for(world.horizon, 0.99)
-    span = float(np.ptp(world.rules.goal_return_range(discount))) / 25
+    # The actor's other losses compete with Q's slope, which a long horizon does not steepen.
+    span = min(float(np.ptp(world.rules.goal_return_range(discount))) / 25, 1)
     layer: dict[str, Any] = {
         "learner": "ddpg",
         "simulations": 10,
@@ -129,18 +130,16 @@ def for_hindsight(world: World) -> dict[str, Any]:
             "ddpg.random_share": 0.1,
             "ddpg.priority": "energy",
         }
-    return (
-        layer
-        | _for_moving_objects("ddpg")
-        | {
-            "ddpg.polyak": 0.6,
-            "ddpg.action_penalty": rounded(0.1 * span),
-            "ddpg.imitation": rounded(25 * span),
-            "ddpg.imitation_half_life": 100_000,
-            "ddpg.random_share": 0.2,
-            "ddpg.random_hold": 5,
-        }
-    )
+    layer |= _for_moving_objects("ddpg")
+    return layer | {
+        "ddpg.polyak": 0.6,
+        "ddpg.n_step": 2 + (world.horizon >= SHORT_HORIZON),
+        "ddpg.action_penalty": rounded(0.1 * span),
+        "ddpg.imitation": rounded(25 * span),
+        "ddpg.imitation_half_life": 100_000,
+        "ddpg.random_share": 0.2,
+        "ddpg.random_hold": 5,
+    }
 
 
 def _for_moving_objects(learner: str) -> dict[str, Any]:
