@@ -25,6 +25,8 @@ from goal_curriculum.experiments import saving
 from goal_curriculum.experiments.building.learners import LEARNERS
 from goal_curriculum.experiments.building.registry import GENERATORS
 from goal_curriculum.experiments.cli.commands import main
+from goal_curriculum.experiments.cli.flags import draft_of_run
+from goal_curriculum.experiments.cli.parser import parse
 from goal_curriculum.experiments.experiment import Experiment
 from goal_curriculum.experiments.settings.resolution import load_settings
 from goal_curriculum.experiments.settings.sources import PRESETS
@@ -283,7 +285,7 @@ def test_every_simulated_step_is_counted_and_the_budget_holds(succeed, monkeypat
         return advance(self, actions, rows)
 
     monkeypatch.setattr(MujocoSimulators, "advance", counting)
-    succeed(*SMALL, *flags, "--dry-run")
+    draft_of_run(parse([str(word) for word in (*SMALL, *flags)])).open()
     measuring = sum(simulated)  # Neither the rule's measurements nor tests are part of the budget.
     assert measuring < 500
     succeed(*SMALL, *flags, "--steps", 15_000, "--out", "run")

@@ -101,6 +101,7 @@ SETUPS = {
         GOALS | SAC | {"her": "none"},
         GOALS | SAC | {"priority": "energy", "her": "future"},
         GOALS | SAC | {"her": "mix", "future_only_steps": 0},
+        GOALS | SAC | {"her": "future", "generator": "search"},
     ],
     "hrm": [STAGES | DDPG, STAGES | DDPG | DDPG_ON],
     "gail": [SHOWN, SHOWN | {"discriminators": 2}],
