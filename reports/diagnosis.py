@@ -144,15 +144,16 @@ def diverges(run: RunData) -> Finding | None:
 
 def search_finds_nothing(run: RunData) -> Finding | None:
     last = run.rows[-1]
-    if (
-        last.get("generator_paths") != 0
-        or not last.get("steps_search")
-        or last["success"] >= SOLVED
-    ):
+    if last.get("generator_paths") != 0 or not last.get("steps_search"):
+        return None
+    gap = last.get("generator_goal_gap")
+    if last["success"] >= (SOLVED if gap is None else LEAST_SHARE):
         return None
     evidence = f"The search found no success in {last['steps_search']:,.0f} steps."
     if (left := last.get("generator_nearest")) is not None:
         evidence += f" At best the object came {1 - left:.0%} of the way to its target."
+    if gap is not None:
+        evidence += f" Training went on with hindsight goals, a mean {gap:.2g} from the true ones."
     advice, command = run.more_steps()
     advice = (
         "If you have solved episodes, start a new run with --search.demonstrations. "

@@ -18,6 +18,7 @@ from goal_curriculum.generators.mega import MegaGenerator, MegaSettings
 from goal_curriculum.generators.oracle import OracleGenerator, OracleSettings
 from goal_curriculum.generators.rounds import RoundGenerator, RoundSettings
 from goal_curriculum.generators.search import SearchGenerator, SearchSettings
+from goal_curriculum.generators.search_fallback import SearchWithFallback
 from goal_curriculum.generators.self_play import SelfPlayGenerator, SelfPlaySettings
 from goal_curriculum.generators.simple import FixedGenerator, ListGenerator, UniformGenerator, box
 
@@ -53,6 +54,7 @@ __all__ = [
     "SaggRiacSettings",
     "SearchGenerator",
     "SearchSettings",
+    "SearchWithFallback",
     "SelfPlayGenerator",
     "SelfPlaySettings",
     "TsclGenerator",

@@ -134,7 +134,12 @@ class Sandbox(Stateful, Generic[Space]):
     def guide(self) -> Policy | None:
         """The policy, if it has a critic and can be asked for one action at a time."""
         policy = self._account.policy
-        return None if isinstance(policy, EpisodePlayer) or not self._account.critic else policy
+        return None if isinstance(policy, EpisodePlayer) or not self.has_critic else policy
+
+    @property
+    def has_critic(self) -> bool:
+        """Whether `critic` can be asked."""
+        return self._account.critic is not None
 
     @property
     def critic(self) -> Critic:

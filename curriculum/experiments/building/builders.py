@@ -20,6 +20,8 @@ from goal_curriculum.generators.learning_progress.tscl import MAX_TASKS
 from goal_curriculum.generators.self_play import alice_sizes
 
 DRAWN_LIST_LENGTH = 300
+HGG_FOR_OBJECTS = g.HggSettings(cycle_tasks=10, pool_size=200, lead=4.0, noise_scale=1.5)
+"""Short cycles, and goals that lead the policy."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,7 +144,19 @@ def backplay(sandbox: Sandbox[World], settings: g.BackplaySettings, seed: Seed) 
 def search(sandbox: Sandbox[World], settings: g.SearchSettings, seed: Seed) -> StateGenerator:
     path = settings.demonstrations
     shown = demonstrations_for(sandbox.space, path, "search") if path else None
-    return g.SearchGenerator(sandbox, settings, seed, shown)
+    if not (settings.fallback_after and sandbox.has_critic and takes_hindsight(sandbox.space)):
+        return g.SearchGenerator(sandbox, replace(settings, fallback_after=0), seed, shown)
+    hgg_seed, outer_seed = _stream(seed).spawn(2)
+    return g.SearchWithFallback(
+        g.SearchGenerator(sandbox, settings, seed, shown),
+        g.HggGenerator(sandbox, HGG_FOR_OBJECTS, hgg_seed),
+        outer_seed,
+    )
+
+
+def takes_hindsight(world: World) -> bool:
+    """Whether HGG can choose its goals."""
+    return world.varies == "goals" and not world.capabilities.lacks(("set_goals", "visible_goal"))
 
 
 def _stream(seed: Seed) -> np.random.SeedSequence:

@@ -74,7 +74,7 @@ def resolved_for_trainer(flags: dict[str, Any], world: World) -> Settings:
     """Only the env's and the generator's settings have an effect here."""
     settings, given = read_settings(None, flags).resolve(world)
     for each in given:
-        counts = each.section in ("env", settings.run.generator)
+        counts = each.section in ("env", settings.run.generator) and each.key != "fallback_after"
         require(
             counts or (not each.section and each.key in ("seed", "generator")),
             f"{each.name} has no effect in another trainer, whose learner, rewards and "

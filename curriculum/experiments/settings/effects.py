@@ -21,7 +21,7 @@ from goal_curriculum.core.rules import RewardSettings
 from goal_curriculum.core.tasks import Part
 from goal_curriculum.envs.external.settings import EnvSettings
 from goal_curriculum.envs.senses import SenseSettings
-from goal_curriculum.experiments.building.builders import TeacherSettings
+from goal_curriculum.experiments.building.builders import TeacherSettings, takes_hindsight
 from goal_curriculum.experiments.building.compatibility import chosen_part
 from goal_curriculum.experiments.building.learners import LEARNERS
 from goal_curriculum.experiments.building.registry import GENERATORS
@@ -273,6 +273,14 @@ NEEDS: dict[type, list[Need]] = {
     ],
     GailSettings: [_flag("kernel", "--discriminators above 1")],
     generators.FrontierSettings: _for_curricula_of("starts", "patience"),
+    generators.SearchSettings: [
+        Need(
+            "fallback_after",
+            "goals that can be set, and that are not hidden",
+            lambda c: takes_hindsight(c.world) and c.settings.senses.hide != "goal",
+            asks_env=True,
+        )
+    ],
     generators.ArchiveSettings: _for_curricula_of("goals", "goal_noise"),
     generators.OracleSettings: _for_curricula_of("starts", "start_speed"),
     generators.SelfPlaySettings: _for_curricula_of("starts", "keep_velocity"),

@@ -11,8 +11,26 @@ from goal_curriculum.core.tasks import Tasks
 from goal_curriculum.generators.composite.base import CompositeGenerator, Route
 
 
+def numbered_among(members: Sequence[StateGenerator], counts: Ints) -> Tasks:
+    """So many tasks from each member. Of N, member k's task i has the id i · N + k."""
+    parts = []
+    for index in np.flatnonzero(counts).tolist():
+        tasks = members[index].propose(int(counts[index]))
+        parts.append(replace(tasks, ids=tasks.ids * len(members) + index))
+    return Tasks.join(parts or [Tasks.none()])
+
+
+def routes_among(members: Sequence[StateGenerator], ids: Ints) -> list[Route]:
+    """Back to the members, for the ids of `numbered_among`."""
+    member_ids, owners = np.divmod(ids, len(members))
+    return [
+        Route(members[index], owners == index, member_ids[owners == index])
+        for index in np.unique(owners)
+    ]
+
+
 class SeveralGenerators(CompositeGenerator):
-    """Each task comes from a member chosen at random. Of N, member k's task i has the id i · N + k.
+    """Each task comes from a member chosen at random.
 
     Args:
         members: The generators that share the episodes.
@@ -37,16 +55,8 @@ class SeveralGenerators(CompositeGenerator):
             self._turn = self.members.index(member) + (not member.is_preparing())
 
     def propose(self, count: int) -> Tasks:
-        size, parts = len(self.members), []
-        for index, share in enumerate(self.rng.multinomial(count, np.full(size, 1 / size))):
-            if share:
-                tasks = self.members[index].propose(int(share))
-                parts.append(replace(tasks, ids=tasks.ids * size + index))
-        return Tasks.join(parts or [Tasks.none()])[self.rng.permutation(count)]
+        counts = self.rng.multinomial(count, np.full(len(self.members), 1 / len(self.members)))
+        return numbered_among(self.members, counts)[self.rng.permutation(count)]
 
     def _routes(self, ids: Ints) -> list[Route]:
-        member_ids, owners = np.divmod(ids, len(self.members))
-        return [
-            Route(self.members[index], owners == index, member_ids[owners == index])
-            for index in np.unique(owners)
-        ]
+        return routes_among(self.members, ids)

@@ -64,6 +64,9 @@ class SearchSettings(Section):
     search_ratio: float = bounded(0.5, 0, 100)
     """Once a path is found: steps of search for each step of training, times the share of resets
     that fail."""
+    fallback_after: int = bounded(0, 0, 10**9)
+    """If the first search has found nothing in so many steps, train on HGG's goals while it goes
+    on. 0 is never."""
     demonstrations: str = field(default="", metadata={"copy_as": "search-demonstrations.npz"})
     """An .npz file with the states of solved episodes, which serve as the first paths."""
 
@@ -110,7 +113,7 @@ class SearchGenerator(FreshGenerator):
         self._rough, self._vain_rounds = Path(*np.empty((4, 0, 0))), 0
         """What the present search has found, while it is being shortened."""
         self._episodes: list[Transitions] = []
-        self._credit = float(FIRST_CREDIT)
+        self._credit = float(self.settings.fallback_after or FIRST_CREDIT)
         """The steps that search may still take."""
         self._found = self._given_up = self._practised = self._walk_at = self._unshown = 0
         if demonstrations:
@@ -118,6 +121,16 @@ class SearchGenerator(FreshGenerator):
             self._unshown, self._credit = len(demonstrations.lengths), 0.0
 
     # Finding paths
+
+    @property
+    def has_found(self) -> bool:
+        return self._found > 0
+
+    @property
+    def vacant_share(self) -> float:
+        """Of the paths that it could practise at once. A walk is no way to the goal."""
+        found = sum(front.path.has_actions for front in self.practice.fronts.values())
+        return max(1 - found / self.settings.paths, 0)
 
     @property
     def _has_room(self) -> bool:
@@ -199,7 +212,8 @@ class SearchGenerator(FreshGenerator):
         # Without its front, practice has got past that place meanwhile.
         if found and (stalled or not self._origin):
             path, steps = found
-            if self._found == 0:  # A few more paths first, if they come as quickly.
+            is_late = self.settings.fallback_after and self._practised
+            if self._found == 0 and not is_late:  # A few more paths first, if they come as quickly.
                 self._credit = min(MOST_CREDIT, 2.0 * self._explorer.steps)
             self._add(
                 Path.join([stalled.path[: self._origin[1]], path]) if stalled else path, steps
@@ -294,8 +308,11 @@ class SearchGenerator(FreshGenerator):
         outcomes = numbers, rows, episodes.success, episodes.lengths
         for outcome in zip(*(each.tolist() for each in outcomes), strict=True):
             self.practice.note(*outcome)
-        steps = int(episodes.lengths.sum())
-        if self.practice.added or self.resets.usual_length:
+        self.earn(int(episodes.lengths.sum()))
+
+    def earn(self, steps: int) -> None:
+        """So many steps of training pay for more search."""
+        if self.practice.added or self.resets.usual_length or self.settings.fallback_after:
             self._practised += steps
             earned = self.settings.search_ratio * (1 - self.resets.success) * steps
             self._credit = min(self._credit + earned, MOST_CREDIT / 2)

@@ -197,6 +197,7 @@ EXEMPT = {
     "point-maze-stages.maze_size": "point-maze shows it",
     "point-maze-stages.maze_seed": "point-maze shows it",
     "init_from": "test_runs.py",
+    "search.fallback_after": "test_fallback.py",
     "added_reward": "the sections gail and bgail",
 }
 

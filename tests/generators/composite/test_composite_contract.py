@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +12,12 @@ from goal_curriculum.core.files.demonstrations import read_demonstrations
 from goal_curriculum.core.labels import label_rates
 from goal_curriculum.core.rollouts.trajectories import Trajectories
 from goal_curriculum.core.tasks import Running
-from goal_curriculum.generators import BackplayGenerator, BackplaySettings, PairedGenerator
+from goal_curriculum.generators import (
+    BackplayGenerator,
+    BackplaySettings,
+    PairedGenerator,
+    SearchWithFallback,
+)
 from goal_curriculum.generators.composite.base import CompositeGenerator
 from goal_curriculum.generators.composite.paired import FilledIn
 from goal_curriculum.generators.composite.several import SeveralGenerators
@@ -70,11 +76,18 @@ def backplay(world, first, second):
     return BackplayGenerator(world, shown, BackplaySettings(), 0, second)
 
 
+def with_fallback(world, search, second):
+    search.has_found, search.vacant_share, search.resets = False, 0.5, SimpleNamespace(success=0)
+    search.earn = lambda steps: None
+    return SearchWithFallback(search, second, 0)
+
+
 BUILDERS = {
     PairedGenerator: lambda world, *spies: PairedGenerator(*spies),
     FilledIn: lambda world, *spies: FilledIn(*spies),
     SeveralGenerators: lambda world, *spies: SeveralGenerators(spies, 0),
     BackplayGenerator: backplay,
+    SearchWithFallback: with_fallback,
 }
 
 
@@ -89,7 +102,7 @@ def play(generator):
     while generator.planned_steps():
         generator.prepare()
         generator.is_preparing()
-    tasks, steps = generator.propose(40), np.arange(40)
+    tasks, steps = generator.propose(40)[np.random.default_rng(0).permutation(40)], np.arange(40)
     running = Running(tasks.ids, steps, tasks.starts, *np.zeros((2, len(tasks)), bool))
     ends = generator.review(running)
     generator.steps_to_go(running[ends])

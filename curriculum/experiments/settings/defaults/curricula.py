@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from goal_curriculum.core.protocols import World
+from goal_curriculum.experiments.building.builders import HGG_FOR_OBJECTS, takes_hindsight
 from goal_curriculum.experiments.building.compatibility import lacks
 from goal_curriculum.experiments.building.registry import GENERATORS
 from goal_curriculum.experiments.settings.defaults.learning import MOST_ARM_ACTIONS, rounded
@@ -14,6 +15,8 @@ USUAL_RADII = 0.3, 1.0
 LEAST_USUAL_HORIZON = 140
 """The plain defaults were chosen on the mazes, whose success radii and horizons these are."""
 NOISE_PER_WIDTH = 0.1
+FIRST_SEARCH_HORIZONS = 200
+"""Four in five searches for a push have found a path by then."""
 SCALED = {
     "archive": ("cell_size",),
     "brownian": ("replay_spacing", "round_steps"),
@@ -116,4 +119,7 @@ def for_hindsight_goals(world: World) -> dict[str, Any]:
     layer = {"search.paths": 8, "search.search_ratio": 0.2, "hgg.pool_size": 200}
     if world.sizes.action > MOST_ARM_ACTIONS:
         return layer | {"hgg.cycle_tasks": 20, "hgg.lead": 2.0}
-    return layer | {"hgg.cycle_tasks": 10, "hgg.lead": 4.0, "hgg.noise_scale": 1.5}
+    if takes_hindsight(world):
+        layer["search.fallback_after"] = FIRST_SEARCH_HORIZONS * world.horizon
+    keys = "cycle_tasks", "lead", "noise_scale"
+    return layer | {f"hgg.{key}": getattr(HGG_FOR_OBJECTS, key) for key in keys}
