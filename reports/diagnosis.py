@@ -152,14 +152,16 @@ def search_finds_nothing(run: RunData) -> Finding | None:
     evidence = f"The search found no success in {last['steps_search']:,.0f} steps."
     if (left := last.get("generator_nearest")) is not None:
         evidence += f" At best the object came {1 - left:.0%} of the way to its target."
+    title = "There is no success to learn from"
     if gap is not None:
-        evidence += f" Training went on with hindsight goals, a mean {gap:.2g} from the true ones."
+        title, radii = "The search has found no path", gap / run.scene.goal_radius
+        evidence += f" Training uses HGG's goals, {radii:.1f} success radii from the true ones."
     advice, command = run.more_steps()
     advice = (
         "If you have solved episodes, start a new run with --search.demonstrations. "
         f"Otherwise {advice.lower()}"
     )
-    return Finding("There is no success to learn from", evidence, advice, command)
+    return Finding(title, evidence, advice, command)
 
 
 def never_rewarded(run: RunData) -> Finding | None:
@@ -285,13 +287,16 @@ def hardly_moves(run: RunData) -> Finding | None:
         return None
     subject = run.scene.subject or ("the body" if run.scene.test_spacing else "the object")
     most = run.final.details["episodes"]["moved"][unmoved].max(initial=STILL_DISTANCE)
-    evidence = f"In {count} episodes it stays within {most:.2g} of where it began."
+    evidence = f"In {count} test episodes it stays within {most:.2g} of where it began."
+    was_moved = any(
+        row.get("generator_paths") or (row.get("generator_nearest") or 1) < 0.9 for row in run.rows
+    )
     if run.settings["generator"] in WITHOUT_CURRICULUM:
         advice = (
             "Random actions rarely move it. Let a search find the first successes.",
             run.commands.repeat(generator="search"),
         )
-    elif run.settings["task"] in USERS_TASKS and not run.final.test_success.any():
+    elif run.settings["task"] in USERS_TASKS and not (was_moved or run.final.test_success.any()):
         text, command = run.more_steps()
         advice = f"Watch a failure to check that it can be moved. Then {text.lower()}", command
     else:

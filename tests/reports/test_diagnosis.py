@@ -13,7 +13,13 @@ import pytest
 from goal_curriculum.core.rollouts.rollout import rollout
 from goal_curriculum.core.run_folder import RunFolder
 from goal_curriculum.experiments import saving
-from goal_curriculum.reports.diagnosis import RunData, diagnose, practice_is_far, still_rising
+from goal_curriculum.reports.diagnosis import (
+    RunData,
+    diagnose,
+    hardly_moves,
+    practice_is_far,
+    still_rising,
+)
 from goal_curriculum.reports.failures import failing_tasks, where_it_fails
 
 RELEASED = Path(__file__).parents[1] / "fixtures/format-5"
@@ -69,6 +75,18 @@ def test_an_env_without_a_goal_gets_the_fault_that_it_has(cli, maker, options, t
     if title == "Training hardly ever succeeds":
         assert "--generator search" in findings()[0].command
     assert_only(cli, result, title)
+
+
+@pytest.mark.parametrize(
+    ("nearest", "paths", "doubts"), [(1, 0, True), (0.3, 0, False), (1, 1, False)]
+)
+def test_an_object_that_the_search_has_moved_is_not_doubted(cli, nearest, paths, doubts):
+    env = "--env", "belt:make", "--env-kwargs", '{"stuck": 1}', "--test-episodes", 4
+    assert cli("run", *env, *BRIEF, "--threads", 1, "--steps", 400, "--out", OUT).status == 0
+    run = RunData.read(RunFolder(OUT))
+    run.rows[-1].update(generator_nearest=nearest, generator_paths=paths)
+    found = hardly_moves(replace(run, settings=run.settings | {"generator": "search"}))
+    assert ("check that it can be moved" in str(found)) == doubts
 
 
 @pytest.mark.slow

@@ -74,11 +74,15 @@ def resolved_for_trainer(flags: dict[str, Any], world: World) -> Settings:
     """Only the env's and the generator's settings have an effect here."""
     settings, given = read_settings(None, flags).resolve(world)
     for each in given:
-        counts = each.section in ("env", settings.run.generator) and each.key != "fallback_after"
+        counts = each.section in ("env", settings.run.generator)
         require(
             counts or (not each.section and each.key in ("seed", "generator")),
             f"{each.name} has no effect in another trainer, whose learner, rewards and "
             "observations are its own; `settings` takes the env's and the generator's",
+        )
+        require(
+            not (each.key == "fallback_after" and each.value),
+            f"{each.name} has no effect in another trainer; use the generator hgg for its goals",
         )
     require_effect(given)
     return settings

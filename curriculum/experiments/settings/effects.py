@@ -276,7 +276,7 @@ NEEDS: dict[type, list[Need]] = {
     generators.SearchSettings: [
         Need(
             "fallback_after",
-            "goals that can be set, and that are not hidden",
+            "an env of many goals with `set_goal(goal)`, and no --hide goal",
             lambda c: takes_hindsight(c.world) and c.settings.senses.hide != "goal",
             asks_env=True,
         )

@@ -54,7 +54,8 @@ def test_resuming_is_exact_and_the_report_tells_of_the_hindsight_goals():
     parts.resume(steps=6000)
     np.testing.assert_equal(*(load_snapshot(run.folder.policy) for run in (whole, parts)))
     assert whole.folder.read_progress()[-1]["generator_goal_gap"] > 0
-    assert "Training went on with hindsight goals" in whole.folder.report.read_text()
+    report = whole.folder.report.read_text()
+    assert "so training began on HGG" in report and "The search has found no path" in report
 
 
 @pytest.mark.slow
@@ -62,7 +63,7 @@ def test_without_a_goal_to_set_or_a_critic_to_ask_the_search_stays_alone(cli):
     hidden = load_settings("fetch-push", {"hide": "goal", "her": "none"})
     assert Experiment(hidden).generator.settings.fallback_after == 0
     refused = cli("run", "--env", "crane:make", "--fallback-after", 100, "--dry-run")
-    assert "goals that can be set" in refused.err
+    assert "set_goal(goal)" in refused.err
 
     assert gc.Curriculum("FetchPush-v4", "search").generator.settings.fallback_after == 0
     with pytest.raises(gc.InputError, match="fallback_after has no effect in another trainer"):
