@@ -423,7 +423,7 @@ def test_body_overrides_a_file_that_names_no_task(succeed, brief_tests):
     assert Path("runs/ant-maze-frontier-seed0/report.html").exists()
     Path("run.toml").write_text("steps = 64\nsimulations = 8\ntask = 'point-maze-goals'")
     succeed("run", "run.toml", "--body", "ant", "--maze", "maze.txt")
-    assert Path("runs/ant-maze-goals-archive-seed0/report.html").exists()
+    assert Path("runs/ant-maze-goals-frontier-seed0/report.html").exists()
 
 
 @pytest.mark.slow

@@ -106,7 +106,7 @@ def test_each_task_has_a_tuned_preset(task):
     run = load_settings(task).run
     assert run.task == task
     usual = {"ddpg": "hgg", "sac": "search", "trpo": "frontier", "ppo": "uniform"}
-    assert run.generator == ("archive" if task == "ant-maze-goals" else usual[run.learner])
+    assert run.generator == usual[run.learner]
 
 
 @pytest.mark.parametrize(
