@@ -12,7 +12,7 @@ from goal_curriculum.core.files.demonstrations import Demonstrations, read_demon
 from goal_curriculum.core.files.task_lists import read_tasks
 from goal_curriculum.core.generator import Seed, StateGenerator
 from goal_curriculum.core.learning import TrainingSetup
-from goal_curriculum.core.protocols import Bounds, World
+from goal_curriculum.core.protocols import Bounds, Capability, World
 from goal_curriculum.core.rollouts.sandbox import Sandbox
 from goal_curriculum.core.sections import Section, bounded
 from goal_curriculum.core.tasks import Tasks
@@ -20,6 +20,7 @@ from goal_curriculum.generators.learning_progress.tscl import MAX_TASKS
 from goal_curriculum.generators.self_play import alice_sizes
 
 DRAWN_LIST_LENGTH = 300
+HGG_REQUIRES: tuple[Capability, ...] = ("set_goals", "visible_goal")
 HGG_FOR_OBJECTS = g.HggSettings(cycle_tasks=10, pool_size=200, lead=4.0, noise_scale=1.5)
 """Short cycles, and goals that lead the policy."""
 
@@ -156,7 +157,7 @@ def search(sandbox: Sandbox[World], settings: g.SearchSettings, seed: Seed) -> S
 
 def takes_hindsight(world: World) -> bool:
     """Whether HGG can choose its goals."""
-    return world.varies == "goals" and not world.capabilities.lacks(("set_goals", "visible_goal"))
+    return world.varies == "goals" and not world.capabilities.lacks(HGG_REQUIRES)
 
 
 def _stream(seed: Seed) -> np.random.SeedSequence:

@@ -15,7 +15,7 @@ JUDGED: Requirements = {"starts": ("success_test",), "goals": ("success_test",)}
 GOALS: Requirements = {"goals": ("set_goals",)}
 REVERSE: Requirements = {"starts": ("restore_states", "solved_state", "goal_vector")}
 WALKS: Requirements = {**REVERSE, "goals": ("set_goals", "restore_states")}
-HINDSIGHT: Requirements = {"goals": ("set_goals", "visible_goal")}
+HINDSIGHT: Requirements = {"goals": builders.HGG_REQUIRES}
 
 
 class Entry(NamedTuple):
